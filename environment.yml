@@ -1,0 +1,21 @@
+# From the checkout:  conda env create -f environment.yml && conda activate gpukit
+# PyTorch is left out because its build depends on your GPU. Add it to this environment, or
+# name an interpreter that has it with the `python` parameter.
+name: gpukit
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - altair
+  - ipywidgets
+  - jupyterlab
+  - nbconvert
+  - pandas
+  - papermill
+  - pydantic
+  - scipy
+  - vl-convert-python
+  - pip
+  - pip:
+      - -e .  # gpukit itself, with scrapbook and nvidia-ml-py

@@ -1,0 +1,32 @@
+"""Notebooks that check GPU machines and the software on them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from gpukit.errors import Refused
+
+if TYPE_CHECKING:
+    from gpukit.studies.run import Run
+
+__version__ = "0.1.0"
+__all__ = ["Refused", "load", "run"]
+
+
+def run(
+    params: str | PathLike[str] | Mapping[str, Any], *, out: str | PathLike[str] | None = None
+) -> Run:
+    """Run a parameter file, a shipped one by name, or a dict, as `gpukit run` does."""
+    from gpukit.report.execute import execute
+    from gpukit.studies.run import Run, read_params
+
+    return execute(Run.create(read_params(params), out))
+
+
+def load(path: str | PathLike[str]) -> Run:
+    """Open a run folder."""
+    from gpukit.studies.run import Run
+
+    return Run.load(path)

@@ -1,0 +1,171 @@
+"""The records that every study writes, and the findings drawn from them."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+FORMAT_VERSION = 1
+RESULT_COLUMNS = ("trial", "status", "metric", "value", "unit", "repeat")
+
+Scalar = bool | int | float | str
+Status = Literal["ok", "failed", "crashed", "timeout", "invalid", "skipped"]
+Verdict = Literal["pass", "warn", "fail"]
+Outcome = Literal["pass", "warn", "fail", "skip"]
+
+
+class Record(BaseModel):
+    """Immutable data that round-trips through JSON. None always means unknown, never zero."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Sample(Record):
+    """A GPU's sensors at one moment."""
+
+    gpu: str
+    time_s: float
+    use_percent: float | None = None
+    memory_bytes: int | None = None
+    power_w: float | None = None
+    temperature_c: float | None = None
+    clock_mhz: float | None = None
+    memory_clock_mhz: float | None = None
+    link_generation: int | None = None
+    link_width: int | None = None
+    processes: int | None = None
+    throttles: tuple[str, ...] | None = None
+
+
+class Usage(Record):
+    """A GPU's sensors over a stretch of time."""
+
+    gpu: str
+    samples: int
+    mean_use_percent: float | None = None
+    peak_use_percent: float | None = None
+    peak_memory_bytes: int | None = None
+    mean_power_w: float | None = None
+    energy_j: float | None = None
+    peak_temperature_c: float | None = None
+    mean_clock_mhz: float | None = None
+    peak_memory_clock_mhz: float | None = None
+    link_generation: int | None = None
+    link_width: int | None = None
+    peak_processes: int | None = None
+    throttles: dict[str, float] | None = None
+    """For each reason that held the clocks down, the share of the samples in which it did."""
+
+
+class Measurement(Record):
+    metric: str
+    value: float
+    unit: str
+    labels: dict[str, Scalar] = {}
+    """What tells it from others of its metric in the same trial. Each becomes a column."""
+    details: dict[str, Any] = {}
+    usage: tuple[Usage, ...] = ()
+    """The sensors while it was taken, if the workload said when that was."""
+
+
+class Exit(Record):
+    """How one job of a trial ran and ended. Its logs' paths start at the run folder."""
+
+    command: tuple[str, ...]
+    stdout: str
+    stderr: str
+    code: int | None = None
+    signal: int | None = None
+    timed_out: bool = False
+    error: str | None = None
+    """Why the job could not be started or supervised."""
+    pid: int | None = None
+    wall_s: float = 0.0
+    cpu_s: float | None = None
+    peak_memory_bytes: int | None = None
+    cpus: str | None = None
+    """The CPUs that the kernel last allowed the process, such as `0-3,8`."""
+    gpus: tuple[str, ...] = ()
+    leftovers: int = 0
+    """Processes that were still running when the job's own had ended, and were stopped."""
+
+
+class Failure(Record):
+    signature: str
+    """The same for failures of the same kind: no times, addresses or process ids."""
+    message: str
+    tail: str = ""
+
+
+class Trial(Record):
+    """One attempt at a measurement: one job, or several at the same time."""
+
+    id: str
+    status: Status
+    started: datetime
+    wall_s: float
+    repeat: int = 0
+    warmup: bool = False
+    stack: str | None = None
+    case: str | None = None
+    axes: dict[str, Scalar] = {}
+    jobs: tuple[Exit, ...] = ()
+    measurements: tuple[Measurement, ...] = ()
+    details: dict[str, Any] = {}
+    usage: tuple[Usage, ...] = ()
+    samples: tuple[Sample, ...] = ()
+    failure: Failure | None = None
+
+    def measurement(self, metric: str) -> Measurement | None:
+        return next((m for m in self.measurements if m.metric == metric), None)
+
+
+class RunInfo(Record):
+    """The contents of run.json."""
+
+    format_version: int = FORMAT_VERSION
+    notebook: str
+    name: str
+    parameters: dict[str, Any]
+    seed: int
+    root: str
+    """Where the run was started, and so where its relative paths start."""
+    started: datetime
+    finished: datetime | None = None
+    """Set once every planned trial has a record. A run without it is incomplete."""
+    machine: dict[str, Any]
+    versions: dict[str, str]
+    facts: dict[str, Any] = {}
+    """What else the study looked up, so that its findings need nothing outside the folder."""
+
+
+class Finding(Record):
+    check: str
+    status: Outcome
+    message: str
+    """The evidence and, for a problem, its likely cause."""
+    advice: str = ""
+    """The next step."""
+
+
+class Summary(Record):
+    """The contents of summary.json."""
+
+    verdict: Verdict
+    headline: str
+    complete: bool = True
+    findings: tuple[Finding, ...]
+
+
+def verdict_of(findings: Sequence[Finding]) -> Verdict:
+    """The worst status. Findings among which nothing passed do not pass."""
+    statuses = {finding.status for finding in findings}
+    if "fail" in statuses:
+        return "fail"
+    return "pass" if "pass" in statuses and "warn" not in statuses else "warn"
+
+
+def worst(findings: Sequence[Finding]) -> Finding | None:
+    """The first failure, or else the first warning."""
+    return next((f for status in ("fail", "warn") for f in findings if f.status == status), None)

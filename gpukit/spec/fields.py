@@ -1,0 +1,102 @@
+"""The types of parameters, each with the spellings that people use."""
+
+import re
+import shlex
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
+
+from gpukit.spec.document import Number
+
+_SECONDS = {
+    **dict.fromkeys(["ms"], 0.001),
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1),
+    **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], 60),
+    **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600),
+    **dict.fromkeys(["d", "day", "days"], 86400),
+}
+_AMOUNT = r"(\d+(?:\.\d*)?|\.\d+) *([a-z]+) *"
+
+
+def _as_text(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, Number):
+        return value.text
+    if isinstance(value, bool | float) and info.context == {"via_papermill": True}:
+        raise ValueError(f"{value!r} may not be what was typed, after papermill read it: quote it")
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, dict) and list(value.values()) == [None]:
+        raise ValueError(f'YAML reads bare braces as a mapping: write "{{{next(iter(value))}}}"')
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("cannot hold a NUL character")
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _not_a_truth_value(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, not {str(value).lower()}")
+    return value
+
+
+def _as_seconds(value: Any) -> Any:
+    if not isinstance(value, str):
+        return _not_a_truth_value(value)
+    text = value.strip().lower()
+    if clock := re.fullmatch(r"(\d+):([0-5]\d):([0-5]\d)", text):
+        return int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3])
+    if re.fullmatch(r"\d+(\.\d*)?", text):
+        return float(text)
+    parts = re.findall(_AMOUNT, text)
+    if parts and not re.sub(_AMOUNT, "", text) and all(unit in _SECONDS for _, unit in parts):
+        return sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
+    raise ValueError(f"{value!r} is not a duration: write it like 90s, 30min, 1h30m or 1:30:00")
+
+
+def _as_fraction(value: Any) -> Any:
+    if isinstance(value, str) and (percent := re.fullmatch(r" *(\d*\.?\d+) *% *", value)):
+        return float(percent[1]) / 100
+    if isinstance(value, int | float) and value >= 1:
+        raise ValueError(f"write {value:g}% for a percentage, or a fraction below 1")
+    return _not_a_truth_value(value)
+
+
+def _as_words(value: Any) -> Any:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+def one_or_many(value: Any) -> Any:
+    """Let a single value stand for a list of one."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _check_regex(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"not a valid regular expression: {error}") from None
+    return pattern
+
+
+def _check_variable(name: str) -> str:
+    if not name or "=" in name:
+        raise ValueError(f"{name!r} cannot be the name of an environment variable")
+    return name
+
+
+def _check_pci_id(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{4}:[0-9a-f]{4}", text.lower()):
+        raise ValueError(f"{text!r} is not a PCI id: write vendor:device, such as 10de:1db4")
+    return text.lower()
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Count = Annotated[int, Field(ge=0), BeforeValidator(_not_a_truth_value)]
+Positive = Annotated[int, Field(ge=1), BeforeValidator(_not_a_truth_value)]
+Duration = Annotated[float, Field(ge=0, le=1e8), BeforeValidator(_as_seconds)]
+Timeout = Annotated[float, Field(gt=0, le=1e8), BeforeValidator(_as_seconds)]
+Fraction = Annotated[float, Field(ge=0, lt=1), BeforeValidator(_as_fraction)]
+Words = Annotated[list[Text], BeforeValidator(_as_words)]
+Command = Annotated[list[Text], Field(min_length=1), BeforeValidator(_as_words)]
+Regex = Annotated[Text, AfterValidator(_check_regex)]
+Environment = dict[Annotated[Text, AfterValidator(_check_variable)], Text]
+PciId = Annotated[Text, AfterValidator(_check_pci_id)]
