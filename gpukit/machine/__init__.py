@@ -1,0 +1,1 @@
+"""What the machine has, and how it is doing. Nothing here changes a setting."""

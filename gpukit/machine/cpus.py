@@ -1,0 +1,77 @@
+"""CPU topology, and the kernel's list notation."""
+
+import os
+import platform
+import re
+from collections.abc import Iterable
+from itertools import groupby
+
+from gpukit.machine import sysfs
+from gpukit.records import Record
+
+MAX_NUMBER = 65_535
+
+
+class Cpu(Record):
+    id: int
+    core: int
+    """The lowest id among the hardware threads of its core."""
+    socket: int
+    node: int | None = None
+
+
+class Cpus(Record):
+    model: str
+    online: int
+    allowed: tuple[Cpu, ...]
+    """Those in this process's affinity mask. A scheduler or a container may allow only some."""
+    memory_nodes: tuple[int, ...] = ()
+
+    @property
+    def ids(self) -> list[int]:
+        return [cpu.id for cpu in self.allowed]
+
+
+def parse_list(text: str) -> list[int]:
+    """[0, 1, 2, 8] for `0-2,8`."""
+    numbers: dict[int, None] = {}
+    for part in text.split(",") if text.strip() else ():
+        if not (match := re.fullmatch(r" *([0-9]{1,9})(?:-([0-9]{1,9}))? *", part)):
+            raise ValueError(f"{part!r} is not a number, or a range such as 0-7")
+        first, last = int(match[1]), int(match[2] or match[1])
+        if not first <= last <= MAX_NUMBER:
+            raise ValueError(f"{part} must run upwards, and end at or below {MAX_NUMBER}")
+        numbers |= dict.fromkeys(range(first, last + 1))
+    return list(numbers)
+
+
+def format_list(numbers: Iterable[int]) -> str:
+    """`0-2,8` for [0, 1, 2, 8]."""
+    parts = []
+    for _, pairs in groupby(enumerate(sorted(set(numbers))), lambda pair: pair[1] - pair[0]):
+        run = [number for _, number in pairs]
+        parts.append(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]))
+    return ",".join(parts)
+
+
+def read_cpus() -> Cpus:
+    system = sysfs.path("/sys/devices/system")
+    node_of = {
+        cpu: int(node.name.removeprefix("node"))
+        for node in system.glob("node/node[0-9]*")
+        for cpu in parse_list(sysfs.read(node / "cpulist") or "")
+    }
+    allowed = []
+    for cpu in sorted(os.sched_getaffinity(0)):
+        topology = system / f"cpu/cpu{cpu}/topology"
+        siblings = parse_list(sysfs.read(topology / "thread_siblings_list") or str(cpu))
+        socket = max(0, sysfs.read_int(topology / "physical_package_id") or 0)
+        allowed.append(Cpu(id=cpu, core=min(siblings), socket=socket, node=node_of.get(cpu)))
+    cpuinfo = sysfs.read(sysfs.path("/proc/cpuinfo")) or ""
+    model = re.search(r"^model name\s*: (.+)", cpuinfo, re.MULTILINE)
+    return Cpus(
+        model=model[1] if model else platform.machine(),
+        online=len(parse_list(sysfs.read(system / "cpu/online") or "")) or len(allowed),
+        allowed=tuple(allowed),
+        memory_nodes=tuple(parse_list(sysfs.read(system / "node/has_memory") or "")),
+    )

@@ -1,0 +1,89 @@
+"""GPUs as their drivers describe them, in the same terms for both vendors."""
+
+from typing import Literal
+
+from gpukit.parse.lspci import Vendor
+from gpukit.records import Record
+
+VENDOR_NAMES = {"nvidia": "NVIDIA", "amd": "AMD"}
+
+
+class Tenant(Record):
+    pid: int
+    memory_bytes: int | None = None
+
+
+class Instance(Record):
+    """A MIG instance."""
+
+    uuid: str
+    name: str | None = None
+    legacy_id: str | None = None
+
+
+class Gpu(Record):
+    vendor: Vendor
+    index: int
+    """Its number in nvidia-smi or amd-smi. CUDA and HIP may count differently."""
+    error: str | None = None
+    """Why the driver, which lists it, cannot reach it."""
+    name: str | None = None
+    uuid: str | None = None
+    serial: str | None = None
+    address: str | None = None
+    pci_id: str | None = None
+    vbios: str | None = None
+    numa_node: int | None = None
+    memory_bytes: int | None = None
+    used_bytes: int | None = None
+    use_percent: float | None = None
+    tenants: tuple[Tenant, ...] | None = None
+    power_limit_w: float | None = None
+    default_power_limit_w: float | None = None
+    max_clock_mhz: float | None = None
+    max_memory_clock_mhz: float | None = None
+    max_link_generation: int | None = None
+    max_link_width: int | None = None
+    ecc_enabled: bool | None = None
+    ecc_corrected: int | None = None
+    """Since the driver was loaded, as is `ecc_uncorrected`."""
+    ecc_uncorrected: int | None = None
+    remapped: int | None = None
+    """Rows of memory replaced by spares; on older GPUs and AMD's, pages retired."""
+    remap_pending: bool | None = None
+    remap_failed: bool | None = None
+    recovery: str | None = None
+    """What the driver wants done before the GPU is used again, or `none`."""
+    mig: tuple[Instance, ...] | None = None
+    """None unless MIG is on."""
+    unknown: dict[str, str] = {}
+    """Why a field has no value."""
+
+    @property
+    def id(self) -> str:
+        known = self.uuid if self.vendor == "nvidia" else self.address
+        return known or f"{self.vendor}{self.index}"
+
+
+class Driver(Record):
+    vendor: Vendor
+    tool: str | None = None
+    """The vendor's management command, if one is on PATH."""
+    version: str | None = None
+    cuda: str | None = None
+    fault: Literal["no_library", "not_loaded", "mismatch", "hung", "error"] | None = None
+    message: str = ""
+
+
+class Device(Record):
+    """What a job can be given: a GPU, a MIG instance, or a partition of an AMD GPU."""
+
+    label: str
+    vendor: Vendor
+    gpu: str
+    """The id of the GPU that it is, or is part of."""
+    selector: str
+    """What names it in CUDA_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES."""
+    aliases: tuple[str, ...] = ()
+    """Other ids by which a mask or a slot may name it."""
+    whole: bool = True

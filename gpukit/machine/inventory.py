@@ -1,0 +1,103 @@
+"""The machine as a whole."""
+
+import os
+import platform
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+
+from gpukit.machine import amd, masks, nvidia, sysfs
+from gpukit.machine.cpus import Cpus, read_cpus
+from gpukit.machine.gpu import VENDOR_NAMES, Device, Driver, Gpu
+from gpukit.machine.pci import Card, read_cards
+from gpukit.records import Record
+from gpukit.text import count
+
+
+class Machine(Record):
+    host: str
+    system: str
+    kernel: str
+    memory_bytes: int
+    cpus: Cpus
+    cards: tuple[Card, ...] | None = None
+    """The GPUs on the PCI bus, or None if the bus cannot be seen."""
+    drivers: tuple[Driver, ...] = ()
+    gpus: tuple[Gpu, ...] = ()
+    """The GPUs that the drivers list."""
+    devices: tuple[Device, ...] = ()
+    """What jobs may be given, in the order in which slots count them."""
+    masks: dict[str, str] = {}
+    confinement: str | None = None
+    """The kind of enclosure, if any, that may hide some of the host's GPUs."""
+
+    def gpu(self, gpu_id: str) -> Gpu:
+        return next(gpu for gpu in self.gpus if gpu.id == gpu_id)
+
+    def label(self, gpu: Gpu) -> str:
+        mixed = len({other.vendor for other in self.gpus}) > 1
+        return f"{VENDOR_NAMES[gpu.vendor]} GPU {gpu.index}" if mixed else f"GPU {gpu.index}"
+
+    def describe_gpus(self) -> str:
+        names = [gpu.name or "unidentified GPU" for gpu in self.gpus]
+        kinds = [f"{names.count(name)} × {name}" for name in dict.fromkeys(names)]
+        unlisted = f"{count(len(self.cards), 'GPU')} with no driver" if self.cards else "no GPU"
+        return ", ".join(kinds) or unlisted
+
+    def identity(self) -> dict[str, object]:
+        """What must stay the same for two measurements to belong to one run."""
+        return {
+            "CPU model": self.cpus.model,
+            "allowed CPUs": self.cpus.ids,
+            "usable GPUs": [device.gpu for device in self.devices],
+            "driver": [driver.version for driver in self.drivers],
+        }
+
+
+def read_machine() -> Machine:
+    cards = read_cards()
+    drivers, gpus = _read_drivers(cards or ())
+    nvidia_gpus, amd_gpus = ([gpu for gpu in gpus if gpu.vendor == v] for v in ("nvidia", "amd"))
+    devices = nvidia.devices(nvidia_gpus) + amd.devices(amd_gpus, not nvidia_gpus)
+    if nvidia_gpus and amd_gpus:
+        labels = [{"label": f"{VENDOR_NAMES[d.vendor]} {d.label}"} for d in devices]
+        devices = [d.model_copy(update=label) for d, label in zip(devices, labels, strict=True)]
+    system = platform.system()
+    with suppress(OSError):
+        system = platform.freedesktop_os_release()["PRETTY_NAME"]
+    return Machine(
+        host=socket.gethostname(),
+        system=system,
+        kernel=platform.release(),
+        memory_bytes=os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+        cpus=read_cpus(),
+        cards=cards,
+        drivers=tuple(drivers),
+        gpus=tuple(gpus),
+        devices=tuple(devices),
+        masks={name: os.environ[name] for name in masks.VARIABLES if name in os.environ},
+        confinement=_confinement(),
+    )
+
+
+def _read_drivers(cards: Sequence[Card]) -> tuple[list[Driver], list[Gpu]]:
+    """Each vendor whose cards are on the bus, or whose driver has something to say."""
+    nodes = {card.address: card.numa_node for card in cards}
+    drivers, gpus = [], []
+    for vendor, read in (("nvidia", nvidia.read), ("amd", amd.read)):
+        driver, found = read()
+        absent = not found and driver.fault in (None, "no_library", "not_loaded")
+        if not absent or any(card.vendor == vendor for card in cards):
+            drivers.append(driver)
+            gpus += [g.model_copy(update={"numa_node": nodes.get(g.address or "")}) for g in found]
+    return drivers, gpus
+
+
+def _confinement() -> str | None:
+    if "SLURM_JOB_ID" in os.environ or "PBS_JOBID" in os.environ:
+        return "batch job"
+    in_container = "KUBERNETES_SERVICE_HOST" in os.environ or any(
+        sysfs.path(mark).exists()
+        for mark in ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
+    )
+    return "container" if in_container else None

@@ -1,0 +1,52 @@
+"""NVIDIA's driver and GPUs, through NVML."""
+
+import json
+import os
+import shutil
+from collections.abc import Sequence
+
+from gpukit.machine import masks, probe
+from gpukit.machine.gpu import Device, Driver, Gpu
+from gpukit.parse.common import pci_address
+
+
+def read() -> tuple[Driver, list[Gpu]]:
+    tool = "nvidia-smi" if shutil.which("nvidia-smi") else None
+    answer = probe.ask(probe.module("nvml_probe"))
+    if answer.error:
+        fault = "hung" if answer.hung else "error"
+        return Driver(vendor="nvidia", tool=tool, fault=fault, message=answer.error), []
+    found = json.loads(answer.stdout.splitlines()[-1])
+    gpus = [
+        Gpu(**gpu | {"address": pci_address(gpu.get("address"))}) for gpu in found.get("gpus", ())
+    ]
+    return Driver(vendor="nvidia", tool=tool, **found["driver"]), gpus
+
+
+def devices(gpus: Sequence[Gpu]) -> list[Device]:
+    """What this process may use. NVML ignores CUDA_VISIBLE_DEVICES, so it is applied here."""
+    every = [device for gpu in gpus if not gpu.error for device in _devices_of(gpu)]
+    mask = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if every and mask and any(entry.strip().isdecimal() for entry in mask.split(",")):
+        answer = probe.ask(probe.module("nvml_probe", "cuda-order"))
+        if not answer.error:
+            shown = json.loads(answer.stdout)
+            return [device for id_ in shown for device in every if device.selector.endswith(id_)]
+    return masks.apply(mask, every)
+
+
+def _devices_of(gpu: Gpu) -> list[Device]:
+    if gpu.mig is None:
+        selector = gpu.uuid or str(gpu.index)
+        return [Device(label=f"GPU {gpu.index}", vendor="nvidia", gpu=gpu.id, selector=selector)]
+    return [
+        Device(
+            label=f"GPU {gpu.index}.{number}",
+            vendor="nvidia",
+            gpu=gpu.id,
+            selector=instance.uuid,
+            aliases=(instance.legacy_id,) if instance.legacy_id else (),
+            whole=False,
+        )
+        for number, instance in enumerate(gpu.mig)
+    ]

@@ -1,0 +1,181 @@
+"""A program that prints what NVML says of the driver and of each GPU, as JSON.
+
+It imports little, so that it starts quickly. See `probe` for why it is a program.
+"""
+
+import ctypes
+import json
+import sys
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import pynvml as nvml
+
+_FAULTS = {
+    nvml.NVML_ERROR_LIBRARY_NOT_FOUND: "no_library",
+    nvml.NVML_ERROR_DRIVER_NOT_LOADED: "not_loaded",
+    nvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "mismatch",
+}
+_UNREACHABLE = (nvml.NVML_ERROR_GPU_IS_LOST, nvml.NVML_ERROR_RESET_REQUIRED)
+_FIELD_RECOVERY_ACTION = 230
+_RECOVERY = ["none", "a GPU reset", "a reboot", "its peer traffic drained", "a drain and a reset"]
+
+
+def field(handle: Any, field_id: int) -> int:
+    answer = nvml.nvmlDeviceGetFieldValues(handle, [field_id])[0]
+    if answer.nvmlReturn != nvml.NVML_SUCCESS:
+        raise nvml.NVMLError(answer.nvmlReturn)
+    return int(answer.value.uiVal)
+
+
+def either(first: Callable[[], Any], second: Callable[[], Any]) -> Any:
+    """Ask in the newer way, and if this driver or GPU does not know it, in the older."""
+    try:
+        return first()
+    except nvml.NVMLError:
+        return second()
+
+
+def used_bytes(handle: Any) -> int:
+    """Only the newer call leaves out what the driver reserves for itself."""
+    memory = either(
+        lambda: nvml.nvmlDeviceGetMemoryInfo(handle, nvml.nvmlMemory_v2),
+        lambda: nvml.nvmlDeviceGetMemoryInfo(handle),
+    )
+    return int(memory.used)
+
+
+def _questions(gpu: Any) -> dict[str, Callable[[], Any]]:
+    def ecc(kind: int) -> Any:
+        return nvml.nvmlDeviceGetTotalEccErrors(gpu, kind, nvml.NVML_VOLATILE_ECC)
+
+    def retired() -> int:
+        return sum(len(nvml.nvmlDeviceGetRetiredPages(gpu, cause)) for cause in (0, 1))
+
+    def rows() -> Any:
+        """Corrected, uncorrected, whether one is pending, and whether one failed."""
+        return nvml.nvmlDeviceGetRemappedRows(gpu)
+
+    return {
+        "name": lambda: nvml.nvmlDeviceGetName(gpu),
+        "uuid": lambda: nvml.nvmlDeviceGetUUID(gpu),
+        "serial": lambda: nvml.nvmlDeviceGetSerial(gpu),
+        "address": lambda: nvml.nvmlDeviceGetPciInfo(gpu).busId,
+        "pci_id": lambda: _pci_id(nvml.nvmlDeviceGetPciInfo(gpu).pciDeviceId),
+        "vbios": lambda: nvml.nvmlDeviceGetVbiosVersion(gpu),
+        "memory_bytes": lambda: nvml.nvmlDeviceGetMemoryInfo(gpu).total,
+        "used_bytes": lambda: used_bytes(gpu),
+        "use_percent": lambda: _use_percent(gpu),
+        "tenants": lambda: [
+            {"pid": process.pid, "memory_bytes": process.usedGpuMemory}
+            for process in nvml.nvmlDeviceGetComputeRunningProcesses(gpu)
+        ],
+        "power_limit_w": lambda: nvml.nvmlDeviceGetEnforcedPowerLimit(gpu) / 1000,
+        "default_power_limit_w": lambda: nvml.nvmlDeviceGetPowerManagementDefaultLimit(gpu) / 1000,
+        "max_clock_mhz": lambda: nvml.nvmlDeviceGetMaxClockInfo(gpu, nvml.NVML_CLOCK_SM),
+        "max_memory_clock_mhz": lambda: nvml.nvmlDeviceGetMaxClockInfo(gpu, nvml.NVML_CLOCK_MEM),
+        "max_link_generation": lambda: nvml.nvmlDeviceGetMaxPcieLinkGeneration(gpu),
+        "max_link_width": lambda: nvml.nvmlDeviceGetMaxPcieLinkWidth(gpu),
+        "ecc_enabled": lambda: bool(nvml.nvmlDeviceGetEccMode(gpu)[0]),
+        "ecc_corrected": lambda: ecc(nvml.NVML_MEMORY_ERROR_TYPE_CORRECTED),
+        "ecc_uncorrected": lambda: ecc(nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED),
+        "remapped": lambda: either(lambda: sum(rows()[:2]), retired),
+        "remap_pending": lambda: bool(
+            either(lambda: rows()[2], lambda: nvml.nvmlDeviceGetRetiredPagesPendingStatus(gpu))
+        ),
+        "remap_failed": lambda: bool(rows()[3]),
+        "recovery": lambda: _recovery(field(gpu, _FIELD_RECOVERY_ACTION)),
+        "mig": lambda: _instances(gpu) if nvml.nvmlDeviceGetMigMode(gpu)[0] else None,
+    }
+
+
+def _pci_id(packed: int) -> str:
+    return f"{packed & 0xFFFF:04x}:{packed >> 16:04x}"
+
+
+def _recovery(action: int) -> str:
+    return _RECOVERY[action] if action < len(_RECOVERY) else f"NVML's recovery action {action}"
+
+
+def _use_percent(gpu: Any) -> int:
+    """The figure lags, so a busy GPU is asked again in case its last job has only just ended."""
+    if not nvml.nvmlDeviceGetUtilizationRates(gpu).gpu:
+        return 0
+    time.sleep(0.3)
+    return int(nvml.nvmlDeviceGetUtilizationRates(gpu).gpu)
+
+
+def _instances(gpu: Any) -> list[dict[str, str]]:
+    instances = []
+    for index in range(nvml.nvmlDeviceGetMaxMigDeviceCount(gpu)):
+        try:
+            handle = nvml.nvmlDeviceGetMigDeviceHandleByIndex(gpu, index)
+            ids = (
+                nvml.nvmlDeviceGetGpuInstanceId(handle),
+                nvml.nvmlDeviceGetComputeInstanceId(handle),
+            )
+            instances.append(
+                {
+                    "uuid": nvml.nvmlDeviceGetUUID(handle),
+                    "name": nvml.nvmlDeviceGetName(handle),
+                    "legacy_id": f"MIG-{nvml.nvmlDeviceGetUUID(gpu)}/{ids[0]}/{ids[1]}",
+                }
+            )
+        except nvml.NVMLError:
+            continue  # an empty place, or an instance that belongs to another job
+    return instances
+
+
+def _describe(index: int) -> dict[str, Any]:
+    gpu: dict[str, Any] = {"vendor": "nvidia", "index": index, "unknown": {}}
+    try:
+        handle = nvml.nvmlDeviceGetHandleByIndex(index)
+    except nvml.NVMLError as error:
+        return gpu | {
+            "error": str(error),
+            "forbidden": error.value == nvml.NVML_ERROR_NO_PERMISSION,
+        }
+    for name, question in _questions(handle).items():
+        try:
+            answer = question()
+            gpu[name] = answer.decode() if isinstance(answer, bytes) else answer
+        except nvml.NVMLError as error:
+            gpu["unknown"][name] = str(error)
+            if error.value in _UNREACHABLE:
+                gpu["error"] = str(error)
+    return gpu
+
+
+def inventory() -> dict[str, Any]:
+    try:
+        nvml.nvmlInit()
+        cuda = nvml.nvmlSystemGetCudaDriverVersion()
+        driver = {
+            "version": nvml.nvmlSystemGetDriverVersion(),
+            "cuda": f"{cuda // 1000}.{cuda % 1000 // 10}",
+        }
+        gpus = [_describe(index) for index in range(nvml.nvmlDeviceGetCount())]
+    except nvml.NVMLError as error:
+        return {"driver": {"fault": _FAULTS.get(error.value, "error"), "message": str(error)}}
+    # A GPU that the cgroup forbids is another job's, not a broken one.
+    return {"driver": driver, "gpus": [gpu for gpu in gpus if not gpu.pop("forbidden", False)]}
+
+
+def cuda_order() -> list[str]:
+    """The UUIDs of what CUDA shows under the present mask. Only CUDA knows how it counts."""
+    cuda = ctypes.CDLL("libcuda.so.1")
+    count, device, raw = ctypes.c_int(), ctypes.c_int(), ctypes.create_string_buffer(16)
+    if cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count)):
+        raise SystemExit("CUDA does not start")
+    found = []
+    for index in range(count.value):
+        if cuda.cuDeviceGet(ctypes.byref(device), index) or cuda.cuDeviceGetUuid_v2(raw, device):
+            raise SystemExit("CUDA does not name its GPUs")
+        found.append(str(uuid.UUID(bytes=raw.raw)))
+    return found
+
+
+if __name__ == "__main__":
+    print(json.dumps(cuda_order() if sys.argv[1:] == ["cuda-order"] else inventory()))

@@ -1,0 +1,55 @@
+"""The GPUs on the PCI bus, as the kernel sees them with or without a driver."""
+
+from pathlib import Path
+
+from gpukit.machine import sysfs
+from gpukit.parse.lspci import Vendor, gpu_vendor
+from gpukit.records import Record
+
+
+class Card(Record):
+    address: str
+    vendor: Vendor
+    pci_id: str
+    kernel_driver: str | None = None
+    numa_node: int | None = None
+    boot_display: bool = False
+    """The firmware drew its screen on this one."""
+    responds: bool = True
+
+
+def read_cards() -> tuple[Card, ...] | None:
+    """None where the bus cannot be seen, as in WSL and some sandboxes."""
+    try:
+        devices = sorted(sysfs.path("/sys/bus/pci/devices").iterdir())
+    except OSError:
+        return None
+    return tuple(card for device in devices if (card := _card(device))) if devices else None
+
+
+def _card(device: Path) -> Card | None:
+    def digits(name: str) -> str:
+        return (sysfs.read(device / name) or "").removeprefix("0x")[:4]
+
+    if not (vendor := gpu_vendor(digits("vendor"), digits("class"))):
+        return None
+    node = sysfs.read_int(device / "numa_node")
+    driver = device / "driver"
+    return Card(
+        address=device.name,
+        vendor=vendor,
+        pci_id=f"{digits('vendor')}:{digits('device')}",
+        kernel_driver=driver.readlink().name if driver.is_symlink() else None,
+        numa_node=None if node is None or node < 0 else node,
+        boot_display=sysfs.read(device / "boot_vga") == "1",
+        responds=_responds(device),
+    )
+
+
+def _responds(device: Path) -> bool:
+    """A device that has left the bus stays listed, and its registers read as all ones."""
+    try:
+        with (device / "config").open("rb", buffering=0) as config:
+            return config.read(16) != b"\xff" * 16
+    except OSError:
+        return True

@@ -1,0 +1,76 @@
+"""The figures that a GPU model should reach."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from gpukit.machine.gpu import Gpu
+from gpukit.spec.document import Document
+from gpukit.spec.fields import PciId, Positive, Text
+from gpukit.spec.model import Section, validate
+
+Precision = Literal["bf16", "fp16", "fp8", "tf32", "fp32", "fp64"]
+Metric = Literal[
+    "matmul_bf16",
+    "matmul_fp16",
+    "matmul_fp8",
+    "matmul_tf32",
+    "matmul_fp32",
+    "matmul_fp64",
+    "triad",
+    "host_to_device",
+    "device_to_host",
+    "gpu_to_gpu",
+    "resnet50_fp16",
+    "resnet50_fp32",
+]
+_SHIPPED = Path(__file__).with_name("references.yml")
+
+
+class Figures(Section):
+    source: Text
+    kind: Literal["peak", "typical"]
+    """A datasheet's limit, or what a healthy card has been measured to reach."""
+    values: dict[Metric, Annotated[float, Field(gt=0)]]
+
+
+class Reference(Section):
+    name: Text
+    pci_ids: list[PciId] = Field(min_length=1)
+    figures: list[Figures]
+    shapes: dict[Precision, tuple[Positive, Positive, Positive]] = {}
+    """Matrix shapes, as m, n and k, that are known to be fast on this model."""
+
+    @model_validator(mode="after")
+    def _peaks_last(self) -> Self:
+        self.figures.sort(key=lambda figures: figures.kind == "peak")
+        return self
+
+    def figures_with(self, metric: str) -> Figures | None:
+        """The best evidence for a metric: a measured figure, or else the datasheet's."""
+        return next((figures for figures in self.figures if metric in figures.values), None)
+
+
+class _Table(Section):
+    sources: list[Text] = []
+    """A place for YAML anchors."""
+    gpus: list[Reference]
+
+
+def look_up(gpus: Sequence[Gpu], user_files: Sequence[Path]) -> dict[str, Reference]:
+    """The entry for each PCI id among the GPUs. A later file's figures come before an earlier's."""
+    found: dict[str, Reference] = {}
+    for path in (_SHIPPED, *user_files):
+        for entry in validate(_Table, Document.read(path)).gpus:
+            for pci_id in {gpu.pci_id for gpu in gpus}.intersection(entry.pci_ids):
+                assert pci_id
+                earlier = found.get(pci_id, Reference(name="", pci_ids=[pci_id], figures=[]))
+                found[pci_id] = Reference(
+                    name=entry.name,
+                    pci_ids=[pci_id],
+                    figures=entry.figures + earlier.figures,
+                    shapes=earlier.shapes | entry.shapes,
+                )
+    return found

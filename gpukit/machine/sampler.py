@@ -1,0 +1,102 @@
+"""A program that prints GPUs' sensors as JSON lines, until its standard input closes.
+
+Arguments: the interval in seconds, then NVIDIA UUIDs or AMD PCI addresses.
+"""
+
+import json
+import select
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import pynvml as nvml
+
+from gpukit.machine import sysfs
+from gpukit.machine.nvml_probe import either, field, used_bytes
+
+Sensors = dict[str, Callable[[], Any]]
+
+_FIELD_INSTANT_POWER = 186  # the plain call gives the mean of the last second
+_THROTTLES = {
+    0x02: "clock_setting",
+    0x04: "power_cap",
+    0x08: "hardware_slowdown",
+    0x20: "thermal",
+    0x40: "hardware_thermal",
+    0x80: "power_brake",
+}
+
+
+def _nvidia(uuid: str) -> Sensors:
+    nvml.nvmlInit()
+    gpu = nvml.nvmlDeviceGetHandleByUUID(uuid)
+
+    def throttles() -> list[str]:
+        bits = either(
+            lambda: nvml.nvmlDeviceGetCurrentClocksEventReasons(gpu),
+            lambda: nvml.nvmlDeviceGetCurrentClocksThrottleReasons(gpu),
+        )
+        return [name for bit, name in _THROTTLES.items() if bits & bit]
+
+    def milliwatts() -> Any:
+        return either(
+            lambda: field(gpu, _FIELD_INSTANT_POWER), lambda: nvml.nvmlDeviceGetPowerUsage(gpu)
+        )
+
+    return {
+        "use_percent": lambda: nvml.nvmlDeviceGetUtilizationRates(gpu).gpu,
+        "memory_bytes": lambda: used_bytes(gpu),
+        "power_w": lambda: milliwatts() / 1000,
+        "temperature_c": lambda: nvml.nvmlDeviceGetTemperature(gpu, nvml.NVML_TEMPERATURE_GPU),
+        "clock_mhz": lambda: nvml.nvmlDeviceGetClockInfo(gpu, nvml.NVML_CLOCK_SM),
+        "memory_clock_mhz": lambda: nvml.nvmlDeviceGetClockInfo(gpu, nvml.NVML_CLOCK_MEM),
+        "link_generation": lambda: nvml.nvmlDeviceGetCurrPcieLinkGeneration(gpu),
+        "link_width": lambda: nvml.nvmlDeviceGetCurrPcieLinkWidth(gpu),
+        "processes": lambda: len(nvml.nvmlDeviceGetComputeRunningProcesses(gpu)),
+        "throttles": throttles,
+    }
+
+
+def _amd(address: str) -> Sensors:
+    """The kernel's files answer in microseconds, where amd-smi takes a second to start."""
+    device = sysfs.pci_device(address)
+
+    def hwmon(scale: float, *names: str) -> Callable[[], float | None]:
+        files = [file for name in names for file in device.glob(f"hwmon/*/{name}")]
+        return lambda: next(
+            (v / scale for f in files if (v := sysfs.read_int(f)) is not None), None
+        )
+
+    return {
+        "use_percent": lambda: sysfs.read_int(device / "gpu_busy_percent"),
+        "memory_bytes": lambda: sysfs.read_int(device / "mem_info_vram_used"),
+        "power_w": hwmon(1e6, "power1_input", "power1_average"),
+        "temperature_c": hwmon(1e3, "temp2_input", "temp1_input"),
+        "clock_mhz": hwmon(1e6, "freq1_input"),
+        "memory_clock_mhz": hwmon(1e6, "freq2_input"),
+        "link_generation": lambda: sysfs.link(device, "current")[0],
+        "link_width": lambda: sysfs.link(device, "current")[1],
+    }
+
+
+def main(interval_s: float, gpu_ids: list[str]) -> None:
+    gpus = {}
+    for gpu in gpu_ids:
+        with suppress(nvml.NVMLError):
+            gpus[gpu] = _nvidia(gpu) if gpu.startswith("GPU-") else _amd(gpu)
+    while gpus:
+        due = time.monotonic() + interval_s
+        for gpu, sensors in gpus.items():
+            sample = {"gpu": gpu, "time_s": time.monotonic()}
+            for name, read in sensors.items():
+                with suppress(nvml.NVMLError):
+                    sample[name] = read()
+            print(json.dumps(sample), flush=True)
+        if select.select([sys.stdin], [], [], max(0, due - time.monotonic()))[0]:
+            return
+
+
+if __name__ == "__main__":
+    main(float(sys.argv[1]), sys.argv[2:])

@@ -1,0 +1,35 @@
+"""Reading /sys and /proc, where any file may be absent or forbidden."""
+
+import os
+from pathlib import Path
+
+
+def path(absolute: str) -> Path:
+    """The path itself, or its place under GPUKIT_SYSROOT, where tests build other machines."""
+    return Path(os.environ.get("GPUKIT_SYSROOT", "/"), absolute.lstrip("/"))
+
+
+def read(file: Path) -> str | None:
+    try:
+        return file.read_text(errors="replace").strip()
+    except OSError:
+        return None
+
+
+def read_int(file: Path) -> int | None:
+    try:
+        return int(read(file) or "")
+    except ValueError:
+        return None
+
+
+def pci_device(address: str) -> Path:
+    return path("/sys/bus/pci/devices") / address
+
+
+def link(device: Path, which: str) -> tuple[int | None, int | None]:
+    """The generation and width of a PCI device's `current` or `max` link."""
+    generations = {"2.5": 1, "5": 2, "8": 3, "16": 4, "32": 5, "64": 6}
+    speed = (read(device / f"{which}_link_speed") or "").partition(" ")[0].removesuffix(".0")
+    width = read_int(device / f"{which}_link_width")
+    return generations.get(speed), width if width and width <= 32 else None

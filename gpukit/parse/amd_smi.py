@@ -1,0 +1,121 @@
+"""The output of `amd-smi list`, `static` and `metric`, as JSON or as text."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from gpukit.parse.common import json_documents, not_this, number, pci_address
+from gpukit.records import Record
+
+_BYTES = {"B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}  # amd-smi's MB is a MiB
+
+
+class AmdGpu(Record):
+    """What amd-smi or rocm-smi said of one GPU."""
+
+    index: int
+    address: str | None = None
+    name: str | None = None
+    pci_id: str | None = None
+    uuid: str | None = None
+    serial: str | None = None
+    vbios: str | None = None
+    driver: str | None = None
+    memory_bytes: int | None = None
+    used_bytes: int | None = None
+    use_percent: float | None = None
+    power_w: float | None = None
+    temperature_c: float | None = None
+    throttle_status: str | None = None
+    ecc_corrected: int | None = None
+    ecc_uncorrected: int | None = None
+
+
+def parse(lines: Iterable[str]) -> list[AmdGpu]:
+    """One record a GPU. The outputs of several subcommands, one after another, are merged."""
+    text = list(lines)
+    fields: dict[int, dict[str, Any]] = {}
+    for entry in _json_entries("\n".join(text)) or _text_entries(text):
+        fields.setdefault(entry["gpu"], {}).update(_flatten(entry))
+    if not fields:
+        raise not_this("amd-smi", text)
+    return [_gpu(index, found) for index, found in fields.items()]
+
+
+def _json_entries(text: str) -> list[dict[str, Any]]:
+    entries = []
+    for document in json_documents(text):
+        inner = document.get("gpu_data", [document]) if isinstance(document, dict) else document
+        entries += inner if isinstance(inner, list) else []
+    return [e for e in entries if isinstance(e, dict) and isinstance(e.get("gpu"), int)]
+
+
+def _text_entries(lines: list[str]) -> list[dict[str, Any]]:
+    """Turn the indented `KEY: value` form into the JSON form."""
+    entries: list[dict[str, Any]] = []
+    open_sections: list[tuple[int, dict[str, Any]]] = []
+    for line in lines:
+        if gpu := re.fullmatch(r"GPU: (\d+)\s*", line):
+            entries.append({"gpu": int(gpu[1])})
+            open_sections = [(0, entries[-1])]
+        elif entries and (pair := re.fullmatch(r"(\s+)(\w+):(.*)", line)):
+            indent, value = len(pair[1]), pair[3].strip() or {}
+            open_sections = [section for section in open_sections if section[0] < indent]
+            open_sections[-1][1][pair[2].lower()] = value
+            if isinstance(value, dict):
+                open_sections.append((indent, value))
+    return entries
+
+
+def _flatten(section: dict[str, Any], prefix: str = "") -> dict[str, str]:
+    """Dotted names for the known values, each as text, with its unit if it has one."""
+    flat: dict[str, str] = {}
+    for key, value in section.items():
+        if isinstance(value, dict) and "value" in value:
+            value = f"{value['value']} {value.get('unit', '')}"
+        if isinstance(value, dict):
+            flat |= _flatten(value, f"{prefix}{key}.")
+        elif value is not None and not str(value).startswith("N/A"):
+            flat[prefix + key] = str(value).strip()
+    return flat
+
+
+def _gpu(index: int, fields: dict[str, str]) -> AmdGpu:
+    def text(*names: str) -> str | None:
+        return next((fields[name] for name in names if name in fields), None)
+
+    def amount(*names: str) -> float | None:
+        return number((text(*names) or "").partition(" ")[0])
+
+    def whole(*names: str, scale: int = 1) -> int | None:
+        value = amount(*names)
+        return None if value is None else round(value * scale)
+
+    def size(*names: str) -> int | None:
+        unit = (text(*names) or "").partition(" ")[2]
+        return whole(*names, scale=_BYTES.get(unit, _BYTES["MB"]))
+
+    return AmdGpu(
+        index=index,
+        address=pci_address(text("bdf", "bus.bdf")),
+        name=text("asic.market_name", "board.product_name"),
+        pci_id=amd_pci_id(text("asic.device_id")),
+        uuid=text("uuid"),
+        serial=text("asic.asic_serial", "board.product_serial"),
+        vbios=text("vbios.part_number", "ifwi.part_number"),
+        driver=text("driver.version", "driver.driver_version"),
+        memory_bytes=size("vram.size", "vram.vram_size_mb", "mem_usage.total_vram"),
+        used_bytes=size("mem_usage.used_vram"),
+        use_percent=amount("usage.gfx_activity", "usage.gfx_usage"),
+        power_w=amount("power.socket_power", "power.average_socket_power"),
+        temperature_c=amount("temperature.edge", "temperature.hotspot"),
+        throttle_status=text("power.throttle_status"),
+        ecc_corrected=whole("ecc.total_correctable_count", "ecc.total_correctable"),
+        ecc_uncorrected=whole("ecc.total_uncorrectable_count", "ecc.total_uncorrectable"),
+    )
+
+
+def amd_pci_id(device_id: str | None) -> str | None:
+    """`1002:74a1` for `0x74a1`."""
+    match = re.fullmatch(r"0x([0-9a-f]{1,4})", (device_id or "").lower())
+    return f"1002:{match[1]:0>4}" if match else None

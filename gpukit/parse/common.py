@@ -1,0 +1,60 @@
+"""What several formats share: PCI addresses, numbers, and JSON amid warnings."""
+
+import json
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from gpukit.errors import ParseError
+from gpukit.text import shorten
+
+_ADDRESS = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}):([0-9a-f]{2})(?:\.([0-7]))?")
+
+
+def pci_address(text: object) -> str | None:
+    """Any tool's spelling of a PCI address in sysfs's: `0000:1e:00.0`."""
+    if not (match := _ADDRESS.fullmatch(str(text).strip().lower())):
+        return None
+    return f"{int(match[1] or '0', 16):04x}:{match[2]}:{match[3]}.{match[4] or 0}"
+
+
+def card_of(address: str) -> str:
+    """An address without its function, which the partitions of one card differ in."""
+    return address.partition(".")[0]
+
+
+def number(text: object) -> float | None:
+    """A finite number, or None for `N/A` and its like."""
+    try:
+        value = float(str(text))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
+
+
+def not_this(format_name: str, found: Iterable[str]) -> ParseError:
+    """The error for text in another format. It quotes the text, which is often a tool's error."""
+    first = next((line.strip() for line in found if line.strip()), None)
+    reason = f"it begins {shorten(first, 200)!r}" if first else "it is empty"
+    return ParseError(f"this is not {format_name} output: {reason}")
+
+
+def json_documents(text: str) -> list[Any]:
+    """The JSON documents that start a line. Warnings around them are passed over."""
+    documents = []
+    end = 0
+    for start in re.finditer(r"^(?:[\[{]|[ \t]+[\[{](?=.*[\]}]\s*$))", text, re.MULTILINE):
+        if start.start() < end:
+            continue
+        try:
+            document, end = json.JSONDecoder().raw_decode(text, start.end() - 1)
+        except json.JSONDecodeError as error:
+            if not text[error.pos :].strip() or error.msg.startswith("Unterminated"):
+                raise ParseError("the JSON is cut short") from None
+            end = error.pos
+        except RecursionError:
+            raise ParseError("the JSON nests too deeply") from None
+        else:
+            documents.append(document)
+    return documents

@@ -1,0 +1,46 @@
+"""The output of `nvidia-smi -L`."""
+
+import re
+from collections.abc import Iterable
+
+from gpukit.errors import ParseError
+from gpukit.parse.common import not_this
+from gpukit.records import Record
+
+_GPU = re.compile(r"GPU (\d+): (.+?) \(UUID: (\S+)\)")
+_MIG = re.compile(r"MIG (\S+) +Device +(\d+): \(UUID: (\S+)\)")
+_FAULT = re.compile(r"Unable to determine|Failed to initialize|has failed because|GPU is lost")
+
+
+class ListedInstance(Record):
+    index: int
+    profile: str
+    uuid: str
+
+
+class ListedGpu(Record):
+    index: int
+    name: str
+    uuid: str
+    mig: tuple[ListedInstance, ...] = ()
+
+
+def parse(lines: Iterable[str]) -> list[ListedGpu]:
+    text = [line.strip() for line in lines]
+    found: list[tuple[re.Match[str], list[ListedInstance]]] = []
+    for line in text:
+        if gpu := _GPU.fullmatch(line):
+            found.append((gpu, []))
+        elif (mig := _MIG.fullmatch(line)) and found:
+            found[-1][1].append(ListedInstance(index=int(mig[2]), profile=mig[1], uuid=mig[3]))
+        elif _FAULT.search(line):
+            # Listing only the other GPUs would hide the lost one.
+            raise ParseError(f"nvidia-smi reported a fault: {line}")
+        elif re.match(r"GPU \d+: ", line):
+            raise ParseError(f"this GPU's line is cut short: {line}")
+    if not found:
+        raise not_this("`nvidia-smi -L`", text)
+    return [
+        ListedGpu(index=int(gpu[1]), name=gpu[2], uuid=gpu[3], mig=tuple(instances))
+        for gpu, instances in found
+    ]

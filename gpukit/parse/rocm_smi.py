@@ -1,0 +1,61 @@
+"""The output of `rocm-smi --json`."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from gpukit.parse.amd_smi import AmdGpu, amd_pci_id
+from gpukit.parse.common import json_documents, not_this, number, pci_address
+
+
+def parse(lines: Iterable[str]) -> list[AmdGpu]:
+    text = list(lines)
+    sections: dict[str, dict[str, str]] = {}
+    for document in json_documents("\n".join(text)):
+        for name, section in document.items() if isinstance(document, dict) else ():
+            if isinstance(section, dict):
+                sections.setdefault(name, {}).update(_known(section))
+    driver = sections.get("system", {}).get("driver version")
+    gpus = [
+        _gpu(int(card[1]), fields, driver)
+        for name, fields in sections.items()
+        if (card := re.fullmatch(r"card(\d+)", name))
+    ]
+    if not gpus:
+        raise not_this("`rocm-smi --json`", text)
+    return gpus
+
+
+def _known(section: dict[str, Any]) -> dict[str, str]:
+    """The values that are given, by lower-case key: releases differ in their capitals."""
+    return {key.lower(): str(value) for key, value in section.items() if value not in ("N/A", "")}
+
+
+def _gpu(index: int, fields: dict[str, str], driver: str | None) -> AmdGpu:
+    def text(*keys: str) -> str | None:
+        return next((fields[key] for key in keys if key in fields), None)
+
+    def size(key: str) -> int | None:
+        value = number(text(key))
+        return None if value is None else int(value)
+
+    name = text("card series", "device name")
+    return AmdGpu(
+        index=index,
+        address=pci_address(text("pci bus")),
+        name=None if name and name.startswith("0x") else name,
+        pci_id=amd_pci_id(text("device id", "gpu id")),
+        uuid=text("unique id"),
+        serial=text("serial number"),
+        vbios=text("vbios version"),
+        driver=driver,
+        memory_bytes=size("vram total memory (b)"),
+        used_bytes=size("vram total used memory (b)"),
+        use_percent=number(text("gpu use (%)")),
+        power_w=number(
+            text("average graphics package power (w)", "current socket graphics package power (w)")
+        ),
+        temperature_c=number(
+            text("temperature (sensor edge) (c)", "temperature (sensor junction) (c)")
+        ),
+    )

@@ -1,0 +1,38 @@
+"""The JSON lines that the built-in workloads print."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from gpukit.parse.common import number
+from gpukit.records import Measurement, Record
+
+
+class Transcript(Record):
+    measurements: tuple[Measurement, ...]
+    facts: dict[str, dict[str, Any]]
+    stage: str | None
+    """The last one to start."""
+
+
+def json_lines(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
+    """The lines that are JSON objects. NaN and infinities become None."""
+    for line in lines:
+        if line.lstrip().startswith("{"):
+            try:
+                yield json.loads(line, parse_constant=lambda _: None, parse_float=number)
+            except (ValueError, RecursionError):
+                continue
+
+
+def read(lines: Iterable[str]) -> Transcript:
+    measurements, facts, stage = [], {}, None
+    for record in json_lines(lines):
+        if "stage" in record:
+            stage = str(record["stage"])
+        elif "fact" in record:
+            facts[record.pop("fact")] = record
+        elif {"metric", "unit"} <= record.keys() and record.get("value") is not None:
+            named = {key: record.pop(key) for key in ("metric", "value", "unit")}
+            measurements.append(Measurement(**named, details=record))
+    return Transcript(measurements=tuple(measurements), facts=facts, stage=stage)

@@ -1,0 +1,109 @@
+import json
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpukit.machine import masks
+from gpukit.machine.cpus import format_list, parse_list, read_cpus
+from gpukit.machine.inventory import read_machine
+
+
+@given(st.sets(st.integers(0, 300)))
+def test_cpu_lists_round_trip(numbers):
+    assert parse_list(format_list(numbers)) == sorted(numbers)
+
+
+@pytest.mark.parametrize("text", ["3-1", "1,,2", "a", "0-999999999", "-1"])
+def test_bad_cpu_lists(text):
+    with pytest.raises(ValueError, match=r"range|upwards"):
+        parse_list(text)
+
+
+def test_topology_is_read_not_assumed(node, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {1, 2, 5})
+    node.write("/sys/devices/system/cpu/online", "0-7")
+    node.write("/sys/devices/system/node/node0/cpulist", "0,2,4,6")
+    node.write("/sys/devices/system/node/node8/cpulist", "1,3,5,7")
+    for cpu in range(8):
+        topology = f"/sys/devices/system/cpu/cpu{cpu}/topology"
+        node.write(f"{topology}/thread_siblings_list", f"{cpu % 4},{cpu % 4 + 4}")
+        node.write(f"{topology}/physical_package_id", cpu % 2)
+    cpus = read_cpus()
+    assert cpus.online == 8
+    assert [(c.id, c.core, c.socket, c.node) for c in cpus.allowed] == [
+        (1, 1, 1, 8),
+        (2, 2, 0, 0),
+        (5, 1, 1, 8),
+    ]
+
+
+def test_only_gpus_count_as_cards(node):
+    node.nvidia({})
+    node.card("0000:1a:00.1", "10de:10ef", "0403")
+    node.card("0000:c1:00.0", "10de:1af1", "0680")
+    node.card("0000:03:00.0", "1a03:2000", "0300")
+    assert [card.address for card in read_machine().cards] == ["0000:1a:00.0"]
+
+
+def test_an_unsupported_field_is_null_and_the_gpu_is_kept(node):
+    node.nvidia({"ecc": None, "serial": None})
+    (gpu,) = read_machine().gpus
+    assert (gpu.ecc_uncorrected, gpu.serial, gpu.address) == (None, None, "0000:1a:00.0")
+    assert gpu.unknown["ecc_uncorrected"] == "Not Supported"
+
+
+@pytest.mark.parametrize(
+    ("mask", "labels"),
+    [
+        ("2,0", ["GPU 2", "GPU 0"]),
+        ("0,2,-1,1", ["GPU 0", "GPU 2"]),
+        ("GPU-1b", ["GPU 1"]),
+        ("GPU-", []),
+        ("", []),
+    ],
+)
+def test_an_inherited_cuda_mask_narrows_the_devices(node, monkeypatch, mask, labels):
+    node.nvidia({}, {}, {})
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", mask)
+    machine = read_machine()
+    assert [device.label for device in machine.devices] == labels
+    assert len(machine.gpus) == 3
+
+
+def test_mig_instances_answer_to_both_forms_of_id(node):
+    node.nvidia({"mig": ["MIG-aa", "MIG-bb"]})
+    devices = read_machine().devices
+    assert masks.find(f"MIG-{node.gpus[0]['uuid']}/1/0", devices).selector == "MIG-bb"
+    assert masks.only(devices[:1], devices)["CUDA_VISIBLE_DEVICES"] == "MIG-aa"
+
+
+def test_amd_devices_follow_hip_and_stay_within_the_rocr_mask(node, monkeypatch):
+    node.amd({}, {}, {})
+    monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "2,GPU-000000000000abc1")
+    devices = read_machine().devices
+    assert [(d.label, d.gpu) for d in devices] == [
+        ("GPU 0", "0000:1c:00.0"),
+        ("GPU 1", "0000:1b:00.0"),
+    ]
+    variables = masks.only(devices[1:], devices)
+    assert variables["HIP_VISIBLE_DEVICES"] == "1"
+    assert "ROCR_VISIBLE_DEVICES" not in variables
+
+
+def test_rocm_smi_serves_when_amd_smi_is_broken(node):
+    node.amd({}).tool("amd-smi", "echo 'No module named amdsmi' >&2; exit 1")
+    card = {"card0": {"PCI Bus": "0000:1A:00.0", "Card Series": "MI300X"}}
+    node.tool("rocm-smi", f"echo '{json.dumps(card)}'")
+    machine = read_machine()
+    assert (machine.drivers[0].tool, len(machine.devices)) == ("rocm-smi", 1)
+
+
+def test_the_devices_command(node, gpukit):
+    node.nvidia({}, {})
+    assert "slot nv=1" in gpukit("devices").stdout
+    assert len(json.loads(gpukit("devices", "--json").stdout)["gpus"]) == 2
+    node.nvidia({}, init_error=18)
+    result = gpukit("devices")
+    assert (result.returncode, "does not work" in result.stdout) == (1, True)
