@@ -1,0 +1,1 @@
+"""Starting jobs, placing them, and making sure that they end."""

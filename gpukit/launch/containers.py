@@ -1,0 +1,72 @@
+"""Running a job inside a container."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Literal, get_args
+
+from gpukit.launch.launcher import Job
+from gpukit.machine.gpu import Device
+
+Runtime = Literal["docker", "nvidia-docker", "podman", "apptainer"]
+
+
+def program_of(runtime: Runtime) -> str:
+    """`nvidia-docker` stands for Docker with the older `--runtime=nvidia`."""
+    return "docker" if runtime == "nvidia-docker" else runtime
+
+
+def installed_runtime() -> Runtime | None:
+    runtimes: tuple[Runtime, ...] = get_args(Runtime)
+    return next((runtime for runtime in runtimes if shutil.which(program_of(runtime))), None)
+
+
+def ngc_tag(today: date) -> str:
+    """The tag of NGC's images of 60 days ago, which have surely been published."""
+    return f"{today - timedelta(days=60):%y.%m}-py3"
+
+
+@dataclass(frozen=True)
+class Container:
+    runtime: Runtime
+    image: str
+    options: Sequence[str] = ()
+
+    def enclose(self, job: Job, mounts: Sequence[Path] = ()) -> Job:
+        """The same job inside the image, with its variables, its GPUs and these paths to read."""
+        env = dict(job.env)
+        if "ROCR_VISIBLE_DEVICES" in os.environ:
+            env["ROCR_VISIBLE_DEVICES"] = os.environ["ROCR_VISIBLE_DEVICES"]
+        flags = [*self._gpu_flags(job.devices), *self.options]
+        if self.runtime == "apptainer":
+            flags += [word for path in mounts for word in ("--bind", f"{path}:{path}:ro")]
+            # Its --env flag would split a list of GPUs at the commas.
+            env |= {f"APPTAINERENV_{name}": value for name, value in env.items()}
+            return replace(
+                job, command=["apptainer", "exec", *flags, self.image, *job.command], env=env
+            )
+        program, name = program_of(self.runtime), f"gpukit-{secrets.token_hex(6)}"
+        flags += [word for path in mounts for word in ("--volume", f"{path}:{path}:ro")]
+        flags += [f"--env={variable}" for variable in env]
+        # Data-parallel ranks talk through more shared memory than a container's own 64 MB.
+        start = [program, "run", "--rm", "--name", name, "--shm-size=1g", *flags, self.image]
+        remove = [program, "rm", "--force", *["--time=0"] * (program == "podman"), name]
+        return replace(job, command=[*start, *job.command], env=env, cleanup=remove)
+
+    def _gpu_flags(self, devices: Sequence[Device]) -> list[str]:
+        flags = []
+        if ids := ",".join(device.selector for device in devices if device.vendor == "nvidia"):
+            flags += {
+                "docker": ["--gpus", f'"device={ids}"'],  # Docker reads the value as CSV
+                "nvidia-docker": ["--runtime=nvidia", f"--env=NVIDIA_VISIBLE_DEVICES={ids}"],
+                "podman": ["--device", "nvidia.com/gpu=all", "--security-opt=label=disable"],
+                "apptainer": ["--nv"],
+            }[self.runtime]
+        if any(device.vendor == "amd" for device in devices):
+            nodes = ["--device", "/dev/kfd", "--device", "/dev/dri", "--group-add", "video"]
+            flags += ["--rocm"] if self.runtime == "apptainer" else nodes
+        return flags

@@ -1,0 +1,90 @@
+"""What went wrong with a job, in words that are the same for failures of the same kind."""
+
+import re
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpukit.records import Exit, Failure, Status
+from gpukit.text import figure, shorten, tail
+
+_TAIL_LINES = 20
+# A shell or a container runtime reports its child's death by these as status 128 + the signal.
+_FATAL = {
+    signal.SIGILL,
+    signal.SIGABRT,
+    signal.SIGBUS,
+    signal.SIGFPE,
+    signal.SIGKILL,
+    signal.SIGSEGV,
+}
+# In order of preference. The last match of a pattern counts.
+_CAUSES = [
+    re.compile(r"Module: (.+?) \(crashed\)"),
+    re.compile(r"An exception of category '(.+?)' occurred"),
+    re.compile(r"terminate called after throwing an instance of '(.+?)'"),
+    re.compile(r"^(?:\[rank\d+\]: )?((?:\w+\.)*\w*(?:Error|Exception)(?::.*)?)$"),
+    re.compile(r"(Memory access fault by GPU|HSA_STATUS_ERROR_\w+|cudaError\w+|hipError\w+)"),
+    re.compile(r"(Assertion .* failed)"),
+]
+
+
+@dataclass(frozen=True)
+class Output:
+    """A job that has ended, with the full paths of its logs."""
+
+    exit: Exit
+    stdout: Path
+    stderr: Path
+
+    def tail(self) -> str:
+        """The end of its errors, after the end of its output if there is room."""
+        errors = tail(self.stderr)[-_TAIL_LINES:]
+        lines = [*tail(self.stdout), *errors][-_TAIL_LINES:]
+        return "\n".join(shorten(line, 300) for line in lines)
+
+
+def status_of(ended: Exit) -> Status:
+    if ended.timed_out:
+        return "timeout"
+    if _signal(ended):
+        return "crashed"
+    return "ok" if ended.code == 0 and not ended.error else "failed"
+
+
+def failure_of(output: Output) -> Failure:
+    ended = output.exit
+    if ended.timed_out:
+        message = f"timed out after {figure(ended.wall_s, 2)} s"
+        message += f"; {ended.error}" if ended.error else ""
+        return Failure(signature="timeout", message=message, tail=output.tail())
+    how = ended.error or _signal(ended) or f"exit status {ended.code}"
+    cause = _cause(output)
+    return Failure(
+        signature=f"{how}: {_generalise(cause)}" if cause else how,
+        message=f"{how}: {shorten(cause, 300)}" if cause else how,
+        tail=output.tail(),
+    )
+
+
+def _signal(ended: Exit) -> str | None:
+    number = ended.signal or (ended.code - 128 if ended.code and ended.code - 128 in _FATAL else 0)
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}" if number else None
+
+
+def _cause(output: Output) -> str | None:
+    lines = [line[:1000] for line in tail(output.stdout) + tail(output.stderr)]
+    for pattern in _CAUSES:
+        for line in reversed(lines):
+            if match := pattern.search(line):
+                return match[1].strip()
+    return None
+
+
+def _generalise(cause: str) -> str:
+    """Drop what differs between two failures of one kind: paths, addresses, sizes, later advice."""
+    cause = re.sub(r"(?<![\w.])/[\w./+-]+", "PATH", cause.partition(". ")[0])
+    return shorten(re.sub(r"\b0x[0-9a-fA-F]+|(?<![A-Za-z_\d])\d+(\.\d+)?", "N", cause), 120)

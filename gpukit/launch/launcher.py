@@ -1,0 +1,109 @@
+"""The one way in which gpukit starts a job. `keeper` is the other end of it."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gpukit.machine.gpu import Device
+
+# A Jupyter kernel sets these for its own sake. They would change what a job prints or draws.
+_KERNEL_VARIABLES = (
+    *("CLICOLOR", "CLICOLOR_FORCE", "FORCE_COLOR", "GIT_PAGER", "MPLBACKEND", "PAGER", "TERM"),
+    *("JPY_PARENT_PID", "JPY_SESSION_NAME", "GPUKIT_WRITES_REPORT"),
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    command: Sequence[str]
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Added to gpukit's own environment."""
+    cwd: Path | None = None
+    """The default is where the run was started."""
+    cpus: Sequence[int] = ()
+    devices: Sequence[Device] = ()
+    """The GPUs that it can see, for the record and the telemetry. `env` does the masking."""
+    cleanup: Sequence[str] = ()
+    """Run unless the job ends well, to remove what is not its descendant, such as a container."""
+
+
+def inherited_environment() -> dict[str, str]:
+    dropped = _KERNEL_VARIABLES if "JPY_PARENT_PID" in os.environ else ()
+    return {name: value for name, value in os.environ.items() if name not in dropped}
+
+
+def _send(line: socket.socket, message: Mapping[str, Any]) -> None:
+    data = json.dumps(message).encode()
+    line.sendall(len(data).to_bytes(8, "big") + data)
+
+
+class Launcher:
+    """Closing it stops every job and all their descendants. So does this process's death."""
+
+    def __init__(self, root: Path, hold: Sequence[int] = ()) -> None:
+        """The descriptors in `hold`, and so their locks, stay open until the last job is gone."""
+        self._root = root
+        self._environment = inherited_environment()
+        self._lines: list[socket.socket] = []
+        self._control, theirs = socket.socketpair()
+        with theirs:
+            # Its command line does not say "gpukit", so that `pkill -9 -f gpukit` spares it.
+            self._keeper = subprocess.Popen(
+                [os.path.realpath(sys.executable), "-I", "-S", "keeper.py", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd=Path(__file__).parent,
+                pass_fds=[theirs.fileno(), *hold],
+                start_new_session=True,
+            )
+
+    def start(self, job: Job, stdout: Path, stderr: Path, timeout_s: float) -> socket.socket:
+        """Start a job. The socket that stands for it becomes readable when it has ended."""
+        request = {
+            "command": list(job.command),
+            "env": self._environment | dict(job.env),
+            "cwd": str(job.cwd or self._root),
+            "cpus": list(job.cpus),
+            "cleanup": list(job.cleanup),
+            "stdout": str(stdout),
+            "stderr": str(stderr),
+            "timeout_s": timeout_s,
+        }
+        line, theirs = socket.socketpair()
+        self._lines.append(line)
+        with theirs:
+            socket.send_fds(self._control, [b"j"], [theirs.fileno()])
+        _send(line, request)
+        return line
+
+    def allow(self, line: socket.socket, timeout_s: float) -> None:
+        """Give a running job this long from now."""
+        with suppress(OSError):
+            _send(line, {"timeout_s": timeout_s})
+
+    def stop(self, line: socket.socket) -> None:
+        """End a job early. It must still be collected."""
+        with suppress(OSError):
+            line.shutdown(socket.SHUT_WR)
+
+    def collect(self, line: socket.socket) -> dict[str, Any]:
+        """Wait for a job, and return its shepherd's report."""
+        reply = b""
+        with suppress(ConnectionError), line.makefile("rb") as reader:
+            reply = reader.readline()
+        self._lines.remove(line)
+        line.close()
+        return json.loads(reply) if reply else {"error": "the process that supervised it died"}
+
+    def close(self) -> None:
+        for line in (*self._lines, self._control):
+            line.close()
+        self._keeper.wait()

@@ -1,0 +1,37 @@
+"""Lines that tell how a run is getting on. They go to a terminal or to a notebook's cell."""
+
+import time
+from collections.abc import Sequence
+
+from gpukit.records import Trial
+from gpukit.text import figure, shorten
+
+# Past this many lines, good trials get at most one a second, so that a notebook stays small.
+_FREE_LINES = 200
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._began = self._last_line = time.monotonic()
+        self._lines = 0
+        self._announced: Sequence[str] = ()
+
+    def waiting(self, titles: Sequence[str]) -> None:
+        """Name what is taking a while, once."""
+        if new := [title for title in titles if title not in self._announced]:
+            self._say(f"{shorten('; '.join(new), 200)} …")
+        self._announced = titles
+
+    def ended(self, title: str, trial: Trial) -> None:
+        if self._lines > _FREE_LINES and time.monotonic() - self._last_line < 1:
+            return
+        figures = [f"{m.metric} {figure(m.value)} {m.unit}" for m in trial.measurements[:3]]
+        more = len(trial.measurements) - len(figures)
+        outcome = ", ".join(figures + [f"and {more} more"] * bool(more)) or trial.status
+        self._say(f"{title}: {trial.failure.message if trial.failure else outcome}")
+
+    def _say(self, text: str) -> None:
+        self._lines += 1
+        self._last_line = time.monotonic()
+        minutes, seconds = divmod(int(self._last_line - self._began), 60)
+        print(f"[{minutes:3}:{seconds:02}] {text}", flush=True)

@@ -1,0 +1,102 @@
+"""Podman is real here, with an image that is made on the spot."""
+
+import os
+import shutil
+import subprocess
+import tarfile
+import uuid
+from datetime import date
+
+import pytest
+
+from gpukit.launch.containers import Container, ngc_tag
+from gpukit.launch.launcher import Job
+from gpukit.machine.gpu import Device
+from tests.helpers import problems, running, said
+
+NVIDIA = [Device(label=id_, vendor="nvidia", gpu=id_, selector=id_) for id_ in ("GPU-a", "GPU-b")]
+AMD = [Device(label="GPU 0", vendor="amd", gpu="0000:1a:00.0", selector="0")]
+CONFIG = """
+[containers]
+netns = "none"
+default_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]
+[engine]
+runtime = "runc"
+"""
+
+
+def podman(*arguments):
+    return subprocess.run(["podman", *arguments], capture_output=True, text=True, check=True).stdout
+
+
+@pytest.fixture
+def image(tmp_path, monkeypatch):
+    if not all(map(shutil.which, ["podman", "runc", "busybox"])) and not os.environ.get("CI"):
+        pytest.skip("needs podman, runc and a static busybox")
+    (tmp_path / "containers.conf").write_text(CONFIG)
+    monkeypatch.setenv("CONTAINERS_CONF", str(tmp_path / "containers.conf"))
+    with tarfile.open("image.tar", "w", dereference=True) as archive:
+        for name in ("sh", "true", "sleep", "echo"):
+            archive.add(shutil.which("busybox"), f"bin/{name}")
+    name = f"localhost/gpukit-test:{uuid.uuid4().hex}"
+    podman("import", "image.tar", name)
+    yield name
+    podman("rmi", "--force", name)
+
+
+def check(measure, **container):
+    quick = {"python": "true", "training": {"enabled": False}}
+    return measure(notebook="node_check", container={"runtime": "podman"} | container, **quick)
+
+
+def test_a_users_command_runs_inside_and_is_read(node, measure, image):
+    script = "for n in 9 700 710; do echo global_step: 10 images_per_sec: $n; done"
+    run = check(measure, image=image, command=["sh", "-c", script], parser="ngc-resnet")
+    assert said(run, "container") == f"pass: podman starts {image}."
+    assert said(run, "container.command") == "pass: Your command ran at 705 images/s."
+
+
+def test_a_container_that_times_out_is_removed(node, measure, image):
+    mark = uuid.uuid4().hex
+    hangs = ["sh", "-c", "trap '' TERM; sleep 600; true", mark]
+    run = check(measure, image=image, command=hangs, timeout=8)
+    assert "timed out" in said(run, "container.command")
+    assert podman("ps", "--all", "--quiet", "--filter", f"ancestor={image}") == ""
+    assert running(mark) == []
+
+
+def test_a_missing_image_fails_the_rung(node, measure, image):
+    run = check(measure, image=f"{image}-absent", options=["--pull=never"])
+    assert said(run, "container").startswith("fail: podman cannot start")
+
+
+@pytest.mark.parametrize(("lines", "status"), [(2, "pass"), (1, "fail"), (0, "fail")])
+def test_a_container_must_see_the_hosts_gpus(node, measure, lines, status):
+    node.nvidia({}, {})
+    node.tool("docker", f'case "$*" in *nvidia-smi*) nvidia-smi | head -n {lines};; esac')
+    run = measure(
+        notebook="node_check", python=node.python, container={"image": "i", "runtime": "docker"}
+    )
+    assert problems(run) == [("container.gpus", "fail")] * (status == "fail")
+    assert ("a container does not" in said(run, "container.gpus")) == (status == "fail")
+
+
+@pytest.mark.parametrize(
+    ("runtime", "devices", "words"),
+    [
+        ("docker", NVIDIA, '--gpus "device=GPU-a,GPU-b"'),
+        ("nvidia-docker", NVIDIA, "--runtime=nvidia --env=NVIDIA_VISIBLE_DEVICES=GPU-a,GPU-b"),
+        ("podman", NVIDIA, "--device nvidia.com/gpu=all"),
+        ("docker", AMD, "--device /dev/kfd --device /dev/dri"),
+        ("apptainer", NVIDIA, "apptainer exec --nv image true"),
+        ("apptainer", AMD, "apptainer exec --rocm image true"),
+    ],
+)
+def test_each_runtime_is_asked_for_gpus_in_its_own_way(runtime, devices, words):
+    assert words in " ".join(
+        Container(runtime, "image").enclose(Job(["true"], devices=devices)).command
+    )
+
+
+def test_the_ngc_tag_is_sixty_days_old():
+    assert ngc_tag(date(2026, 2, 15)) == "25.12-py3"
