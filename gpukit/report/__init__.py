@@ -1,0 +1,1 @@
+"""Notebooks, charts and reports. papermill, scrapbook and nbconvert are used only here."""

@@ -1,0 +1,98 @@
+"""The run's results for programs: results.csv, summary.json, summary.md and junit.xml."""
+
+import csv
+import io
+import re
+from xml.etree import ElementTree
+
+from gpukit.parse.common import number
+from gpukit.records import Finding
+from gpukit.store import write_whole
+from gpukit.studies.run import Run
+from gpukit.studies.tidy import tidy
+
+MARKS = {"pass": "✓", "warn": "!", "fail": "✗", "skip": "–"}
+_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+def write_exports(run: Run) -> None:
+    write_whole(run.folder.results, results_csv(run))
+    write_whole(run.folder.summary, run.summary.model_dump_json(indent=1) + "\n")
+    write_whole(run.folder.markdown, markdown(run))
+    write_whole(run.folder.junit, junit(run))
+
+
+def results_csv(run: Run) -> str:
+    columns, rows = tidy(run.trials)
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column, "")) for column in columns] for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula. An apostrophe keeps it text."""
+    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if is_formula and number(value) is None else value
+
+
+def markdown(run: Run) -> str:
+    """Problems come first, and the rest is folded away."""
+    summary = run.summary
+    problems = [finding for finding in run.findings if finding.status in ("fail", "warn")]
+    others = [finding for finding in run.findings if finding not in problems]
+    parts = [
+        f"### {summary.verdict.upper()}: {_plain(run.info.name)}",
+        _plain(summary.headline),
+        _table(problems),
+        f"<details><summary>Other findings</summary>\n\n{_table(others)}\n\n</details>",
+        f"gpukit {_plain(run.info.versions['gpukit'])}, {_plain(run.machine.describe_gpus())}, "
+        f"{run.info.started:%Y-%m-%d %H:%M} UTC",
+    ]
+    if not problems or not others:
+        parts[2:4] = [_table(run.findings)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _table(findings: list[Finding]) -> str:
+    rows = [
+        (f"{MARKS[f.status]} {f.status}", _plain(f.check), _plain(f"{f.message} {f.advice}"))
+        for f in findings
+    ]
+    header = [("Status", "Check", "Finding"), ("---",) * 3]
+    return "\n".join(f"| {' | '.join(row)} |" for row in header + rows)
+
+
+def _plain(text: str) -> str:
+    """Text on one line, in which nothing is markup or a mention."""
+    escaped = re.sub(r"[\\`*\[\]<>|~#&$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(text.split()))
+    return escaped.replace("@", "@\u200b")
+
+
+def junit(run: Run) -> str:
+    """One test a finding. JUnit has no warnings, so they pass, with their text as output."""
+    statuses = [finding.status for finding in run.findings]
+    suites = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(
+        suites,
+        "testsuite",
+        name=run.info.name,
+        tests=str(len(statuses)),
+        failures=str(statuses.count("fail")),
+        errors="0",
+        skipped=str(statuses.count("skip")),
+        timestamp=f"{run.info.started:%Y-%m-%dT%H:%M:%S}",
+    )
+    for finding in run.findings:
+        case = ElementTree.SubElement(
+            suite, "testcase", classname=run.info.notebook, name=finding.check
+        )
+        text = f"{finding.status}: {finding.message} {finding.advice}".strip()
+        if tag := {"fail": "failure", "skip": "skipped"}.get(finding.status):
+            ElementTree.SubElement(case, tag, message=finding.message).text = text
+        else:
+            ElementTree.SubElement(case, "system-out").text = text
+    ElementTree.indent(suites)
+    document = _NOT_XML.sub("\ufffd", ElementTree.tostring(suites, encoding="unicode"))
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{document}\n'

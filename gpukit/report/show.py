@@ -1,0 +1,131 @@
+"""The parts that all reports share. Every piece of a user's text is escaped by the templates."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import altair as alt
+import jinja2
+import pandas as pd
+import yaml
+from IPython.display import HTML, display
+
+from gpukit.machine.cpus import format_list
+from gpukit.records import Finding, Trial, verdict_of
+from gpukit.report.exports import MARKS
+from gpukit.report.page import CHART_TYPE, TEMPLATES
+from gpukit.studies.run import Run
+from gpukit.text import count, figure
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#8c8c8c"]
+STATUS_COLOURS = {"pass": "#2e8b62", "warn": "#d99a00", "fail": "#c8372d", "skip": "#8c8c8c"}
+_MOST_ROWS = 500
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(TEMPLATES),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    undefined=jinja2.StrictUndefined,
+)
+_templates.filters |= {"figure": figure, "counted": count, "cpu_list": format_list}
+_templates.globals["marks"] = MARKS
+
+
+def _theme() -> Any:
+    axis = {"labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": "normal"}
+    return {
+        "config": {
+            "font": "system-ui, sans-serif",
+            "view": {"stroke": None, "continuousWidth": 560, "continuousHeight": 260},
+            "axis": axis | {"gridColor": "#e9ecef", "domainColor": "#adb5bd", "labelLimit": 240},
+            "legend": axis | {"orient": "top", "labelLimit": 320},
+            "header": axis,
+            "title": {"anchor": "start", "fontSize": 14},
+            "range": {"category": PALETTE},
+        }
+    }
+
+
+alt.theme.register("gpukit", enable=True)(_theme)
+alt.renderers.register("gpukit", lambda spec, **_: {CHART_TYPE: spec, "text/plain": "<chart>"})
+alt.renderers.enable("gpukit")
+alt.data_transformers.disable_max_rows()
+
+
+def _part(macro: str, **values: Any) -> None:
+    html = getattr(_templates.get_template("parts.html.j2").module, macro)(**values)
+    # The two classes keep JupyterLab from reading dollar signs as mathematics.
+    display(HTML(f'<div class="gk tex2jax_ignore mathjax_ignore">{html}</div>'))
+
+
+def verdict(run: Run, title: str) -> None:
+    """The verdict, and each problem with its next step."""
+    problems = [f for status in ("fail", "warn") for f in run.findings if f.status == status]
+    _part("verdict", run=run, title=title, problems=problems)
+
+
+def steps(run: Run, step_of: Callable[[Finding], str]) -> None:
+    """A strip with the worst status of each group of findings."""
+    groups: dict[str, list[Finding]] = {}
+    for finding in run.findings:
+        groups.setdefault(step_of(finding), []).append(finding)
+    statuses = {
+        name: "skip" if all(f.status == "skip" for f in group) else verdict_of(group)
+        for name, group in groups.items()
+    }
+    _part("steps", statuses=statuses)
+
+
+def findings(run: Run) -> None:
+    _part("findings", findings=run.findings)
+
+
+def note(text: str) -> None:
+    _part("note", text=text)
+
+
+def chart(drawing: Any, data: pd.DataFrame) -> None:
+    """Draw a chart as wide as the page, or say that its data is empty."""
+    if data.empty:
+        note("Nothing was measured for this chart.")
+    else:
+        spec = drawing.properties(width="container").to_dict(validate=False)
+        display({CHART_TYPE: spec, "text/plain": "<chart>"}, raw=True)
+
+
+def table(frame: pd.DataFrame, folded: str | None = None) -> None:
+    """A table with sensible digits. With a `folded` title, it opens on a click."""
+
+    def text(value: Any) -> str:
+        return (
+            "" if pd.isna(value) else figure(value, 4) if isinstance(value, float) else str(value)
+        )
+
+    if not frame.empty:
+        rows = [list(map(text, row)) for row in frame.head(_MOST_ROWS).itertuples(index=False)]
+        numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
+        header = list(zip(frame.columns, numeric, strict=True))
+        _part("table", header=header, rows=rows, hidden=len(frame) - len(rows), folded=folded)
+
+
+def failures(run: Run) -> None:
+    """The failed trials, grouped by signature, each group with the end of its first log."""
+    groups: dict[str, list[Trial]] = {}
+    for trial in run.trials:
+        if trial.failure and trial.status != "skipped":
+            groups.setdefault(trial.failure.signature, []).append(trial)
+    _part("failures", groups=sorted(groups.items(), key=lambda group: -len(group[1])))
+
+
+def machine(run: Run) -> None:
+    _part("machine", machine=run.machine)
+
+
+def provenance(run: Run, more_versions: Sequence[Mapping[str, str]] = ()) -> None:
+    """The parameters and versions with which to repeat the run."""
+    versions = dict(run.info.versions)
+    for found in more_versions:
+        versions |= {f"{name} (workload)": version for name, version in found.items()}
+    parameters = yaml.safe_dump(run.info.parameters, sort_keys=False, allow_unicode=True)
+    _part("provenance", run=run, versions=versions, parameters=parameters)

@@ -1,0 +1,114 @@
+"""Each speed, held against its reference and against the same GPU's siblings."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from gpukit.records import Measurement, Outcome
+from gpukit.studies.node_check.evidence import Evidence
+
+Basis = Literal["typical", "peak", "link", "siblings"]
+COPIES = ("host_to_device", "device_to_host")
+
+# The shares of a yardstick below which a figure warns, and fails.
+_MARKS: dict[Basis, tuple[float, float]] = {
+    "typical": (0.85, 0.70),
+    "peak": (0.35, 0.25),
+    "link": (0.60, 0.40),
+    "siblings": (0.88, 0.70),
+}
+_MEMORY_PEAK_MARKS = (0.65, 0.50)
+_COPY_SIBLING_MARKS = (0.70, 0.50)  # healthy links differ more than healthy chips
+_SUSTAINED_ALLOWANCE = 0.8  # references are bursts; the power limit takes 10 to 20% off them
+_LANE_GB_S = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    basis: Basis
+    value: float
+    warn_below: float
+    fail_below: float
+    source: str = ""
+
+    def status(self, measured: float) -> Outcome:
+        share = measured / self.value
+        return "fail" if share < self.fail_below else "warn" if share < self.warn_below else "pass"
+
+
+@dataclass(frozen=True)
+class Grade:
+    device: str
+    readings: tuple[Measurement, ...]
+    """The first, and the second if it was measured again."""
+    reference: Yardstick | None
+    siblings: Yardstick | None = None
+
+    @property
+    def best(self) -> Measurement:
+        return max(self.readings, key=lambda reading: reading.value)
+
+    @property
+    def metric(self) -> str:
+        return self.best.metric
+
+    @property
+    def yardsticks(self) -> list[Yardstick]:
+        return [yardstick for yardstick in (self.reference, self.siblings) if yardstick]
+
+    @property
+    def status(self) -> Outcome:
+        statuses = {yardstick.status(self.best.value) for yardstick in self.yardsticks}
+        order: tuple[Outcome, ...] = ("fail", "warn", "pass")
+        return next((status for status in order if status in statuses), "skip")
+
+
+def grade_all(evidence: Evidence) -> list[Grade]:
+    retries = evidence.by_device("retry")
+    grades = []
+    for label, trial in evidence.by_device("check").items():
+        for first in trial.measurements:
+            again = retries[label].measurement(first.metric) if label in retries else None
+            readings = (first, again) if again else (first,)
+            grades.append(Grade(label, readings, reference_for(label, first.metric, evidence)))
+    return [replace(grade, siblings=_siblings(grade, grades, evidence)) for grade in grades]
+
+
+def reference_for(label: str, metric: str, evidence: Evidence) -> Yardstick | None:
+    reference, burst = evidence.reference(label), metric.replace("sustained_", "matmul_")
+    if reference and (figures := reference.figures_with(burst)):
+        is_matmul = burst.startswith("matmul_")
+        marks = (
+            _MARKS[figures.kind] if is_matmul or figures.kind == "typical" else _MEMORY_PEAK_MARKS
+        )
+        scale = 1.0 if burst == metric else _SUSTAINED_ALLOWANCE
+        value = next(value for name, value in figures.values.items() if name == burst)
+        return Yardstick(figures.kind, value, marks[0] * scale, marks[1] * scale, figures.source)
+    gpu = evidence.gpu(label)
+    if metric in COPIES and gpu and evidence.devices[label].whole:
+        generation, width = gpu.max_link_generation, gpu.max_link_width
+        if generation in _LANE_GB_S and width:
+            source = f"Raw rate of PCIe {generation} x{width}"
+            return Yardstick("link", _LANE_GB_S[generation] * width, *_MARKS["link"], source)
+    return None
+
+
+def _siblings(grade: Grade, grades: Sequence[Grade], evidence: Evidence) -> Yardstick | None:
+    """The median of the other whole GPUs of the same model."""
+
+    def model(label: str) -> tuple[str | None, str | None] | None:
+        gpu = evidence.gpu(label)
+        return (gpu.pci_id, gpu.name) if gpu and evidence.devices[label].whole else None
+
+    others = [
+        other.best.value
+        for other in grades
+        if other.metric == grade.metric
+        and other.device != grade.device
+        and model(other.device) == model(grade.device)
+    ]
+    if not others or not model(grade.device):
+        return None
+    marks = _COPY_SIBLING_MARKS if grade.metric in COPIES else _MARKS["siblings"]
+    return Yardstick("siblings", statistics.median(others), *marks)

@@ -1,0 +1,157 @@
+"""The first two rungs: the PCI bus, and whether the driver sees what is on it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from gpukit.machine.gpu import VENDOR_NAMES, Driver
+from gpukit.machine.inventory import Machine
+from gpukit.parse.common import card_of
+from gpukit.records import Finding
+from gpukit.studies.node_check.evidence import Evidence, display_only, has_no_gpu
+from gpukit.studies.node_check.params import Expect
+from gpukit.text import count
+
+_ASK_PROVIDER = "Send this report to whoever provides the machine."
+_DRIVER_FAULTS = {
+    "no_library": ("is not installed", "Install it. In a container, pass the GPUs in."),
+    "not_loaded": (
+        "is not loaded",
+        "Load its kernel module, and read dmesg if it will not load. Secure Boot, or a new kernel "
+        "that the module was not rebuilt for, are the usual causes.",
+    ),
+    "mismatch": (
+        "and its library are of different versions",
+        "The driver was upgraded while the old one was loaded: reboot.",
+    ),
+    "hung": ("hangs", "A GPU has probably stopped answering. Read dmesg, then reboot."),
+    "error": ("does not work", "Read dmesg. If this is a container, restart it."),
+}
+
+
+def pci_findings(evidence: Evidence) -> Iterator[Finding]:
+    machine, expect = evidence.machine, evidence.params.expect
+    for card in display_only(Machine.model_validate(evidence.info.machine)):
+        message = f"{card.address} ({card.pci_id}) only drives a display, and is not checked."
+        yield Finding(check="pci.display", status="skip", message=message)
+    if has_no_gpu(machine):
+        yield _no_gpu(expect)
+        return
+    ids = _promised_ids(machine, expect)
+    found = ", ".join(f"{number} × {pci_id}" for pci_id, number in Counter(ids).items())
+    if expect.gpus is not None and len(ids) != expect.gpus:
+        message = f"Expected {count(expect.gpus, 'GPU')}, and found {found or 'none'}."
+        yield Finding(check="pci", status="fail", message=message, advice=_ASK_PROVIDER)
+    elif expect.pci_id and set(ids) != {expect.pci_id}:
+        message = f"Expected GPUs with PCI id {expect.pci_id}, and found {found or 'none'}."
+        yield Finding(check="pci", status="fail", message=message, advice=_ASK_PROVIDER)
+    elif not machine.cards:
+        message = "The PCI bus shows no GPU from here, so the driver's list stands in for it."
+        yield Finding(check="pci", status="skip", message=message)
+    else:
+        promised = ", as expected" if expect.gpus or expect.pci_id else ""
+        yield Finding(check="pci", status="pass", message=f"Found {found}{promised}.")
+    for card in machine.cards or ():
+        if not card.responds:
+            message = f"The GPU at {card.address} has fallen off the bus: it does not answer."
+            advice = "Power the machine off and on. If it recurs, have the GPU reseated."
+            yield Finding(check="pci.lost", status="fail", message=message, advice=advice)
+
+
+def _promised_ids(machine: Machine, expect: Expect) -> list[str]:
+    """The ids to hold against `expect`. An enclosure's bus also shows other people's GPUs."""
+    if not machine.cards or (machine.confinement and len(machine.gpus) == expect.gpus):
+        return [gpu.pci_id or "unknown" for gpu in machine.gpus]
+    return [card.pci_id for card in machine.cards]
+
+
+def _no_gpu(expect: Expect) -> Finding:
+    wanted = expect.gpus or (expect.gpus is None and (expect.model or expect.pci_id))
+    kind = " ".join(filter(None, [expect.model, expect.pci_id]))
+    if wanted:
+        amount = count(expect.gpus, "GPU") if expect.gpus else "a GPU"
+        message = f"Expected {amount}{f' ({kind})' if kind else ''}, and this machine has no GPU."
+        return Finding(check="pci", status="fail", message=message, advice=_ASK_PROVIDER)
+    return Finding(
+        check="pci",
+        status="warn",
+        message="This machine has no GPU, so only small CPU versions of the tests can run.",
+        advice="If it should have one, set expect.gpus, and this becomes a failure.",
+    )
+
+
+def driver_findings(evidence: Evidence) -> Iterator[Finding]:
+    machine, expect = evidence.machine, evidence.params.expect
+    for driver in machine.drivers:
+        yield _driver(driver, machine, expect)
+        if not driver.fault and not driver.tool:
+            message = "The driver works, but nvidia-smi is not on PATH."
+            advice = "Install the driver's utilities."
+            yield Finding(check="driver.tool", status="warn", message=message, advice=advice)
+    if expect.model and machine.gpus:
+        matches = all(_is_model(gpu.name or "", expect.model) for gpu in machine.gpus)
+        yield Finding(
+            check="driver.model",
+            status="pass" if matches else "fail",
+            message=f"Expected {expect.model}, and found {machine.describe_gpus()}.",
+            advice="" if matches else _ASK_PROVIDER,
+        )
+    yield from _hidden(machine, expect)
+
+
+def _is_model(name: str, model: str) -> bool:
+    """Whole words count, so that an A100 does not pass for an A10."""
+    words, wanted = (re.findall(r"[a-z0-9]+", text.lower()) for text in (name, model))
+    return all(
+        any(re.fullmatch(rf"{w}(\d?)" if w.isalpha() else w, x) for x in words) for w in wanted
+    )
+
+
+def _driver(driver: Driver, machine: Machine, expect: Expect) -> Finding:
+    name = " ".join(filter(None, ["The", VENDOR_NAMES[driver.vendor], "driver", driver.version]))
+    cards = [card for card in machine.cards or () if card.vendor == driver.vendor]
+    gpus = [gpu for gpu in machine.gpus if gpu.vendor == driver.vendor]
+    others = {card.kernel_driver for card in cards} - {None, "nvidia", "amdgpu"}
+    held = f" The kernel has given the GPUs to {', '.join(map(str, others))}." if others else ""
+    if driver.fault:
+        fault, advice = _DRIVER_FAULTS[driver.fault]
+        message = f"{name} {fault}: {driver.message.rstrip('.')}.{held}"
+        return Finding(check="driver", status="fail", message=message, advice=advice)
+    if lost := [f"{machine.label(gpu)} ({gpu.error})" for gpu in gpus if gpu.error]:
+        message = f"{name} cannot reach {', '.join(lost)}."
+        advice = "Read the Xid events in dmesg, and reboot. If it recurs, report the GPU."
+        return Finding(check="driver", status="fail", message=message, advice=advice)
+    seen = {card_of(gpu.address) for gpu in gpus if gpu.address}
+    missing = [card.address for card in cards if card_of(card.address) not in seen]
+    if len(gpus) >= len(cards) or (machine.confinement and len(gpus) == expect.gpus):
+        cuda = f" (CUDA {driver.cuda})" if driver.cuda else ""
+        message = f"{name}{cuda} sees {machine.describe_gpus()}."
+        return Finding(check="driver", status="pass", message=message)
+    message = f"{name} sees {len(gpus)} of {len(cards)} GPUs; not {', '.join(missing)}.{held}"
+    if machine.confinement and gpus and expect.gpus is None:
+        message += f" This is a {machine.confinement}, which may have been given only some."
+        advice = "Set expect.gpus to the number that you were given."
+        return Finding(check="driver", status="warn", message=message, advice=advice)
+    advice = "Look in dmesg for why the driver did not take them."
+    return Finding(check="driver", status="fail", message=message, advice=advice)
+
+
+def _hidden(machine: Machine, expect: Expect) -> Iterator[Finding]:
+    usable = {device.gpu for device in machine.devices}
+    hidden = [gpu for gpu in machine.gpus if gpu.id not in usable and not gpu.error]
+    if not hidden:
+        return
+    if machine.masks:
+        masks = " ".join(f"{name}={value}" for name, value in machine.masks.items())
+        cause, advice = f"{masks} hides them", "Unset it to check every GPU."
+    elif any(gpu.mig == () for gpu in hidden):
+        cause, advice = "MIG is on, with no instances", "Create instances, or turn MIG off."
+    else:
+        cause, advice = "this user cannot compute on them", "Check access to /dev/kfd and /dev/dri."
+    asked = expect.gpus or expect.model or expect.pci_id
+    yield Finding(
+        check="driver.usable",
+        status="fail" if not usable and (asked or not machine.masks) else "warn",
+        message=f"{len(hidden)} of {count(len(machine.gpus), 'GPU')} went untested: {cause}.",
+        advice=advice,
+    )

@@ -1,0 +1,55 @@
+"""The networks that the training workload trains."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+
+def _convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> list[nn.Module]:
+    layer = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False)
+    return [layer, nn.BatchNorm2d(outputs)]
+
+
+class Bottleneck(nn.Module):
+    def __init__(self, inputs: int, width: int, stride: int) -> None:
+        super().__init__()
+        self.residual = nn.Sequential(
+            *_convolution(inputs, width, 1),
+            nn.ReLU(inplace=True),
+            *_convolution(width, width, 3, stride),
+            nn.ReLU(inplace=True),
+            *_convolution(width, 4 * width, 1),
+        )
+        reshapes = stride != 1 or inputs != 4 * width
+        self.shortcut = nn.Sequential(*_convolution(inputs, 4 * width, 1, stride) * reshapes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.relu_(self.residual(images).add_(self.shortcut(images)))
+
+
+def resnet50() -> nn.Module:
+    """ResNet-50 v1.5, which strides in the 3×3 convolution, for 1,000 classes."""
+    layers = [*_convolution(3, 64, 7, stride=2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)]
+    channels = 64
+    for width, blocks in ((64, 3), (128, 4), (256, 6), (512, 3)):
+        for block in range(blocks):
+            layers.append(Bottleneck(channels, width, 2 if block == 0 and width > 64 else 1))
+            channels = 4 * width
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 1000))
+
+
+class WordModel(nn.Module):
+    """A two-layer LSTM language model, with a vocabulary the size of WikiText-2's."""
+
+    VOCABULARY = 33_278
+
+    def __init__(self, units: int = 650, dropout: float = 0.5) -> None:
+        super().__init__()
+        self.embed = nn.Sequential(nn.Embedding(self.VOCABULARY, units), nn.Dropout(dropout))
+        self.lstm = nn.LSTM(units, units, num_layers=2, dropout=dropout, batch_first=True)
+        self.decode = nn.Sequential(nn.Dropout(dropout), nn.Linear(units, self.VOCABULARY))
+
+    def forward(self, words: Tensor) -> Tensor:
+        scores: Tensor = self.decode(self.lstm(self.embed(words))[0])
+        return scores.flatten(0, 1)
