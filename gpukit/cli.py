@@ -10,9 +10,10 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import gpukit
+from gpukit import scan_flags
 from gpukit.errors import Refused
 from gpukit.parse import FORMATS, parse_file
 
@@ -65,14 +66,19 @@ def _parser() -> argparse.ArgumentParser:
         metavar="KEY=VALUE",
         help="change a parameter, as in expect.gpus=8",
     )
-    run.add_argument("--out", metavar="DIR", help="the run folder, which must be new or empty")
-    run.add_argument("--dry-run", action="store_true", help="check and print the plan only")
-    run.set_defaults(command=_run)
+    run.set_defaults(command=lambda options: _start(options.params, options.set, options))
+
+    scan = commands.add_parser("scan", help="scan cmsRun, with the flags of patatrack-scripts")
+    scan_flags.add_flags(scan)
+    scan.set_defaults(command=lambda options: _start(scan_flags.parameters(options), [], options))
+    for new in (run, scan):
+        new.add_argument("--out", metavar="DIR", help="the run folder, which must be new or empty")
+        new.add_argument("--dry-run", action="store_true", help="check and print the plan only")
 
     resume = commands.add_parser("resume", help="finish an interrupted run")
     resume.add_argument("run", metavar="RUN", help="its folder")
     resume.set_defaults(command=_resume)
-    for judged in (run, resume):
+    for judged in (run, scan, resume):
         judged.add_argument("--strict", action="store_true", help="exit 1 on a warning too")
 
     report = commands.add_parser("report", help="write a run's report again from its records")
@@ -92,12 +98,12 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _run(options: argparse.Namespace) -> int:
+def _start(source: str | dict[str, Any], changes: list[str], options: argparse.Namespace) -> int:
     from gpukit.machine.inventory import read_machine
     from gpukit.studies import study_named
     from gpukit.studies.run import Run, read_params
 
-    params = read_params(options.params, options.set)
+    params = read_params(source, changes)
     if options.dry_run:
         print(*study_named(params.notebook).plan(params, read_machine(), Path.cwd()), sep="\n")
         return 0

@@ -84,6 +84,8 @@ class Exit(Record):
     wall_s: float = 0.0
     cpu_s: float | None = None
     peak_memory_bytes: int | None = None
+    pinned: str | None = None
+    """The CPUs that it was given, if it was pinned."""
     cpus: str | None = None
     """The CPUs that the kernel last allowed the process, such as `0-3,8`."""
     gpus: tuple[str, ...] = ()

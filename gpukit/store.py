@@ -112,6 +112,10 @@ class RunFolder:
     def workdir(self, trial_id: str, job: int) -> Path:
         return self.path / "work" / trial_id / f"job{job}"
 
+    @property
+    def caches(self) -> Path:
+        return self.path / "caches"
+
     def read_info(self) -> RunInfo:
         try:
             data = json.loads(self.info.read_bytes())

@@ -1,4 +1,4 @@
-# Is this machine healthy, and as fast as it should be? About 40 s on an H100.
+# Is this machine healthy, and as fast as it should be? About 30 s on an H100.
 # Every parameter is optional. docs/node-check.md explains them all.
 notebook: node_check
 

@@ -12,6 +12,7 @@ _FREE_LINES = 200
 
 class Progress:
     def __init__(self) -> None:
+        self.quiet = False
         self._began = self._last_line = time.monotonic()
         self._lines = 0
         self._announced: Sequence[str] = ()
@@ -31,6 +32,8 @@ class Progress:
         self._say(f"{title}: {trial.failure.message if trial.failure else outcome}")
 
     def _say(self, text: str) -> None:
+        if self.quiet:
+            return
         self._lines += 1
         self._last_line = time.monotonic()
         minutes, seconds = divmod(int(self._last_line - self._began), 60)

@@ -126,7 +126,7 @@ class Runner:
         return [self.done[attempt.id] for attempt in attempts]
 
     def start(self, attempt: Attempt, *, early: bool = False) -> None:
-        """Launch the jobs. An `early` start is not timed or waited for until it is started again."""
+        """Launch the jobs. An `early` start is not timed or waited for until it is repeated."""
         if attempt.id in self.done:
             return
         if flight := self._early.pop(attempt.id, None):
@@ -193,6 +193,7 @@ class Runner:
             command=tuple(job.command),
             stdout=f"{stdout.parent.name}/{stdout.name}",
             stderr=f"{stderr.parent.name}/{stderr.name}",
+            pinned=format_list(job.cpus) or None,
             gpus=tuple(device.gpu for device in job.devices),
             **report | {"cpus": format_list(report.get("cpus", ())) or None},
         )

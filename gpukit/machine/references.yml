@@ -77,6 +77,11 @@ gpus:
     figures:
       - {kind: typical, source: *mamf, values: {matmul_bf16: 794.5, matmul_fp8: 1402.6}}
       - {kind: typical, source: *stream, values: {triad: 2970}}
+      - kind: typical
+        source: gpukit on one H100 80GB HBM3, with PyTorch 2.11 and CUDA 13.0
+        values:
+          {matmul_fp16: 805, matmul_tf32: 435, matmul_fp32: 52.3, matmul_fp64: 65.1,
+           resnet50_fp16: 4942, resnet50_fp32: 2456}
 
   - name: H200 SXM
     pci_ids: ["10de:2335"]

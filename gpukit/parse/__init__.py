@@ -11,7 +11,16 @@ from gpukit.text import lines, suggestion
 if TYPE_CHECKING:
     from gpukit.records import Record
 
-FORMATS = ("lspci", "nvidia-smi-list", "amd-smi", "rocm-smi", "xid", "ngc-resnet")
+FORMATS = (
+    "lspci",
+    "nvidia-smi-list",
+    "amd-smi",
+    "rocm-smi",
+    "xid",
+    "ngc-resnet",
+    "cmsrun",
+    "patatrack-csv",
+)
 
 
 def parse_file(format_name: str, path: Path) -> Sequence["Record"]:

@@ -91,6 +91,7 @@ def chart(drawing: Any, data: pd.DataFrame) -> None:
         note("Nothing was measured for this chart.")
     else:
         spec = drawing.properties(width="container").to_dict(validate=False)
+        spec["autosize"] = {"type": "fit-x", "contains": "padding"}
         display({CHART_TYPE: spec, "text/plain": "<chart>"}, raw=True)
 
 

@@ -69,6 +69,15 @@ def one_or_many(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _as_axis_value(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, dict | list) or value is None:
+        raise ValueError("an axis takes numbers, text, true or false")
+    if isinstance(value, Number):
+        return float(value) if repr(float(value)) == value.text else value.text
+    as_text = _as_text(value, info)  # refuses what papermill may have changed
+    return as_text if isinstance(value, str) else value
+
+
 def _check_regex(pattern: str) -> str:
     try:
         re.compile(pattern)
@@ -100,3 +109,5 @@ Command = Annotated[list[Text], Field(min_length=1), BeforeValidator(_as_words)]
 Regex = Annotated[Text, AfterValidator(_check_regex)]
 Environment = dict[Annotated[Text, AfterValidator(_check_variable)], Text]
 PciId = Annotated[Text, AfterValidator(_check_pci_id)]
+Texts = Annotated[list[Text], BeforeValidator(one_or_many)]
+AxisValue = Annotated[bool | int | float | str, BeforeValidator(_as_axis_value)]

@@ -1,5 +1,7 @@
 import nbformat
+import papermill
 import pytest
+from papermill.iorw import read_yaml_file
 
 from gpukit.errors import Refused
 from gpukit.shipped import NOTEBOOKS, PARAMETERS
@@ -66,8 +68,6 @@ def test_a_value_that_papermill_may_have_changed_is_refused():
 
 @pytest.mark.parametrize("file", sorted(PARAMETERS.glob("*.yml")), ids=lambda file: file.stem)
 def test_shipped_files_read_the_same_through_papermill_and_from_a_run(file):
-    from papermill.iorw import read_yaml_file
-
     params = read_params(file.stem)
     assert (
         read_params(read_yaml_file(str(file)) | {"name": file.stem}, via_papermill=True) == params
@@ -81,6 +81,7 @@ def test_the_parameters_cell_equals_the_model(name):
     (cell,) = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", [])]
     values = {}
     exec(cell.source, {}, values)
+    assert papermill.inspect_notebook(NOTEBOOKS / f"{name}.ipynb").keys() == values.keys()
     assert (values.pop("run_folder"), values.pop("resume")) == (None, False)
     assert values.keys() == study_named(name).params.model_fields.keys()
     assert read_params(values) == read_params({"notebook": name})

@@ -5,10 +5,7 @@ from gpukit.records import Measurement, Usage
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.node_check.grades import COPIES
 from gpukit.studies.node_check.health import tenancy
-
-_OFTEN = 0.2
-
-Cause = tuple[str, str]  # what it is, and what to do
+from gpukit.studies.throttling import OFTEN, Cause, hardware_throttle
 
 
 def cause_of(label: str, reading: Measurement, evidence: Evidence) -> Cause:
@@ -45,17 +42,6 @@ def link_fault(gpu: Gpu, usage: Usage) -> Cause | None:
     )
 
 
-def hardware_throttle(usage: Usage) -> Cause | None:
-    """Throttling that a healthy, well-cooled GPU never does. The power cap is normal."""
-    often = {reason for reason, share in (usage.throttles or {}).items() if share >= _OFTEN}
-    if often & {"thermal", "hardware_thermal"}:
-        heat = f" at {usage.peak_temperature_c:.0f} °C" if usage.peak_temperature_c else ""
-        return f"it slowed down to cool off{heat}", "Have its cooling and airflow checked."
-    if often & {"power_brake", "hardware_slowdown"}:
-        return "its hardware slowdown was on", "Have the power supplies and cables checked."
-    return None
-
-
 def _throttled(gpu: Gpu, usage: Usage) -> Cause | None:
     limit, default = gpu.power_limit_w, gpu.default_power_limit_w
     if not hardware_throttle(usage) and limit and default and limit < 0.98 * default:
@@ -71,6 +57,6 @@ def _slow_clock(gpu: Gpu, usage: Usage, reading: Measurement) -> Cause | None:
     if not clock or not most or clock >= 0.8 * most:
         return None
     cause = f"its {name} was {clock:,.0f} of {most:,.0f} MHz"
-    if (usage.throttles or {}).get("power_cap", 0) >= _OFTEN:
+    if (usage.throttles or {}).get("power_cap", 0) >= OFTEN:
         return f"{cause}, held down by the power cap", "Compare its power draw with other GPUs'."
     return cause, "Ask whether its clocks have been locked."

@@ -13,6 +13,7 @@ from gpukit.spec.fields import (
     PciId,
     Positive,
     Text,
+    Texts,
     Timeout,
     Words,
     one_or_many,
@@ -68,7 +69,7 @@ class NodeCheck(Params):
     """What you were promised."""
     container: ContainerCheck = ContainerCheck()
     """A container image to check."""
-    references: Annotated[list[Text], BeforeValidator(one_or_many)] = []
+    references: Texts = []
     """Files of your own reference figures."""
     memory_fraction: Fraction = Field(default=0.9, gt=0)
     """The share of the free GPU memory that the pattern test fills."""

@@ -4,9 +4,10 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from gpukit.records import Finding, Measurement, Outcome
-from gpukit.studies.node_check.causes import cause_of, hardware_throttle, link_fault
+from gpukit.studies.node_check.causes import cause_of, link_fault
 from gpukit.studies.node_check.evidence import Evidence, Note, grouped, naming
 from gpukit.studies.node_check.grades import COPIES, Grade, Yardstick, grade_all, reference_for
+from gpukit.studies.throttling import hardware_throttle
 from gpukit.text import figure
 
 _BASES = {
@@ -72,7 +73,8 @@ def _together(grades: Sequence[Grade]) -> Finding:
         judged = ", each in line with its siblings or its reference"
     else:
         judged = ", which is not judged: there is no reference for it"
-    measured = f"{title(first.metric)}: {_span(values)} {first.best.unit}{judged}."
+    burst = " in a burst" * bool(first.reference and first.metric.startswith("sustained_"))
+    measured = f"{title(first.metric)}: {_span(values)} {first.best.unit}{judged}{burst}."
     message = f"{naming(grade.device for grade in grades)}: {measured}"
     return Finding(check=f"speed.{first.metric}", status=first.status, message=message)
 

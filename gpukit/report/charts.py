@@ -1,0 +1,54 @@
+"""The charts that more than one notebook draws."""
+
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from gpukit.report.show import STATUS_COLOURS
+
+
+def x_axis(frame: pd.DataFrame, title: str) -> alt.X:
+    """Numbers get a scale with a tick at each, logarithmic if they span a hundredfold."""
+    if frame.x.dtype.kind not in "if":
+        return alt.X("x:N", title=title, sort=None, axis=alt.Axis(labelAngle=0))
+    values = sorted(set(frame.x.tolist()))
+    wide = values[0] > 0 and values[-1] >= 100 * values[0]
+    scale = alt.Scale(type="log" if wide else "linear", zero=False, nice=False, padding=40)
+    ticks = alt.Axis(values=values if len(values) <= 16 else alt.Undefined, format="~g")
+    return alt.X("x:Q", title=title, scale=scale, axis=ticks)
+
+
+def by_curve(frame: pd.DataFrame) -> dict[str, Any]:
+    """Colour and shape both tell the curves apart."""
+    curves = alt.Scale(domain=frame.curve.unique().tolist())
+    legend = alt.Legend(title=None, columns=4) if frame.curve.nunique() > 1 else None
+    return {
+        "color": alt.Color("curve:N", scale=curves, legend=legend),
+        "shape": alt.Shape("curve:N", scale=curves, legend=legend),
+    }
+
+
+def curves(means: pd.DataFrame, repeats: pd.DataFrame, x_title: str, y_title: str) -> Any:
+    """Means with their intervals, every repeat as a dot, and lost repeats along the bottom."""
+    x, style = x_axis(means, x_title), by_curve(means)
+    y = alt.Y("value:Q", title=y_title)
+    figures = [alt.Tooltip(f"{name}:Q", format=",.5~r") for name in ("value", "low", "high")]
+    base = alt.Chart(means).encode(x=x, tooltip=["curve:N", "x:N", *figures, "lost:Q"])
+    dots = alt.Chart(repeats).mark_circle(size=22, opacity=0.45).encode(x, y, style["color"])
+    # With two or three repeats an interval can dwarf the data, so it does not set the scale.
+    values = [0, *means.value.dropna(), *repeats.value]
+    scale = alt.Scale(domain=[1.12 * min(values), 1.12 * max(values)], clamp=True)
+    intervals = base.mark_rule().encode(alt.Y("low:Q", scale=scale), style["color"], y2="high:Q")
+    lines = base.mark_line(strokeWidth=1.5).encode(y, style["color"])
+    centres = base.mark_point(size=55, filled=True, opacity=1).encode(y, **style)
+    several = int(means.curve.nunique() > 1)
+    lost = (
+        base.transform_filter("datum.lost > 0")
+        .transform_window(row="row_number()", groupby=["x"])
+        .transform_calculate(text="'✗ ' + datum.lost" + " + ' ' + datum.curve" * several)
+        .mark_text(color=STATUS_COLOURS["fail"], fontWeight="bold", fontSize=12)
+        .encode(text="text:N", y=alt.value({"expr": "height + 4 - 14 * datum.row"}))
+    )
+    drawing = intervals + lines + dots + centres
+    return drawing + lost if means.lost.any() else drawing

@@ -1,0 +1,146 @@
+"""A scan's records as DataFrames to draw. Comparisons draw the same curves.
+
+Axes and stacks go into the values of fixed columns, never into column names, which Vega-Lite
+would read as expressions.
+"""
+
+import statistics
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+
+from gpukit.launch.placeholders import spell
+from gpukit.records import Trial
+from gpukit.studies.run import Run
+from gpukit.studies.scan.metrics import speed_metrics
+from gpukit.studies.scan.patatrack import INPUT
+from gpukit.studies.scan.points import PointResult, by_point, is_number
+from gpukit.studies.scan.recipe import describe
+
+_MOST_DOTS = 3000
+_MOST_CURVES = 8
+
+
+def results_of(run: Run) -> dict[str, list[PointResult]]:
+    """The points for each metric that speed is judged by."""
+    metrics = [*speed_metrics(run.params), *["throughput"] * bool(run.params.csv_files)]
+    return {metric: by_point(run.trials, metric) for metric in metrics}
+
+
+def drawn(points: Sequence[PointResult]) -> list[PointResult]:
+    """Reading the input alone is many times faster, and would flatten the other curves."""
+    return [point for point in points if point.case != INPUT]
+
+
+def axes_of(points: Sequence[PointResult]) -> list[str]:
+    """The axes that vary. A scan with none is drawn against the stand-in axis `point`."""
+    values: dict[str, set[object]] = {}
+    for point in points:
+        for name, value in point.axes.items():
+            values.setdefault(name, set()).add(value)
+    return [name for name in values if len(values[name]) > 1] or ["point"]
+
+
+def title_of(points: Sequence[PointResult]) -> str:
+    unit = " or ".join(dict.fromkeys(point.good[0].unit for point in points if point.good))
+    return f"{points[0].metric} ({unit})" if unit else points[0].metric
+
+
+def _places(points: Sequence[PointResult], axis: str) -> list[tuple[PointResult, dict[str, Any]]]:
+    """Each point's x and curve. Of very many curves, an even spread is kept."""
+    on_axis = [point for point in points if axis in point.axes or axis == "point"]
+    numeric = all(is_number(point.axes.get(axis, "")) for point in on_axis)
+    varying = set(axes_of(points)) - {axis}
+    places = []
+    for point in on_axis:
+        others = describe({name: v for name, v in point.axes.items() if name in varying})
+        curve = ", ".join(filter(None, [point.stack, others])) or "this run"
+        x = point.axes.get(axis, describe(point.axes) or "all repeats")
+        places.append((point, {"x": x if numeric else spell(x), "curve": curve}))
+    curves = list(dict.fromkeys(place["curve"] for _, place in places))
+    kept = set(curves[:: -(-len(curves) // _MOST_CURVES) or 1])
+    return [(point, place) for point, place in places if place["curve"] in kept]
+
+
+def means(points: Sequence[PointResult], axis: str) -> pd.DataFrame:
+    """Each point's mean and 95% interval, and its lost repeats."""
+    rows = []
+    for point, place in _places(points, axis):
+        lost = len(point.trials) - len(point.good)
+        interval = point.mean._asdict() if point.good else {}
+        rows.append(place | interval | {"lost": lost})
+    return pd.DataFrame(rows, columns=["x", "curve", "value", "low", "high", "lost"])
+
+
+def repeats(points: Sequence[PointResult], axis: str) -> pd.DataFrame:
+    rows = [
+        place | {"value": m.value} for point, place in _places(points, axis) for m in point.good
+    ]
+    return pd.DataFrame(rows[:: 1 + len(rows) // _MOST_DOTS], columns=["x", "curve", "value"])
+
+
+def efficiency(run: Run, points: Sequence[PointResult], axis: str) -> pd.DataFrame:
+    """The gain over each curve's first point, as a share of the growth in the axis."""
+    frame = means(points, axis).dropna(subset="value")
+    if frame.x.dtype.kind not in "if" or (frame[["x", "value"]] <= 0).any(axis=None):
+        return frame.iloc[:0]
+    first = frame.sort_values("x").groupby("curve")[["x", "value"]].transform("first")
+    gain = frame.value / first.value
+    higher = speed_metrics(run.params).get(points[0].metric, True)
+    return frame.assign(efficiency=(gain if higher else 1 / gain) / (frame.x / first.x))
+
+
+def table(points: Sequence[PointResult]) -> pd.DataFrame:
+    rows, title = [], title_of(points) if points else ""
+    for point in points:
+        row: dict[str, Any] = {"point": point.name}
+        row["repeats that count"] = f"{len(point.counted)} of {len(point.trials)}"
+        if point.good:
+            mean, low, high = point.mean
+            row |= {title: mean, "95% from": low, "to": high}
+        for name in ("overlap", f"{point.metric}_overlap_only"):
+            found = (trial.measurement(name) for trial in point.trials)
+            row[name.replace("_", " ")] = _mean(m.value for m in found if m)
+        rows.append(row)
+    return pd.DataFrame(rows).dropna(axis="columns", how="all")
+
+
+def telemetry(points: Sequence[PointResult]) -> pd.DataFrame:
+    """The mean over each point's good repeats."""
+    rows = []
+    for point in points:
+        if ran := [trial for trial in point.trials if trial.jobs and trial.status == "ok"]:
+            each = [_telemetry(trial, point.metric) for trial in ran]
+            places = dict.fromkeys(" | ".join(job.cpus or "?" for job in t.jobs) for t in ran)
+            reasons = {name for t in ran for usage in t.usage for name in usage.throttles or ()}
+            averages = {name: _mean(row.get(name) for row in each) for name in each[0]}
+            row = {"point": point.name, "ran on CPUs": "; ".join(places)} | averages
+            rows.append(row | {"throttled by": ", ".join(sorted(reasons)) or None})
+    return pd.DataFrame(rows).dropna(axis="columns", how="all")
+
+
+def _telemetry(trial: Trial, metric: str) -> dict[str, float | None]:
+    rate = trial.measurement(metric)
+    usages = (rate.usage if rate else ()) or trial.usage  # the steady part, if that is known
+    power_w = _total(usage.mean_power_w for usage in usages)
+    row = {
+        "CPU time (s)": _total(job.cpu_s for job in trial.jobs),
+        "host peak (GiB)": _total((job.peak_memory_bytes for job in trial.jobs), 2**-30),
+        "GPU peak (GiB)": _total((usage.peak_memory_bytes for usage in trial.usage), 2**-30),
+        "GPU use (%)": _mean(usage.mean_use_percent for usage in usages),
+        "GPU power (W)": power_w,
+    }
+    if rate and rate.unit.endswith("/s") and rate.value > 0:
+        return row | {f"GPU J/{rate.unit[:-2]}": power_w and power_w / rate.value}
+    return row | {"GPU J/trial": _total(usage.energy_j for usage in trial.usage)}
+
+
+def _total(values: Iterable[float | None], scale: float = 1) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(sum(known) * scale) if known else None
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.fmean(known) if known else None

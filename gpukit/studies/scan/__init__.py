@@ -1,0 +1,8 @@
+"""How does a program's throughput change with threads, jobs, batch size and placement?"""
+
+from gpukit.studies.scan.findings import judge
+from gpukit.studies.scan.params import Scan
+from gpukit.studies.scan.trials import measure, plan
+from gpukit.studies.study import Study
+
+STUDY = Study(Scan, plan, measure, judge)

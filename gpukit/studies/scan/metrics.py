@@ -1,0 +1,199 @@
+"""Reading a workload's metrics from its jobs' logs, which may be of any size."""
+
+import math
+import re
+import statistics
+from array import array
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from gpukit.errors import ParseError, Refused
+from gpukit.launch.failures import Output, status_of
+from gpukit.launch.runner import Reading
+from gpukit.parse import cmsrun, ngc_resnet
+from gpukit.parse.common import number
+from gpukit.parse.workload import json_lines
+from gpukit.records import Failure, Measurement
+from gpukit.stats import overlap
+from gpukit.studies.scan.params import Metric, Workload
+from gpukit.studies.scan.series import Series, rates
+from gpukit.text import blocks, lines, shorten
+
+WALL_TIME = "wall_time"
+_MOST_KEPT = 1 << 19
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+
+
+def speed_metrics(workload: Workload) -> dict[str, bool]:
+    """The metrics that speed is judged by, with whether higher is better. The first leads."""
+    declared = {n: m.better == "higher" for n, m in workload.metrics.items() if m.agree is None}
+    parsed = workload.parser or workload.cmsrun.config or not workload.command
+    return ({"throughput": True} if parsed else {}) | declared or {WALL_TIME: False}
+
+
+def read(workload: Workload, outputs: Sequence[Output]) -> Reading:
+    """One job that failed, or that gave no value, voids the trial."""
+    if any(status_of(output.exit) != "ok" for output in outputs):
+        return Reading()
+    try:
+        measurements = _parsed(workload, outputs)
+        results = {}
+        for name, metric in workload.metrics.items():
+            if metric.agree is None:
+                measurements += _declared(name, metric, outputs)
+            else:
+                results[name] = text = _result(name, metric, outputs[0])
+                if (value := _number(text)) is not None:
+                    measurements.append(Measurement(metric=name, value=value, unit=metric.unit))
+    except Refused as error:
+        signature = str(error).partition(": ")[0]
+        return Reading(
+            failure=Failure(signature=signature, message=str(error), tail=outputs[0].tail())
+        )
+    if WALL_TIME in speed_metrics(workload) and WALL_TIME not in workload.metrics:
+        wall_s = max(output.exit.wall_s for output in outputs)
+        measurements.insert(0, Measurement(metric=WALL_TIME, value=wall_s, unit="s"))
+    if overlaps := [m.details["overlap"] for m in measurements if "overlap" in m.details]:
+        measurements.append(Measurement(metric="overlap", value=overlaps[0], unit="fraction"))
+    return Reading(measurements, {"results": results} if results else {})
+
+
+def _parsed(workload: Workload, outputs: Sequence[Output]) -> list[Measurement]:
+    if workload.parser == "ngc-resnet":
+        logs = [ngc_resnet.parse(lines(output.stdout, output.stderr)) for output in outputs]
+        if any(row.diverged for rows in logs for row in rows):
+            raise ParseError("the loss was not finite")
+        return [_sum("throughput", "images/s", list(map(ngc_resnet.steady_rate, logs)), outputs)]
+    if workload.parser == "cmsrun" or workload.cmsrun.config:
+        return rates("throughput", "ev/s", list(map(_events, outputs)), workload.cmsrun.skip)
+    return []
+
+
+def _events(output: Output) -> Series:
+    rows = cmsrun.parse(lines(output.stderr, output.stdout))
+    if rows[0].events is None:
+        raise ParseError("ThroughputService printed no rows: turn its printEventSummary on")
+    return Series([row.time_s or 0 for row in rows], [row.events or 0 for row in rows])
+
+
+def _declared(name: str, metric: Metric, outputs: Sequence[Output]) -> list[Measurement]:
+    if metric.is_series:
+        return rates(name, metric.unit, [_series(name, metric, o) for o in outputs], metric.skip)
+    values = [_value(name, metric, output) for output in outputs]
+    if metric.better == "lower":
+        return [Measurement(metric=name, value=statistics.fmean(values), unit=metric.unit)]
+    if 0 in values:
+        raise ParseError(f"{name} was 0: no work was done")
+    return [_sum(name, metric.unit, values, outputs)]
+
+
+def _sum(name: str, unit: str, values: Sequence[float], outputs: Sequence[Output]) -> Measurement:
+    """Jobs start together, so their lifetimes tell how far their rates may be added."""
+    lives = [(0.0, output.exit.wall_s) for output in outputs]
+    details = {"overlap": overlap(lives), "each": list(values)} if len(values) > 1 else {}
+    return Measurement(metric=name, value=sum(values), unit=unit, details=details)
+
+
+def _matches(name: str, metric: Metric, output: Output) -> Iterator[list[Any]]:
+    """What the metric finds, a block of the log at a time: values, or pairs of time and count."""
+    found_any = False
+    for block in (block for log in (output.stdout, output.stderr) for block in blocks(log)):
+        found = _by_regex(metric, block) if metric.regex else _by_key(metric, block)
+        if found:
+            found_any = True
+            yield found
+    if not found_any:
+        wanted = f"matches {metric.regex}" if metric.regex else f"is JSON with {metric.key}"
+        raise ParseError(f"no value for {name}: no line {wanted}")
+
+
+def _by_regex(metric: Metric, block: str) -> list[Any]:
+    matches = re.finditer(metric.regex or "", block, re.MULTILINE)
+    if metric.is_series:
+        return [match.group("time", "count") for match in matches]
+    return [
+        match[match.lastindex if match[1] is None else 1] for match in matches if match.lastindex
+    ]
+
+
+def _by_key(metric: Metric, block: str) -> list[Any]:
+    absent = object()
+
+    def at(record: Any, key: str) -> Any:
+        for step in [key] if key in record else key.split("."):
+            record = record.get(step, absent) if isinstance(record, dict) else absent
+        return record
+
+    keys = [key for key in (metric.time_key, metric.key) if key]
+    found = [[at(record, key) for key in keys] for record in json_lines(block.split("\n"))]
+    return [values if metric.is_series else values[0] for values in found if absent not in values]
+
+
+def _number(text: object) -> float | None:
+    return number(
+        text.replace(",", "") if isinstance(text, str) and _THOUSANDS.fullmatch(text) else text
+    )
+
+
+def _require_number(name: str, text: object) -> float:
+    if (value := _number(text)) is None:
+        raise ParseError(f"{name} is not a finite number: {shorten(repr(text), 60)}")
+    return value
+
+
+def _result(name: str, metric: Metric, output: Output) -> str:
+    """A result may be text, such as a checksum, or a loss of NaN."""
+    if metric.take not in ("first", "last"):
+        return repr(_value(name, metric, output))
+    for block in _matches(name, metric, output):
+        found = block[0 if metric.take == "first" else -1]
+        if metric.take == "first":
+            break
+    return "nan" if found is None else str(found)
+
+
+def _value(name: str, metric: Metric, output: Output) -> float:
+    if metric.take in ("first", "last"):
+        return _require_number(name, _result(name, metric, output))
+    kept, total, least, most = _Thinned(), 0.0, math.inf, -math.inf
+    for block in _matches(name, metric, output):
+        values = [_require_number(name, text) for text in block]
+        kept.extend(values)
+        total, least, most = total + sum(values), min(least, *values), max(most, *values)
+    median = statistics.median(kept.values)
+    taken = {"sum": total, "mean": total / kept.seen, "min": least, "max": most, "median": median}
+    return _require_number(name, taken[metric.take])
+
+
+def _series(name: str, metric: Metric, output: Output) -> Series:
+    times, counts = _Thinned(), _Thinned()
+    for block in _matches(name, metric, output):
+        times.extend([_seconds(name, moment) for moment, _ in block])
+        counts.extend([_require_number(name, done) for _, done in block])
+    return Series(times.values, counts.values)
+
+
+def _seconds(name: str, moment: object) -> float:
+    if (seconds := number(moment)) is not None:
+        return seconds
+    try:
+        return datetime.fromisoformat(str(moment)).timestamp()
+    except ValueError:
+        raise ParseError(f"the time of {name} is not seconds or ISO 8601: {moment!r}") from None
+
+
+class _Thinned:
+    """Every value, until there are too many. Then every second one, then every fourth."""
+
+    def __init__(self) -> None:
+        self.values = array("d")
+        self.seen = 0
+        self._stride = 1
+
+    def extend(self, values: list[float]) -> None:
+        self.values.extend(values[-self.seen % self._stride :: self._stride])
+        self.seen += len(values)
+        while len(self.values) > _MOST_KEPT:
+            self.values = self.values[::2]
+            self._stride *= 2

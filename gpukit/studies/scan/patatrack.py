@@ -1,0 +1,189 @@
+"""A scan in patatrack-scripts' manner: one step after another, with its console, CSV and logs."""
+
+import itertools
+import shlex
+import shutil
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from gpukit.errors import Refused
+from gpukit.launch.runner import Runner
+from gpukit.parse.patatrack_csv import ScanRow
+from gpukit.records import Exit, Trial
+from gpukit.store import write_whole
+from gpukit.studies.scan import cmssw, patatrack_text
+from gpukit.studies.scan.params import Patatrack, Scan
+from gpukit.studies.scan.recipe import Point, Recipe, points_of
+from gpukit.text import count, lines, tail
+
+INPUT = "input"  # the case of the trials that only read their input
+_RESOURCES, _MERGER = "resources.json", "mergeResourcesJson.py"
+
+
+def measure(params: Scan, options: Patatrack, recipe: Recipe, runner: Runner) -> None:
+    if not params.cmsrun.config or len(params.axes) != 1:
+        raise Refused("`patatrack` needs `cmsrun.config`, and one axis for the steps")
+    runner.progress.quiet = True
+    scan = _Scan(params, options, runner)
+    scan.begin()
+    reading = replace(recipe, only_read=options.input_collections)
+    for index, point in enumerate(points_of(params)):
+        # Other events mean other input files, which must be warmed up too.
+        warm = bool(params.warmup and (index == 0 or params.cmsrun.events_per_thread))
+        if options.input_repeats:
+            _say("Benchmarking only the input")
+            scan.step(reading, point, options.input_repeats, warm)
+            _say("")
+        scan.step(recipe, point, params.repeats, warm)
+
+
+def _say(*parts: str) -> None:
+    print(*parts, sep="\n", flush=True)
+
+
+@dataclass
+class _Scan:
+    params: Scan
+    options: Patatrack
+    runner: Runner
+    rows: list[ScanRow] = field(default_factory=list)
+
+    def begin(self) -> None:
+        params, options = self.params, self.options
+        (steps,) = params.axes.values()
+        chosen = {
+            "config": params.cmsrun.config,
+            "steps": steps,
+            "IO benchmark": options.input_repeats,
+            "csv file": options.csv,
+            "logdir": options.logdir or "",
+            "events_limit": params.cmsrun.events_limit,
+            "jobs": params.jobs,
+            "repeat": params.repeats,
+            "threads": params.cmsrun.threads if params.cmsrun.threads.isdecimal() else None,
+            "streams": params.cmsrun.streams if params.cmsrun.streams.isdecimal() else None,
+        }
+        _say(*patatrack_text.overview(self.runner.machine), "\n\nSelected Configuration:")
+        _say(*(f"  - {name + ':':14}{value}" for name, value in chosen.items()), "")
+        outputs = [self.runner.root / options.csv] if options.csv else []
+        outputs += [folder for step in steps if (folder := self._logs(step))]
+        self.runner.remember("set_aside", lambda: [_set_aside(p) for p in outputs if p.exists()])
+        self._write_csv()
+
+    def step(self, recipe: Recipe, point: Point, repeats: int, warm: bool) -> None:
+        cmsrun, options = self.params.cmsrun, self.options
+        threads = recipe.number("cmsrun.threads", cmsrun.threads, point)
+        setup = (
+            threads,
+            recipe.number("cmsrun.streams", cmsrun.streams, point),
+            options.gpus_per_job,
+        )
+        if options.debug_affinity:
+            _say(*(f"  - job {n} will run on {s}" for n, s in enumerate(recipe.slots(point))), "")
+        if warm:
+            _say("Warming up")
+            self._trial(recipe, point, 0, warmup=True)
+            _say("")
+        events = cmssw.events_for(cmsrun, threads)
+        _say(patatrack_text.announcement(repeats, events, self.params.jobs, *setup))
+        rows = []
+        for repeat in range(repeats):
+            if row := patatrack_text.row_of(self._trial(recipe, point, repeat), *setup):
+                _say(
+                    patatrack_text.plumbing(row) if options.plumbing else patatrack_text.result(row)
+                )
+                rows.append(row)
+                self.rows += [] if recipe.only_read else [row]
+                self._write_csv()
+        if not recipe.only_read:
+            self._merge(self._logs(*point.values()), "step*")
+        if not options.plumbing:
+            _say(*[patatrack_text.summary(rows, repeats)] * (repeats > 1), "")
+
+    def _trial(self, recipe: Recipe, point: Point, repeat: int, warmup: bool = False) -> Trial:
+        (step,) = point.values()
+        name, case = "warmup" if warmup else f"step{repeat:04}", INPUT if recipe.only_read else None
+        id_ = f"{case or 'scan'}_{step}-{name}"
+        fields = {"repeat": repeat, "warmup": warmup, "case": case, "wait_s": self.params.wait}
+        attempt = recipe.attempt(id_, id_, point, self.runner.folder, **fields)
+        if self.options.verbose:
+            _say(*(shlex.join(job.command) for job in attempt.jobs))
+        trial = self.runner.run(attempt)
+        logs = None if case else self._logs(step)
+        places = [self._keep(trial, n, logs and logs / name) for n in range(len(trial.jobs))]
+        if trial.failure:
+            _say(*self._explain(trial, places))
+        else:
+            self._merge(logs and logs / name, "pid*")
+            shutil.rmtree(self.runner.folder.workdir(id_, 0).parent, ignore_errors=True)
+        return trial
+
+    def _logs(self, step: object) -> Path | None:
+        return (
+            self.runner.root / self.options.logdir / f"scan_{step}" if self.options.logdir else None
+        )
+
+    def _keep(self, trial: Trial, index: int, folder: Path | None) -> tuple[Path, Path]:
+        """Copy a job's logs and kept files to where patatrack-scripts puts them."""
+        job, run = trial.jobs[index], self.runner.folder
+        if not folder:
+            return run.path / job.stdout, run.path / job.stderr
+        target, workdir = folder / f"pid{job.pid or 0:06}", run.workdir(trial.id, index)
+        kept = [file for pattern in self.options.keep for file in workdir.glob(pattern)]
+        files = {target / file.relative_to(workdir): file for file in kept}
+        files |= {
+            target / "stdout": run.path / job.stdout,
+            target / "stderr": run.path / job.stderr,
+        }
+        for copy, original in files.items():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            if original.exists() and not copy.exists():
+                (shutil.move if original in kept else shutil.copy)(original, copy)
+        return target / "stdout", target / "stderr"
+
+    def _explain(self, trial: Trial, places: list[tuple[Path, Path]]) -> Iterator[str]:
+        failed = [pair for pair in zip(trial.jobs, places, strict=True) if pair[0].code != 0]
+        for job, logs in failed:
+            yield f"The underlying {self.params.cmsrun.executable} job {_ending(job)}\n"
+            whole = self.options.debug_logs
+            yield "The full error log is:" if whole else "The last lines of the error log are:"
+            yield from lines(logs[1]) if whole else tail(logs[1])[-10:]
+            root = self.runner.root
+            stdout, stderr = (p.relative_to(root) if p.is_relative_to(root) else p for p in logs)
+            yield f"\n\nSee {stdout} and {stderr} for the full logs"
+        if not failed and trial.failure:
+            yield f"Warning: {trial.failure.message}"
+        if not trial.warmup:
+            yield f"{count(len(failed) or 1, 'job')} failed, this measurement will be ignored"
+
+    def _merge(self, folder: Path | None, parts: str) -> None:
+        """Merge the timing summaries with CMSSW's own tool, if it is there."""
+        inputs = sorted(folder.glob(f"{parts}/{_RESOURCES}")) if folder else []
+        if folder and inputs and self.options.auto_merge and shutil.which(_MERGER):
+            merged = subprocess.run([_MERGER, *inputs], capture_output=True, text=True)
+            if merged.returncode:
+                _say(f"Warning: {_MERGER} failed in {folder}: {merged.stderr.strip()[-300:]}")
+            else:
+                write_whole(folder / _RESOURCES, merged.stdout)
+
+    def _write_csv(self) -> None:
+        if self.options.csv:
+            path = self.runner.root / self.options.csv
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(path, patatrack_text.csv_text(self.rows, self.options.csv_header))
+
+
+def _ending(job: Exit) -> str:
+    if job.timed_out:
+        return f"was stopped after {job.wall_s:.0f} s"
+    if job.signal:
+        return f"was killed by signal {job.signal}"
+    return job.error or f"failed with return code {job.code}"
+
+
+def _set_aside(path: Path) -> str:
+    """Rename an earlier scan's output, where patatrack-scripts would overwrite it."""
+    names = (path.with_name(f"{path.name}.old{number}") for number in itertools.count(1))
+    return str(path.rename(next(name for name in names if not name.exists())))
