@@ -56,3 +56,44 @@ def overlap(spans: Sequence[tuple[float, float]]) -> float:
     """The time that all the spans share, over their mean length."""
     shared = min(end for _, end in spans) - max(start for start, _ in spans)
     return shared / statistics.fmean(end - start for start, end in spans) if shared > 0 else 0.0
+
+
+def difference_interval(first: Sequence[float], second: Sequence[float], alpha: float) -> Interval:
+    """The mean of `second` less that of `first`, with Welch's interval. They are not paired."""
+    difference = statistics.fmean(second) - statistics.fmean(first)
+    if min(len(first), len(second)) < 2:
+        return Interval(difference)
+    parts = [(statistics.variance(side) / len(side), len(side) - 1) for side in (first, second)]
+    if not (variance := sum(part for part, _ in parts)):
+        return Interval(difference, difference, difference)
+    degrees = 1 / sum((part / variance) ** 2 / freedom for part, freedom in parts)
+    half = t_quantile(1 - alpha / 2, max(1, math.floor(degrees))) * math.sqrt(variance)
+    return Interval(difference, difference - half, difference + half)
+
+
+def observations_needed(now: int, half_width: float, wanted: float, alpha: float) -> int | None:
+    """About how many make an interval as narrow as wanted. None if it is over a thousand."""
+    deviation = half_width * math.sqrt(now) / t_quantile(1 - alpha / 2, now - 1)
+    for number in range(now + 1, 1001):
+        if t_quantile(1 - alpha / 2, number - 1) * deviation / math.sqrt(number) < wanted:
+            return number
+    return None
+
+
+def share_interval(hits: int, tries: int, alpha: float = 0.05) -> tuple[float, float]:
+    """Clopper and Pearson's exact interval for a probability."""
+    from scipy.special import betaincinv
+
+    low = betaincinv(hits, tries - hits + 1, alpha / 2) if hits else 0
+    high = betaincinv(hits + 1, tries - hits, 1 - alpha / 2) if hits < tries else 1
+    return float(low), float(high)
+
+
+def chance_of_as_many(hits: int, tries: int, other_hits: int, other_tries: int) -> float:
+    """Fisher's one-sided test: the chance of so many hits on one side, if the two are alike."""
+    total = hits + other_hits
+    ways = sum(
+        math.comb(tries, number) * math.comb(other_tries, total - number)
+        for number in range(hits, min(total, tries) + 1)
+    )
+    return ways / math.comb(tries + other_tries, total)

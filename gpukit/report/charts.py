@@ -11,7 +11,9 @@ from gpukit.report.show import STATUS_COLOURS
 def x_axis(frame: pd.DataFrame, title: str) -> alt.X:
     """Numbers get a scale with a tick at each, logarithmic if they span a hundredfold."""
     if frame.x.dtype.kind not in "if":
-        return alt.X("x:N", title=title, sort=None, axis=alt.Axis(labelAngle=0))
+        return alt.X(
+            "x:N", title=None if title == "point" else title, sort=None, axis=alt.Axis(labelAngle=0)
+        )
     values = sorted(set(frame.x.tolist()))
     wide = values[0] > 0 and values[-1] >= 100 * values[0]
     scale = alt.Scale(type="log" if wide else "linear", zero=False, nice=False, padding=40)

@@ -24,8 +24,12 @@ _MOST_CURVES = 8
 
 def results_of(run: Run) -> dict[str, list[PointResult]]:
     """The points for each metric that speed is judged by."""
-    metrics = [*speed_metrics(run.params), *["throughput"] * bool(run.params.csv_files)]
-    return {metric: by_point(run.trials, metric) for metric in metrics}
+    metrics = [*speed_metrics(run.params)] * run.params.runs_something
+    metrics += ["throughput"] * bool(run.params.csv_files)
+    trials = {
+        metric: [t for t in run.trials if t.jobs or metric == "throughput"] for metric in metrics
+    }
+    return {metric: by_point(trials[metric], metric) for metric in trials}
 
 
 def drawn(points: Sequence[PointResult]) -> list[PointResult]:
@@ -56,7 +60,7 @@ def _places(points: Sequence[PointResult], axis: str) -> list[tuple[PointResult,
     for point in on_axis:
         others = describe({name: v for name, v in point.axes.items() if name in varying})
         curve = ", ".join(filter(None, [point.stack, others])) or "this run"
-        x = point.axes.get(axis, describe(point.axes) or "all repeats")
+        x = point.axes.get(axis, point.stack or "all repeats")
         places.append((point, {"x": x if numeric else spell(x), "curve": curve}))
     curves = list(dict.fromkeys(place["curve"] for _, place in places))
     kept = set(curves[:: -(-len(curves) // _MOST_CURVES) or 1])

@@ -110,10 +110,10 @@ def table(frame: pd.DataFrame, folded: str | None = None) -> None:
         _part("table", header=header, rows=rows, hidden=len(frame) - len(rows), folded=folded)
 
 
-def failures(run: Run) -> None:
+def failures(trials: Sequence[Trial]) -> None:
     """The failed trials, grouped by signature, each group with the end of its first log."""
     groups: dict[str, list[Trial]] = {}
-    for trial in run.trials:
+    for trial in trials:
         if trial.failure and trial.status != "skipped":
             groups.setdefault(trial.failure.signature, []).append(trial)
     _part("failures", groups=sorted(groups.items(), key=lambda group: -len(group[1])))

@@ -28,7 +28,7 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 def speed_metrics(workload: Workload) -> dict[str, bool]:
     """The metrics that speed is judged by, with whether higher is better. The first leads."""
     declared = {n: m.better == "higher" for n, m in workload.metrics.items() if m.agree is None}
-    parsed = workload.parser or workload.cmsrun.config or not workload.command
+    parsed = workload.parser or workload.cmsrun.config
     return ({"throughput": True} if parsed else {}) | declared or {WALL_TIME: False}
 
 

@@ -155,10 +155,13 @@ class Patatrack(Section):
     debug_logs: bool = False
 
 
+EXAMPLE_METRICS: dict[str, Any] = {
+    "throughput": {"key": "events", "time_key": "time", "skip": 0.1, "unit": "ev/s"}
+}
 EXAMPLE = {
     "command": ["{python}", "{workloads}", "pipeline", "--threads", "{threads}"],
     "axes": {"threads": [1, 2, 4, 8]},
-    "metrics": {"throughput": {"key": "events", "time_key": "time", "skip": 0.1, "unit": "ev/s"}},
+    "metrics": EXAMPLE_METRICS,
 }
 
 

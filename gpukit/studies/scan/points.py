@@ -75,11 +75,12 @@ def by_point(trials: Iterable[Trial], metric: str) -> list[PointResult]:
         if not trial.warmup:
             groups.setdefault((trial.stack, trial.case, *trial.axes.items()), []).append(trial)
 
-    def order(point: PointResult) -> list[tuple[float, str]]:
-        values = [point.case or "", *point.axes.values()]
-        return [(float(v), "") if is_number(v) else (math.inf, str(v)) for v in values]
+    points = (PointResult(metric, group) for group in groups.values())
+    return sorted(points, key=lambda point: (point.case or "", axes_order(point.axes)))
 
-    return sorted((PointResult(metric, group) for group in groups.values()), key=order)
+
+def axes_order(axes: dict[str, Scalar]) -> list[tuple[float, str]]:
+    return [(float(v), "") if is_number(v) else (math.inf, str(v)) for v in axes.values()]
 
 
 def best_and_cheapest(

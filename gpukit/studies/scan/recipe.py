@@ -66,7 +66,7 @@ class Recipe:
                 job = self._job(values)
                 places.add((job.command[0], job.cwd or self.root, job.env.get("PATH")))
         for program, cwd, search_path in places:
-            if not cwd.is_dir() and "workdir" not in self._used:
+            if not cwd.is_dir() and "workdir" not in self.used_names:
                 raise Refused(f"cwd: the folder {cwd} does not exist")
             placeholders.require_program(program, cwd, search_path)
 
@@ -94,7 +94,9 @@ class Recipe:
         self, id_: str, title: str, point: Point, folder: RunFolder, **fields: Any
     ) -> Attempt:
         slots = self.slots(point)
-        ports = placeholders.free_ports(len(slots)) if "port" in self._used else [0] * len(slots)
+        ports = (
+            placeholders.free_ports(len(slots)) if "port" in self.used_names else [0] * len(slots)
+        )
         workdirs = [folder.workdir(id_, job) for job in range(len(slots))]
         jobs = []
         for job, slot in enumerate(slots):
@@ -102,7 +104,7 @@ class Recipe:
             values = self._values(point, slot, workdir=workdirs[job], **own)
             jobs.append(slot.hold(self._job(values), self.machine))
         prepare = (
-            partial(self._prepare, point, slots, workdirs) if "workdir" in self._used else None
+            partial(self._prepare, point, slots, workdirs) if "workdir" in self.used_names else None
         )
         read = partial(metrics.read, self.workload)
         timeout_s = self.workload.timeout
@@ -136,7 +138,8 @@ class Recipe:
         return [*self.workload.slots, self.workload.layout.cpus_per_job or "", *counts]
 
     @cached_property
-    def _used(self) -> set[str]:
+    def used_names(self) -> set[str]:
+        """The names that the command, the variables and the folder use."""
         return placeholders.names_in(self._job_texts)
 
     @cached_property
@@ -150,7 +153,7 @@ class Recipe:
         )
         if self.workload.cmsrun.config:
             self._configuration(point, slot)
-        elif events and "events" not in self._used:
+        elif events and "events" not in self.used_names:
             raise Refused("a slot sets `events`, and the command has no {events} to take it")
         if self._sets_own_mask and slot.devices is not None:
             raise Refused("both `env` and a slot choose the GPUs: leave it to the slot")

@@ -1,0 +1,164 @@
+"""Slower, faster, equivalent or inconclusive, and whether more rounds could tell more."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+from gpukit.records import Record, Scalar, Trial
+from gpukit.stats import Interval, difference_interval, mean_interval, observations_needed
+from gpukit.studies.compare.crashes import Tally, tallies
+from gpukit.studies.compare.design import Design
+from gpukit.studies.scan.points import overlapped
+from gpukit.studies.scan.recipe import Point
+
+Outcome = Literal["faster", "slower", "equivalent", "inconclusive"]
+_FEWEST = 3  # two equal readings of a rounded figure would give an interval of no width
+
+
+class Comparison(Record):
+    """One metric of one stack at one point, as a ratio to the baseline's."""
+
+    stack: str
+    workload: str
+    axes: dict[str, Scalar]
+    metric: str
+    higher_is_better: bool
+    outcome: Outcome
+    ratio: float | None
+    low: float | None
+    high: float | None
+    observations: int
+    """Rounds in which both stacks gave a value; for stored runs, the fewer repeats of the two."""
+    rounds_needed: int | None = None
+    one_sided_failures: bool = False
+    """Its speed is equivalent, but only one of the two stacks failed."""
+
+
+class Ledger:
+    """The trials so far, and what they show."""
+
+    def __init__(self, design: Design, trials: Iterable[Trial] = ()) -> None:
+        self.design = design
+        self._by_stack: dict[tuple[str, str | None], list[Trial]] = defaultdict(list)
+        self._by_point: dict[tuple[object, ...], list[Trial]] = defaultdict(list)
+        for trial in trials:
+            self.add(trial)
+
+    def add(self, trial: Trial) -> None:
+        self._by_stack[trial.case or "", trial.stack].append(trial)
+        self._by_point[trial.case or "", trial.stack, frozenset(trial.axes.items())].append(trial)
+
+    def at(self, workload: str, point: Point, stack: str) -> list[Trial]:
+        return self._by_point[workload, stack, frozenset(point.items())]
+
+    def tallies(self, workload: str, stack: str) -> list[Tally]:
+        sides = (self._by_stack[workload, name] for name in (self.design.baseline, stack))
+        baseline, own = sides
+        return tallies(baseline, own, self.design.alpha_failures)
+
+    def comparisons(self) -> Iterator[Comparison]:
+        for stack in self.design.candidates:
+            for workload, points in self.design.points.items():
+                found = self.tallies(workload, stack)
+                for point in points:
+                    yield from self._compare(workload, point, stack, found)
+
+    def open_points(self, workload: str, points: Sequence[Point]) -> list[Point]:
+        """Those at which more rounds could still change the answer."""
+        found = {stack: self.tallies(workload, stack) for stack in self.design.candidates}
+        return [
+            point
+            for point in points
+            if not all(self._is_clear(workload, point, s, found[s]) for s in found)
+        ]
+
+    def _is_clear(self, workload: str, point: Point, stack: str, found: Sequence[Tally]) -> bool:
+        # A failure seen on one side may be a rare one of both. The other side gets its chance.
+        if any(tally.one_sided and not tally.beyond_chance for tally in found):
+            return False
+        sides = [self.at(workload, point, name) for name in (self.design.baseline, stack)]
+        if any(all(trial.failure for trial in side) for side in sides):
+            return True
+        return all(
+            c.outcome != "inconclusive"
+            or (c.one_sided_failures and any(t.one_sided for t in found))
+            for c in self._compare(workload, point, stack, found)
+        )
+
+    def _compare(
+        self, workload: str, point: Point, stack: str, found: Sequence[Tally]
+    ) -> Iterator[Comparison]:
+        design = self.design
+        baseline, own = (self.at(workload, point, name) for name in (design.baseline, stack))
+        failed = {any(trial.failure for trial in side) for side in (baseline, own)}
+        one_sided = len(failed) > 1 or any(tally.one_sided for tally in found)
+        for metric, higher in design.metrics[workload].items():
+            logs, number = _log_ratio(baseline, own, metric, design)
+            ratio, low, high = (
+                None if x is None else math.exp(min(x, 700)) for x in logs or [None] * 3
+            )
+            outcome = _outcome(low, high, higher, design.margin)
+            withheld = outcome == "equivalent" and one_sided
+            unclear = logs and outcome == "inconclusive"
+            yield Comparison(
+                stack=stack,
+                workload=workload,
+                axes=point,
+                metric=metric,
+                higher_is_better=higher,
+                outcome="inconclusive" if withheld else outcome,
+                ratio=ratio,
+                low=low,
+                high=high,
+                observations=number,
+                rounds_needed=_rounds_needed(logs, number, design) if logs and unclear else None,
+                one_sided_failures=withheld,
+            )
+
+
+def _log_ratio(
+    baseline: Sequence[Trial], own: Sequence[Trial], metric: str, design: Design
+) -> tuple[Interval | None, int]:
+    """The mean log ratio, and the number of observations that it rests on."""
+    before, after = (_logs(side, metric) for side in (baseline, own))
+    if not design.looks:
+        if not (number := min(len(before), len(after))):
+            return None, 0
+        found = difference_interval([*before.values()], [*after.values()], design.alpha_each)
+        return found if number >= _FEWEST else Interval(found.value), number
+    # An interrupted run stands between two looks, and is judged at the earlier.
+    rounds = min(sum(not trial.warmup for trial in side) for side in (baseline, own))
+    look = max((look for look in design.looks if look <= rounds), default=0)
+    differences = [
+        after[n] - before[n] for n in range(look or rounds) if n in before and n in after
+    ]
+    if not differences:
+        return None, 0
+    found = mean_interval(differences, design.alpha_each)
+    return found if look and len(differences) >= _FEWEST else Interval(found.value), len(
+        differences
+    )
+
+
+def _logs(trials: Sequence[Trial], metric: str) -> dict[int, float]:
+    found = {t.repeat: t.measurement(metric) for t in trials if not t.warmup and not t.failure}
+    return {n: math.log(m.value) for n, m in found.items() if m and m.value > 0 and overlapped(m)}
+
+
+def _outcome(low: float | None, high: float | None, higher: bool, margin: float) -> Outcome:
+    if low is None or high is None:
+        return "inconclusive"
+    if low > 1 + margin:
+        return "faster" if higher else "slower"
+    if high < 1 - margin:
+        return "slower" if higher else "faster"
+    return "equivalent" if 1 - margin <= low and high <= 1 + margin else "inconclusive"
+
+
+def _rounds_needed(logs: Interval, number: int, design: Design) -> int | None:
+    """If the estimate held, when its interval would no longer cross the margin."""
+    if logs.high is None:
+        return None
+    gap = min(abs(logs.value - math.log1p(edge)) for edge in (-design.margin, design.margin))
+    return observations_needed(number, logs.high - logs.value, gap, design.alpha_each)

@@ -1,0 +1,97 @@
+"""The parameters of a comparison."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from gpukit.spec.fields import Command, Environment, Fraction, Positive, Text, Texts, Words
+from gpukit.spec.model import Section
+from gpukit.studies.scan import params as scan
+from gpukit.studies.scan.params import MAX_TRIALS, Rounds, Workload
+
+UNNAMED = ""  # the name of the only workload, when the parameters name none
+
+
+def _by_workload(value: Any) -> Any:
+    return value if isinstance(value, dict) else {UNNAMED: value}
+
+
+class Stack(Section):
+    env: Environment = {}
+    """Variables to set, over the workload's."""
+    prefix: Words = []
+    """Words before the command, such as a container's `exec`, or `conda run`."""
+    python: Text | None = None
+    """The interpreter for `{python}`, and for a command that starts with `python`."""
+    setup: Text | None = None
+    """A script that bash sources first."""
+    command: Command | None = None
+    """Its own command, in place of the workload's."""
+    runs: Annotated[dict[Text, Texts], BeforeValidator(_by_workload)] = {}
+    """Finished scan folders or patatrack CSVs, in place of running. May be given by workload."""
+
+
+_PIPELINE = ["{python}", "{workloads}", "pipeline", "--device", "cpu", "--level"]
+EXAMPLE = {
+    "command": [*_PIPELINE, "6"],
+    "metrics": scan.EXAMPLE_METRICS | {"checksum": {"key": "checksum", "agree": 0}},
+    "stacks": {"level-6": {}, "level-1": {"command": [*_PIPELINE, "1"]}},
+}
+
+
+class Compare(Rounds):
+    stacks: dict[Text, Stack] = {}
+    """By name. The first is the baseline."""
+    workloads: dict[Text, Workload] = {}
+    """Several, by name. Each takes what it leaves out from the keys at the top level."""
+    margin: Fraction = 0.02
+    """A difference in speed of up to this much does not matter."""
+    alpha: Fraction = Field(default=0.05, gt=0)
+    """The chance, over the whole run, that any interval misses the true ratio."""
+    repeats: Positive = 24
+    """The most rounds. It stops after 4, 8 or 16 where the answer is clear."""
+
+    @property
+    def named_workloads(self) -> dict[str, Workload]:
+        return self.workloads or {UNNAMED: self}
+
+    @property
+    def is_stored(self) -> bool:
+        return any(stack.runs for stack in self.stacks.values())
+
+    @model_validator(mode="before")
+    @classmethod
+    def _complete(cls, values: Any) -> Any:
+        if not any(values.get(key) for key in (*EXAMPLE, "workloads", "cmsrun", "axes")):
+            return values | EXAMPLE
+        if not isinstance(workloads := values.get("workloads"), dict):
+            return values
+        shared = {key: value for key, value in values.items() if key in Workload.model_fields}
+        return values | {"workloads": {n: _inherit(shared, own) for n, own in workloads.items()}}
+
+    @model_validator(mode="after")
+    def _can_be_compared(self) -> Self:
+        stacks, workloads = self.stacks.values(), self.named_workloads.values()
+        if len(stacks) < 2:
+            raise ValueError("`stacks` must name at least two; the first is the baseline")
+        if self.is_stored:
+            if any(stack != Stack(runs=stack.runs) or not stack.runs for stack in stacks):
+                raise ValueError("if one stack has stored `runs`, each must have them and no more")
+            if any(workload.runs_something for workload in workloads):
+                raise ValueError("stored `runs` are not run again: remove the command")
+        elif not all(w.runs_something or s.command for w in workloads for s in stacks):
+            raise ValueError("give the `command` to compare, or one in every stack")
+        if len(workloads) > 1 and any(stack.command for stack in stacks):
+            raise ValueError("a stack's `command` would replace every workload's: use {stack}")
+        rounds = self.repeats + self.warmup
+        if (trials := sum(w.point_count for w in workloads) * len(stacks) * rounds) > MAX_TRIALS:
+            raise ValueError(f"that makes {trials:,} trials, and the limit is {MAX_TRIALS:,}")
+        return self
+
+
+def _inherit(shared: dict[str, Any], own: Any) -> Any:
+    if not isinstance(own, dict):
+        return shared if own is None else own
+    both = [side.get("env") for side in (shared, own)]
+    env = {"env": {**shared["env"], **own["env"]}} if all(isinstance(e, dict) for e in both) else {}
+    return shared | own | env

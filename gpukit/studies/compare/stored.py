@@ -1,0 +1,113 @@
+"""Finished scans and patatrack CSVs, as the trials of a comparison."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gpukit.errors import Refused
+from gpukit.records import Trial
+from gpukit.studies.compare.design import Design
+from gpukit.studies.compare.params import Compare
+from gpukit.studies.run import Run
+from gpukit.studies.scan import imported
+from gpukit.studies.scan.metrics import speed_metrics
+from gpukit.studies.scan.points import axes_order
+
+
+@dataclass
+class Stored:
+    trials: list[Trial] = field(default_factory=list)
+    metrics: dict[str, dict[str, bool]] = field(default_factory=dict)
+    agree: dict[str, dict[str, float]] = field(default_factory=dict)
+    versions: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {"metrics": self.metrics, "agree": self.agree, "versions": self.versions}
+
+
+def load(params: Compare, root: Path) -> Stored:
+    stored = Stored()
+    files = [
+        (name, workload, root / Path(file).expanduser())
+        for name, stack in params.stacks.items()
+        for workload, listed in stack.runs.items()
+        for file in listed
+    ]
+    repeats: Counter[object] = Counter()
+    for number, (stack, workload, path) in enumerate(files):
+        if files.count((stack, workload, path)) > 1:
+            raise Refused(f"{path} is listed twice for {stack}")
+        for trial in _read(path, stack, workload, stored):
+            # Two files with different numbers of jobs have no point in common.
+            axes = trial.axes | {"jobs": trial.axes.get("jobs", len(trial.jobs))}
+            place = stack, workload, trial.warmup, frozenset(axes.items())
+            own = {"id": f"s{number}-{trial.id}", "stack": stack, "case": workload or None}
+            own_place = {"axes": axes, "repeat": repeats[place]}
+            stored.trials.append(trial.model_copy(update=own | own_place))
+            repeats[place] += 1
+    if len({trial.axes["jobs"] for trial in stored.trials}) == 1:
+        for trial in stored.trials:
+            del trial.axes["jobs"]
+    _require_common_points(stored.trials, list(params.stacks))
+    return stored
+
+
+def _read(path: Path, stack: str, workload: str, stored: Stored) -> list[Trial]:
+    if path.is_dir():
+        run = Run.load(path)
+        if run.info.notebook != "scan":
+            raise Refused(f"{path} is a run of {run.info.notebook}; only scans can be compared")
+        if not run.complete:
+            raise Refused(f"{path} is incomplete: finish it with `gpukit resume`")
+        trials = [trial for trial in run.trials if trial.jobs and trial.case is None]
+        metrics, machine = speed_metrics(run.params), run.machine
+        results = {name: m.agree for name, m in run.params.metrics.items() if m.agree is not None}
+        stored.agree.setdefault(workload, {}).update(results)
+        stored.versions[stack] = {
+            "GPUs": machine.describe_gpus(),
+            "CPU": machine.cpus.model,
+            "system": machine.system,
+            "kernel": machine.kernel,
+            **{f"{driver.vendor} driver": driver.version or "?" for driver in machine.drivers},
+        }
+    else:
+        trials = imported.csv_trials(path, "csv", stack, axes=("threads", "jobs"))
+        metrics = {"throughput": True}
+    known = stored.metrics.setdefault(workload, metrics)
+    stored.metrics[workload] = dict(pair for pair in known.items() if pair in metrics.items())
+    if not stored.metrics[workload]:
+        raise Refused(f"{path} measures {', '.join(metrics)}, and the others {', '.join(known)}")
+    return trials
+
+
+def _require_common_points(trials: list[Trial], stacks: list[str]) -> None:
+    places = {
+        s: {(t.case, frozenset(t.axes.items())) for t in trials if t.stack == s} for s in stacks
+    }
+    for stack in stacks[1:]:
+        if not places[stack] & places[stacks[0]]:
+            raise Refused(
+                f"{stack} and {stacks[0]} have no point in common: their workloads, axes or "
+                "numbers of jobs differ"
+            )
+    units: dict[tuple[str | None, str], str] = {}
+    for trial in trials:
+        for m in trial.measurements:
+            if (unit := units.setdefault((trial.case, m.metric), m.unit)) != m.unit:
+                raise Refused(f"{m.metric} is in {unit!r} in one run, and in {m.unit!r} in another")
+
+
+def design_of(params: Compare, facts: dict[str, Any], trials: list[Trial]) -> Design:
+    points: dict[str, dict[object, Any]] = {name: {} for name in facts.get("metrics", {})}
+    for trial in trials:
+        points[trial.case or ""].setdefault(frozenset(trial.axes.items()), trial.axes)
+    return Design(
+        stacks=list(params.stacks),
+        points={name: sorted(found.values(), key=axes_order) for name, found in points.items()},
+        metrics=facts.get("metrics", {}),
+        margin=params.margin,
+        alpha=params.alpha,
+        looks=(),
+    )

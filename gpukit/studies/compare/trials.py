@@ -1,0 +1,148 @@
+"""The trials of a comparison: each stack's versions, then the rounds."""
+
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gpukit.errors import Refused
+from gpukit.launch.failures import Output
+from gpukit.launch.runner import Attempt, Reading, Runner
+from gpukit.machine.inventory import Machine
+from gpukit.records import Trial
+from gpukit.shipped import WORKLOADS
+from gpukit.studies.compare import stored
+from gpukit.studies.compare.design import design_of
+from gpukit.studies.compare.params import Compare
+from gpukit.studies.compare.schedule import Turn, play
+from gpukit.studies.scan.recipe import Recipe, describe, points_of
+from gpukit.studies.scan.trials import SAMPLE_INTERVAL_S, describe_points, trial_id
+from gpukit.text import count, lines
+
+VERSIONS = "versions-"  # how the ids of the trials that ask a stack for its versions begin
+
+# Code that one stack compiled must not be run, or found ready, by another.
+_CACHES = (
+    *("CUDA_CACHE_PATH", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR"),
+    *("CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "AMD_COMGR_CACHE_DIR"),
+    *("MIOPEN_USER_DB_PATH", "MIOPEN_CUSTOM_CACHE_DIR"),
+)
+# The arguments are put aside first, because a script such as conda's `activate` reads them.
+_SOURCE_THEN_RUN = 'gpukit_words=("$@"); set --; source "$0" || exit; exec "${gpukit_words[@]}"'
+_PYTHON = re.compile(r"python[\d.]*")
+
+
+def plan(params: Compare, machine: Machine, root: Path) -> Iterator[str]:
+    if params.is_stored:
+        return iter([f"Compare {count(len(stored.load(params, root).trials), 'stored trial')}"])
+    recipes = _recipes(params, machine, root, root)
+    for (_, name), recipe in recipes.items():
+        try:
+            recipe.check()
+        except Refused as refusal:
+            raise Refused(f"stack {name}: {refusal}") from None
+
+    def steps() -> Iterator[str]:
+        looks = ", ".join(map(str, design_of(params).looks))
+        yield f"{count(params.warmup, 'warm-up')}, then rounds, with a look after {looks}"
+        for (workload, stack), recipe in recipes.items():
+            yield f"{', '.join(filter(None, [workload, stack]))}:"
+            yield from describe_points(recipe)
+
+    return steps()
+
+
+def measure(params: Compare, runner: Runner) -> None:
+    if params.is_stored:
+        found = stored.load(params, runner.root)
+        runner.remember("stored", lambda: found.facts)
+        for trial in found.trials:
+            runner.record(trial)
+        return
+    design = design_of(params)
+    recipes = _recipes(params, runner.machine, runner.root, runner.folder.caches)
+    numbers = {key: number for number, key in enumerate(recipes)}
+    for recipe in recipes.values():
+        for folder in recipe.base_env.values():
+            Path(folder).mkdir(parents=True, exist_ok=True)
+    first = next(iter(design.points))
+    runner.run_together(
+        [_versions(recipes[first, s], s, numbers[first, s], runner) for s in design.stacks]
+    )
+    if params.telemetry:
+        runner.sample_gpus(SAMPLE_INTERVAL_S)
+
+    def run(turn: Turn) -> Trial:
+        workload, point, stack, warmup, repeat = turn
+        names = [workload, describe(point), stack]
+        number = f"s{numbers[workload, stack]}p{design.points[workload].index(point)}"
+        attempt = recipes[workload, stack].attempt(
+            trial_id(number, names, warmup, repeat),
+            ", ".join(filter(None, ["Warm-up" if warmup else f"Round {repeat + 1}", *names])),
+            point,
+            runner.folder,
+            repeat=repeat,
+            warmup=warmup,
+            stack=stack,
+            case=workload or None,
+            wait_s=params.wait,
+        )
+        return runner.run(attempt)
+
+    play(design, params.warmup, runner.info.seed, run)
+    shutil.rmtree(runner.folder.caches, ignore_errors=True)
+
+
+def _recipes(
+    params: Compare, machine: Machine, root: Path, caches: Path
+) -> dict[tuple[str, str], Recipe]:
+    """For each workload and stack."""
+    recipes = {}
+    for number, (name, stack) in enumerate(params.stacks.items()):
+        setup = root / Path(stack.setup).expanduser() if stack.setup else None
+        if setup and not setup.is_file():
+            raise Refused(f"stack {name}: the set-up script {setup} does not exist")
+        sourcing = ["bash", "-c", _SOURCE_THEN_RUN, "{setup}"] if setup else []
+        for title, workload in params.named_workloads.items():
+            command = stack.command or workload.command
+            if stack.python and command and _PYTHON.fullmatch(command[0]):
+                command = ["{python}", *command[1:]]
+            recipes[title, name] = Recipe(
+                workload.model_copy(update={"command": command, "env": workload.env | stack.env}),
+                machine,
+                root,
+                python=stack.python or params.python,
+                prefix=[*sourcing, *stack.prefix],
+                base_env={cache: str(caches / str(number) / cache.lower()) for cache in _CACHES},
+                constants={"stack": name, "setup": str(setup or "")},
+            )
+        used = [r.used_names for (_, owner), r in recipes.items() if owner == name]
+        if stack.python and not any("python" in names for names in used):
+            raise Refused(f"stack {name}: no command uses its `python`; write {{python}} in one")
+    return recipes
+
+
+def _versions(recipe: Recipe, stack: str, number: int, runner: Runner) -> Attempt:
+    """Ask from inside the stack. The script goes as an argument, so a container needs no mount."""
+    program = (recipe.workload.command or [recipe.workload.cmsrun.executable])[0]
+    is_python = program == "{python}" or _PYTHON.fullmatch(Path(program).name)
+    command = ["sh", "-c", "{script}", "sh", program if is_python else "python3", program]
+    asking = replace(
+        recipe,
+        workload=recipe.workload.model_copy(update={"command": command}),
+        constants={**recipe.constants, "script": (WORKLOADS / "versions.sh").read_text()},
+    )
+    point = points_of(recipe.workload)[0]
+    fields = {"repeat": 0, "warmup": True, "stack": stack}
+    attempt = asking.attempt(
+        f"{VERSIONS}{number}", f"Versions of {stack}", point, runner.folder, **fields
+    )
+    return replace(attempt, jobs=attempt.jobs[:1], read=_read_versions, axes={})
+
+
+def _read_versions(outputs: Sequence[Output]) -> Reading:
+    pairs = (
+        re.fullmatch(r"([\w .+-]{1,40})=(.{1,200})", line) for line in lines(outputs[0].stdout)
+    )
+    return Reading(details={"versions": {pair[1]: pair[2] for pair in pairs if pair}})

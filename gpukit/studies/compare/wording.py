@@ -1,0 +1,58 @@
+"""A comparison in the words of a release note."""
+
+from gpukit.stats import share_interval
+from gpukit.studies.compare.crashes import Tally
+from gpukit.studies.compare.decision import Comparison
+from gpukit.studies.scan.recipe import describe
+from gpukit.text import count
+
+
+def place(comparison: Comparison, name_metric: bool) -> str:
+    """` on pixel at threads=4`, or nothing if there is only one place."""
+    parts = {
+        "in": comparison.metric * name_metric,
+        "on": comparison.workload,
+        "at": describe(comparison.axes),
+    }
+    return "".join(f" {word} {name}" for word, name in parts.items() if name)
+
+
+def speed(comparison: Comparison, where: str) -> str:
+    """What follows the stack's name: `is 6.1% slower on pixel (5.2 to 7.0%)`."""
+    ratio, low, high = comparison.ratio, comparison.low, comparison.high
+    if ratio is None:
+        return f"cannot be compared{where}"
+    change = f"{ratio - 1:+.1%}"
+    if low is None or high is None:
+        return f"is inconclusive{where} ({change} from {count(comparison.observations, 'pair')})"
+    if comparison.outcome in ("faster", "slower"):
+        near, far = sorted(abs(end - 1) for end in (low, high))
+        return (
+            f"is {abs(ratio - 1):.1%} {comparison.outcome}{where} ({100 * near:.1f} to {far:.1%})"
+        )
+    state = "as fast when it runs" if comparison.one_sided_failures else comparison.outcome
+    return f"is {state}{where} ({change}, from {100 * (low - 1):+.1f} to {high - 1:+.1%})"
+
+
+def verb(tally: Tally) -> str:
+    if tally.signature.startswith("SIGABRT"):
+        return "aborts"
+    return {"crashed": "crashes", "timeout": "hangs", "invalid": "gives no value"}.get(
+        tally.status, "fails"
+    )
+
+
+def failure(tally: Tally, workload: str, stack: str) -> str:
+    """`hcal aborts in both`."""
+    subject, does = workload or "the program", verb(tally)
+    return {
+        "new": f"{subject} newly {does} in {stack}",
+        "more often": f"{subject} {does} more often in {stack}",
+        "in both": f"{subject} {does} in both",
+        "fixed": f"{subject} no longer {does} in {stack}",
+    }[tally.kind]
+
+
+def rate(number: int, tries: int) -> str:
+    low, high = share_interval(number, tries)
+    return f"{number} of {tries} ({100 * low:.0f} to {high:.0%})"

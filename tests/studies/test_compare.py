@@ -1,0 +1,217 @@
+import json
+import sys
+
+import pytest
+
+from gpukit.errors import Refused
+from gpukit.studies.compare.agreement import agree
+from gpukit.studies.compare.findings import measured, versions_of
+from gpukit.studies.run import Run
+from tests.helpers import problems, said
+
+RATE = {"rate": {"regex": r"(\S+) ops/s", "unit": "ops/s"}}
+# RATE is in hundredths, with a wobble that goes by the round. FAULT is run first.
+PROGRAM = [
+    "sh",
+    "-c",
+    'eval "$FAULT"; echo $((RATE * 100 + {repeat} % 3 * WOBBLE)) ops/s; echo loss $LOSS',
+]
+
+
+@pytest.fixture
+def compare(node, measure):
+    def run(old=None, new=None, **params):
+        stacks = {"old": {"env": old or {}}, "new": {"env": new or {}}}
+        base = {"command": PROGRAM, "metrics": RATE, "stacks": stacks, "env": {"RATE": 100}}
+        return measure(**{"notebook": "compare", "warmup": 0} | base | params)
+
+    return run
+
+
+def rounds(run):
+    return 1 + max(trial.repeat for trial in run.trials)
+
+
+@pytest.mark.parametrize(
+    ("rate", "better", "outcome", "verdict"),
+    [
+        (94, "higher", "slower", "fail"),
+        (94, "lower", "faster", "pass"),
+        (110, "lower", "slower", "fail"),
+        (101, "higher", "equivalent", "pass"),
+    ],
+)
+def test_a_clear_answer_stops_at_the_first_look(compare, rate, better, outcome, verdict):
+    run = compare(
+        new={"RATE": rate, "WOBBLE": 5}, metrics={"rate": RATE["rate"] | {"better": better}}
+    )
+    (found,) = run.summary.comparisons
+    assert (found.outcome, run.verdict, rounds(run)) == (outcome, verdict, 4)
+    assert found.low < found.ratio < found.high and found.ratio == pytest.approx(
+        rate / 100, abs=0.001
+    )
+
+
+def test_noise_is_inconclusive_with_the_rounds_needed(compare):
+    run = compare(new={"RATE": 95, "WOBBLE": 500}, repeats=8)
+    (found,) = run.summary.comparisons
+    assert (found.outcome, run.verdict, rounds(run)) == ("inconclusive", "warn", 8)
+    assert (
+        f"About {found.rounds_needed} rounds" in run.findings[0].advice and found.rounds_needed > 8
+    )
+
+
+def test_stacks_run_back_to_back_in_an_order_that_the_seed_decides(compare):
+    def order(seed):
+        run = compare(new={"RATE": 95, "WOBBLE": 500}, axes={"n": [1, 2]}, repeats=8, seed=seed)
+        return [(t.repeat, t.axes["n"], t.stack) for t in measured(run.trials)]
+
+    first = order(1)
+    assert all(a[:2] == b[:2] for a, b in zip(first[::2], first[1::2], strict=True))
+    assert {stack for _, _, stack in first[::2]} == {"old", "new"}
+    assert first == order(1) != order(2)
+
+
+def test_resume_keeps_the_pairing_and_the_order(compare):
+    run = compare(new={"RATE": 95, "WOBBLE": 500}, repeats=8)
+    lines = run.folder.trials.read_text().splitlines(keepends=True)
+    run.folder.trials.write_text("".join(lines[:13]))
+    run.folder.write_info(run.info.model_copy(update={"finished": None}))
+    cut = Run.load(run.path)
+    assert (cut.verdict, cut.summary.comparisons[0].observations) == ("fail", 4)
+    resumed = cut.measure()
+    assert [trial.id for trial in resumed.trials] == [trial.id for trial in run.trials]
+    assert resumed.summary == run.summary
+
+
+ABORT, SEGV = "kill -ABRT $$", "kill -SEGV $$"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict", "words", "played"),
+    [
+        ("", ABORT, "fail", "the program newly aborts in new", 8),
+        (ABORT, ABORT, "warn", "the program aborts in both", 4),
+        (ABORT, "", "warn", "no longer aborts in new", 8),
+        (ABORT, SEGV, "fail", "newly crashes in new", 8),
+        ("", f"test {{repeat}} != 1 || {ABORT}", "fail", "newly aborts", 24),
+        (f"test {{repeat}} != 1 || {ABORT}", "", "warn", "as fast when it runs", 24),
+        (
+            f"test {{repeat}} != 1 || {ABORT}",
+            f"test {{repeat}} = 0 || {ABORT}",
+            "fail",
+            "aborts more often",
+            24,
+        ),
+    ],
+)
+def test_failures_are_told_apart_by_signature(compare, old, new, verdict, words, played):
+    run = compare({"FAULT": old}, {"FAULT": new})
+    assert (run.verdict, rounds(run)) == (verdict, played)
+    assert words in run.summary.headline
+    assert run.summary.comparisons[0].outcome == "inconclusive"
+
+
+def test_a_hang_has_its_count_and_exact_interval(compare):
+    run = compare(new={"FAULT": "sleep 600"}, timeout=1, repeats=2)
+    assert (
+        "newly hangs in new: timeout. In new, 2 of 2 (16 to 100%); in old, 0 of 2 (0 to 84%)"
+        in said(run, "failures")
+    )
+
+
+@pytest.mark.parametrize(("loss", "status"), [("2.001", "pass"), ("2.5", "fail"), ("nan", "fail")])
+def test_results_must_agree(compare, loss, status):
+    metrics = RATE | {"loss": {"regex": r"loss (\S+)", "agree": "1%"}}
+    run = compare({"LOSS": "2.0"}, {"LOSS": loss}, metrics=metrics)
+    assert said(run, "results").startswith(status) and run.verdict == status
+
+
+def test_long_checksums_are_compared_exactly():
+    assert not agree("18446744073709551615", "18446744073709551614", 0)
+    assert agree("9f3a", "9f3a", 0) and not agree("9f3a", "9f3b", 0.5)
+
+
+def test_a_stack_is_seen_from_inside_and_has_its_own_caches(compare, tmp_path):
+    (tmp_path / "rocm/.info").mkdir(parents=True)
+    (tmp_path / "rocm/.info/version").write_text("7.1.0\n")
+    (tmp_path / "set up.sh").write_text('test $# = 0 && export ROCM_PATH="$PWD/rocm"\n')
+    stacks = {
+        "7.0": {"python": sys.executable},
+        "7.10": {"python": sys.executable, "setup": "set up.sh", "prefix": "env CMSSW_VERSION=16"},
+    }
+    code = "import os; print(os.environ['TRITON_CACHE_DIR'], '{stack}', '5 ops/s')"
+    run = compare(stacks=stacks, command=["python", "-S", "-c", code])
+    seen = versions_of(run.params, run.info, run.trials)
+    assert (seen["7.10"]["ROCm"], seen["7.10"]["CMSSW"]) == ("7.1.0", "16")
+    assert seen["7.0"]["python"] == sys.version.split()[0]
+    assert "differ in: ROCm, CMSSW" in said(run, "versions")
+    printed = {(run.path / t.jobs[0].stdout).read_text() for t in measured(run.trials)}
+    assert len({line.split()[0] for line in printed}) == 2 and run.verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("params", "words"),
+    [
+        ({"stacks": {"only": {}}}, "at least two"),
+        ({"stacks": {"a": {}, "b": {"setup": "absent.sh"}}}, "stack b: the set-up script"),
+        ({"stacks": {"a": {}, "b": {"prefix": "no-such-runtime"}}}, "stack b: the program"),
+        ({"stacks": {"a": {}, "b": {"python": "python3"}}}, "no command uses its `python`"),
+        ({"stacks": {"a": {}, "b": {"runs": "b.csv"}}}, "each must have them"),
+        ({"command": None}, "give the `command`"),
+    ],
+)
+def test_refusals(compare, params, words):
+    with pytest.raises(Refused, match=words):
+        compare(**params)
+
+
+def test_stored_scans_and_csvs_are_compared_and_said_not_to_be_interleaved(node, measure, tmp_path):
+    scan = {"command": "echo 100.{repeat} ev/s", "axes": {"threads": [1, 2]}}
+    metrics = {"throughput": {"regex": r"(\S+) ev/s", "unit": "ev/s"}}
+    before = measure(notebook="scan", metrics=metrics, **scan).path
+    rows = [
+        f"1, 1, {threads}, 0, 1, 1000, {rate}.{n}, 0.1\n"
+        for threads, rate in ((1, 100), (2, 90), (4, 80))
+        for n in range(4)
+    ]
+    (tmp_path / "after.csv").write_text("".join(rows))
+    run = measure(
+        notebook="compare", stacks={"before": {"runs": str(before)}, "after": {"runs": "after.csv"}}
+    )
+    assert [c.outcome for c in run.summary.comparisons] == ["equivalent", "slower", "inconclusive"]
+    assert "10.0% slower at threads=2" in run.summary.headline
+    assert "not interleaved" in run.summary.headline and "no rows for crashes" in said(
+        run, "interleaving"
+    )
+    (tmp_path / "after.csv").write_text("".join("2" + row[1:] for row in rows))
+    with pytest.raises(Refused, match="no point in common"):
+        measure(
+            notebook="compare",
+            stacks={"before": {"runs": str(before)}, "after": {"runs": "after.csv"}},
+        )
+
+
+def test_the_report_opens_with_one_sentence(node, gpukit, open_report, tmp_path):
+    params = {
+        "notebook": "compare",
+        "command": PROGRAM,
+        "metrics": RATE,
+        "axes": {"threads": [1, 2]},
+        "workloads": {"pixel": {}, "hcal": {"env": {"FAULT": ABORT}}},
+        "stacks": {"7.0.2": {"env": {"RATE": 100}}, "7.1.0": {"env": {"RATE": 94, "WOBBLE": 9}}},
+    }
+    (tmp_path / "p.yml").write_text(json.dumps(params))
+    result = gpukit("run", "p.yml", "--out", "run")
+    assert (result.returncode, result.stderr) == (1, "")
+    sentence = "7.1.0 is 5.9% slower on pixel at threads=1 (5.6 to 6.3%); hcal aborts in both."
+    page = open_report(tmp_path / "run/report.html")
+    assert sentence in page.inner_text(".banner") and page.locator(".chart").count() == 3
+    assert sentence in (tmp_path / "run/summary.md").read_text()
+    first = json.loads((tmp_path / "run/summary.json").read_text())["comparisons"][0]
+    assert {"stack", "metric", "outcome", "ratio", "low", "high"} <= first.keys()
+
+
+def test_the_built_in_example(measure):
+    run = measure(notebook="compare", repeats=3, warmup=0)
+    assert said(run, "results").startswith("pass") and ("speed", "fail") not in problems(run)

@@ -1,0 +1,79 @@
+"""Seeded simulations of the real schedule and the real decision, with made-up measurements."""
+
+import math
+import random
+import statistics
+from datetime import UTC, datetime
+
+import pytest
+
+from gpukit.records import Failure, Measurement, Trial
+from gpukit.studies.compare.design import Design, looks_up_to
+from gpukit.studies.compare.schedule import play
+
+NOW = datetime.now(UTC)
+CRASH = Failure(signature="SIGSEGV", message="SIGSEGV")
+
+
+def simulate(seed, margin, ratio=1.0, points=1, drift=0, memory=0, spikes=0, crashes=0):
+    """One comparison with 1% noise, on a machine whose troubles go by the order of launches."""
+    generator = random.Random(seed)
+    state = {"launches": 0, "noise": 0}
+
+    def run(turn):
+        state["launches"] += 1
+        fresh = generator.gauss(0, 0.01 * math.sqrt(1 - memory**2))
+        state["noise"] = memory * state["noise"] + fresh
+        value = math.exp(state["noise"] - drift * state["launches"])
+        value *= 0.8 if generator.random() < spikes else 1
+        value *= ratio if turn.stack == "new" else 1
+        crashed = generator.random() < crashes
+        return Trial(
+            id="",
+            status="crashed" if crashed else "ok",
+            started=NOW,
+            wall_s=1,
+            repeat=turn.repeat,
+            stack=turn.stack,
+            axes=turn.point,
+            measurements=[] if crashed else [Measurement(metric="rate", value=value, unit="")],
+            failure=CRASH if crashed else None,
+        )
+
+    axes = [{"n": n} for n in range(points)]
+    design = Design(["old", "new"], {"": axes}, {"": {"rate": True}}, margin, 0.05, looks_up_to(24))
+    outcomes = {comparison.outcome for comparison in play(design, 0, seed, run).comparisons()}
+    return outcomes, state["launches"] / 2 / points
+
+
+@pytest.mark.parametrize(
+    "machine",
+    [
+        {},
+        {"drift": 0.005},
+        {"memory": 0.9},
+        {"spikes": 0.1},
+        {"crashes": 0.1},
+        {"drift": 0.005, "memory": 0.9, "spikes": 0.1, "crashes": 0.1},
+        {"points": 3},
+    ],
+    ids=str,
+)
+def test_identical_stacks_rarely_raise_an_alarm_even_with_no_margin(machine):
+    runs = [simulate(seed, margin=0, **machine)[0] for seed in range(2000)]
+    alarms = statistics.fmean(bool(outcomes & {"faster", "slower"}) for outcomes in runs)
+    print(f"false alarms: {alarms:.1%}")
+    assert alarms <= 0.05
+
+
+def test_a_slowdown_of_five_percent_is_found_in_few_rounds():
+    runs = [simulate(seed, margin=0.02, ratio=0.95) for seed in range(2000)]
+    found = statistics.fmean(outcomes == {"slower"} for outcomes, _ in runs)
+    rounds = statistics.fmean(rounds for _, rounds in runs)
+    print(f"found: {found:.1%}, in {rounds:.1f} rounds")
+    assert found >= 0.95 and rounds <= 8
+
+
+def test_a_slowdown_just_beyond_the_margin_is_rarely_called_equivalent():
+    runs = [simulate(seed, margin=0.02, ratio=0.979)[0] for seed in range(1000)]
+    assert runs.count({"equivalent"}) <= 25
