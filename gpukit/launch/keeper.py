@@ -1,12 +1,11 @@
 """The program that starts every job, and outlives gpukit just long enough to stop them all.
 
-gpukit hands it one socket a job. For each it forks a shepherd, which reads the job from the socket,
-runs it, and writes back how it ended. A shepherd is a subreaper: whatever the job leaves behind,
-in any process session, becomes the shepherd's child and cannot slip away. When gpukit dies, even
-by SIGKILL, the kernel closes its sockets, and the shepherds take that as the order to stop.
+For each socket that gpukit hands it, it forks a shepherd, which reads one job after another from
+the socket, runs it, and writes back how it ended. A shepherd is a subreaper: whatever a job leaves
+behind, in any process session, becomes the shepherd's child and cannot slip away. When gpukit dies,
+even by SIGKILL, the kernel closes its sockets, and the shepherds take that as the order to stop.
 
-It is small and has no threads, so a fork is safe and takes under a millisecond. It imports nothing
-but the standard library.
+It has no threads, so forking it is safe, and it imports nothing but the standard library.
 """
 
 import ctypes
@@ -28,6 +27,7 @@ _GRACE_S = 2.0
 _KILL_WAIT_S = 10.0
 _CLEANUP_S = 30.0
 _prctl = ctypes.CDLL(None).prctl
+_reaped: list[resource.struct_rusage] = []  # what the present job's processes used
 
 
 def serve(control: socket.socket) -> None:
@@ -52,21 +52,27 @@ def serve(control: socket.socket) -> None:
 
 def _shepherd(line: socket.socket) -> None:
     _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    job = _receive(line)
     wakeup, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
+    allowed = os.sched_getaffinity(0)
+    while job := _receive(line):
+        if "command" in job:  # or else it is a new timeout, which came after its job had ended
+            os.sched_setaffinity(0, allowed)
+            line.sendall(json.dumps(_run(job, line, wakeup)).encode() + b"\n")
+
+
+def _run(job: dict[str, Any], line: socket.socket, wakeup: int) -> dict[str, Any]:
+    _reaped.clear()
     began = time.monotonic()
     try:
         process = _spawn(job)
     except OSError as error:
-        culprit = error.filename or job["command"][0]
-        report: dict[str, Any] = {"error": f"cannot start: {culprit}: {error.strerror}"}
-    else:
-        report = _watch(process.pid, began + job["timeout_s"], line, wakeup)
-        report["wall_s"] = time.monotonic() - began
-        report |= _clear_up(job, report)
-    line.sendall(json.dumps(report).encode() + b"\n")
+        return {"error": f"cannot start: {error.filename or job['command'][0]}: {error.strerror}"}
+    process.returncode = 0  # it is reaped here, and `subprocess` must not try to
+    report = _watch(process.pid, began + job["timeout_s"], line, wakeup)
+    report["wall_s"] = time.monotonic() - began
+    return report | _clear_up(job, report)
 
 
 def _receive(line: socket.socket) -> Any:
@@ -101,7 +107,7 @@ def _watch(pid: int, deadline: float, line: socket.socket, wakeup: int) -> dict[
             os.read(wakeup, 4096)
         while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             cpus = sorted(os.sched_getaffinity(ended.si_pid))  # still readable until it is reaped
-            os.waitpid(ended.si_pid, 0)
+            _reaped.append(os.wait4(ended.si_pid, 0)[2])
             if ended.si_pid == pid:
                 how = "code" if ended.si_code == os.CLD_EXITED else "signal"
                 return {"pid": pid, "cpus": cpus, how: ended.si_status}
@@ -113,15 +119,14 @@ def _clear_up(job: dict[str, Any], report: dict[str, Any]) -> dict[str, Any]:
     # A filter such as `tee` may need a moment to write the end of the log.
     leftovers = len(_descendants()) if ended and not _childless_within(0.2) else 0
     survivors = _stop_descendants()
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
     if job["cleanup"] and report.get("code") != 0:
         with suppress(OSError, subprocess.TimeoutExpired):
             subprocess.run(job["cleanup"], env=job["env"], capture_output=True, timeout=_CLEANUP_S)
         survivors = _stop_descendants()
     return {
         "leftovers": leftovers,
-        "cpu_s": used.ru_utime + used.ru_stime,
-        "peak_memory_bytes": used.ru_maxrss * 1024,
+        "cpu_s": sum(used.ru_utime + used.ru_stime for used in _reaped),
+        "peak_memory_bytes": max((used.ru_maxrss for used in _reaped), default=0) * 1024,
         "error": f"processes {survivors} outlived SIGKILL" if survivors else None,
     }
 
@@ -146,13 +151,15 @@ def _childless_within(seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     while True:
         try:
-            if os.waitpid(-1, os.WNOHANG)[0]:
-                continue
+            pid, _, used = os.wait4(-1, os.WNOHANG)
         except ChildProcessError:
             return True
-        if time.monotonic() >= deadline:
+        if pid:
+            _reaped.append(used)
+        elif time.monotonic() >= deadline:
             return False
-        time.sleep(0.002)
+        else:
+            time.sleep(0.002)
 
 
 def _signal_descendants(number: int) -> None:

@@ -44,6 +44,13 @@ def _send(line: socket.socket, message: Mapping[str, Any]) -> None:
     line.sendall(len(data).to_bytes(8, "big") + data)
 
 
+def _report(line: socket.socket) -> dict[str, Any]:
+    reply = b""
+    with suppress(ConnectionError), line.makefile("rb") as reader:
+        reply = reader.readline()
+    return json.loads(reply) if reply else {"error": "the process that supervised it died"}
+
+
 class Launcher:
     """Closing it stops every job and all their descendants. So does this process's death."""
 
@@ -52,6 +59,7 @@ class Launcher:
         self._root = root
         self._environment = inherited_environment()
         self._lines: list[socket.socket] = []
+        self._idle: list[socket.socket] = []
         self._control, theirs = socket.socketpair()
         with theirs:
             # Its command line does not say "gpukit", so that `pkill -9 -f gpukit` spares it.
@@ -77,11 +85,15 @@ class Launcher:
             "stderr": str(stderr),
             "timeout_s": timeout_s,
         }
+        line = self._idle.pop() if self._idle else self._new_shepherd()
+        _send(line, request)
+        return line
+
+    def _new_shepherd(self) -> socket.socket:
         line, theirs = socket.socketpair()
         self._lines.append(line)
         with theirs:
             socket.send_fds(self._control, [b"j"], [theirs.fileno()])
-        _send(line, request)
         return line
 
     def allow(self, line: socket.socket, timeout_s: float) -> None:
@@ -90,18 +102,20 @@ class Launcher:
             _send(line, {"timeout_s": timeout_s})
 
     def stop(self, line: socket.socket) -> None:
-        """End a job early. It must still be collected."""
+        """End a job early, and wait until it has gone."""
         with suppress(OSError):
             line.shutdown(socket.SHUT_WR)
+        _report(line)
 
     def collect(self, line: socket.socket) -> dict[str, Any]:
         """Wait for a job, and return its shepherd's report."""
-        reply = b""
-        with suppress(ConnectionError), line.makefile("rb") as reader:
-            reply = reader.readline()
-        self._lines.remove(line)
-        line.close()
-        return json.loads(reply) if reply else {"error": "the process that supervised it died"}
+        report = _report(line)
+        if report.get("error"):
+            self._lines.remove(line)
+            line.close()
+        else:
+            self._idle.append(line)
+        return report
 
     def close(self) -> None:
         for line in (*self._lines, self._control):

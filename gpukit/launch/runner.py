@@ -175,7 +175,6 @@ class Runner:
         if flight := self._early.pop(attempt.id, None):
             for line in flight.waiting:
                 self._launcher.stop(line)
-                self._launcher.collect(line)
 
     def record(self, trial: Trial) -> Trial:
         if trial.id not in self.done:

@@ -48,7 +48,7 @@ def curves(means: pd.DataFrame, repeats: pd.DataFrame, x_title: str, y_title: st
     lost = (
         base.transform_filter("datum.lost > 0")
         .transform_window(row="row_number()", groupby=["x"])
-        .transform_calculate(text="'✗ ' + datum.lost" + " + ' ' + datum.curve" * several)
+        .transform_calculate(text="'✗ ' + datum.lost" + " + ' in ' + datum.curve" * several)
         .mark_text(color=STATUS_COLOURS["fail"], fontWeight="bold", fontSize=12)
         .encode(text="text:N", y=alt.value({"expr": "height + 4 - 14 * datum.row"}))
     )

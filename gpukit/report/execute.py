@@ -87,14 +87,16 @@ def _show(run: Run) -> nbformat.NotebookNode:
 
 def _run_notebook(run: Run, *, resume: bool) -> nbformat.NotebookNode:
     page.prepare()
-    parameters = run.params.model_dump(mode="json")
+    parameters, here = run.params.model_dump(mode="json"), Path.cwd()
+    # A relative path tells nothing of this machine, and still works in a copy of the project.
+    folder = run.path.relative_to(here) if run.path.is_relative_to(here) else run.path
     with tempfile.TemporaryDirectory(prefix="gpukit-") as private:
         # Sockets in a private folder, where the default is TCP ports that any user can reach.
         connection = {"transport": "ipc", "connection_file": str(Path(private, "kernel.json"))}
         notebook: nbformat.NotebookNode = papermill.execute_notebook(
             nbformat.read(NOTEBOOKS / f"{run.info.notebook}.ipynb", as_version=4),
             None,
-            parameters | {"run_folder": str(run.path), "resume": resume},
+            parameters | {"run_folder": str(folder), "resume": resume},
             progress_bar=False,
             stdout_file=sys.stdout,
             kernel_manager_class=_OwnKernel,

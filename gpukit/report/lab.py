@@ -18,7 +18,7 @@ _CONTROLS = ("run_folder", "resume")
 
 def start(notebook: str, variables: Mapping[str, Any]) -> Run:
     """Measure with the parameters among the notebook's variables, or open `run_folder`."""
-    root = _root()
+    root = _root() if _writes_own_report() else Path.cwd()
     folder = root / Path(variables["run_folder"]).expanduser() if variables["run_folder"] else None
     if folder and RunFolder(folder).info.exists():
         run = Run.load(folder)

@@ -6,6 +6,7 @@ import pytest
 from gpukit.errors import Refused
 from gpukit.launch.launcher import Job
 from gpukit.launch.runner import Attempt, Reading, Runner
+from gpukit.machine.cpus import parse_list
 from gpukit.studies.run import Run, read_params
 from tests.helpers import eventually, python, running
 
@@ -127,3 +128,12 @@ def test_the_timeout_of_an_early_start_runs_from_its_release(folder):
         runner.run(attempt(["sleep", "0.5"], name="other"))
         assert "t" not in runner.done
         assert runner.run(early).status == "timeout"
+
+
+def test_a_job_inherits_no_cpus_or_usage_from_the_one_before(folder):
+    allowed = os.sched_getaffinity(0)
+    with Runner.open(folder) as runner:
+        big = runner.run(attempt(python("b'x' * (200 << 20)"), name="a", cpus=[max(allowed)]))
+        small = runner.run(attempt(["true"], name="b"))
+    assert big.jobs[0].peak_memory_bytes > 200 << 20 > small.jobs[0].peak_memory_bytes
+    assert set(parse_list(small.jobs[0].cpus)) == allowed

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from gpukit.launch.slots import Slot, shared_cpus
 from gpukit.machine.cpus import format_list, parse_list
-from gpukit.records import Finding, RunInfo, Summary, Trial, verdict_of, worst
+from gpukit.records import Finding, RunInfo, Summary, Trial, Usage, verdict_of, worst
 from gpukit.studies.scan.metrics import speed_metrics
 from gpukit.studies.scan.params import Scan, Workload
 from gpukit.studies.scan.patatrack import INPUT
@@ -98,6 +98,8 @@ def _ranking(points: Sequence[PointResult], higher: bool) -> Finding:
     message = f"The {best.metric} is {where}{_value(best)}."
     if cheapest is not best:
         message += f" The cheapest point within 5% is {cheapest.name}: {_value(cheapest)}."
+    elif any(point.cost < best.cost for point in points):
+        message += " No cheaper point is within 5% of it."
     return Finding(check="best", status="pass", message=message)
 
 
@@ -139,9 +141,14 @@ def _placement(trials: Sequence[Trial]) -> Iterator[Finding]:
         yield Finding(check="pinning", status="warn", message=message, advice=advice)
 
 
+def _is_idle(usage: Usage) -> bool:
+    """Light use rounds to 0%, so a GPU on which a process was seen counts as used."""
+    return usage.peak_use_percent == 0 and not usage.peak_processes
+
+
 def _gpu_use(workload: Workload, trials: Sequence[Trial]) -> Iterator[Finding]:
     watched = [t for t in trials if any(usage.samples >= _ENOUGH_SAMPLES for usage in t.usage)]
-    idle = [t for t in watched if all(usage.peak_use_percent == 0 for usage in t.usage)]
+    idle = [t for t in watched if all(map(_is_idle, t.usage))]
     if not idle:
         return
     asked = workload.layout.gpus_per_job or any("nv" in s or "amd" in s for s in workload.slots)
