@@ -117,16 +117,27 @@ def _resume(options: argparse.Namespace) -> int:
 
 
 def _measure(run: "Run", strict: bool) -> int:
-    print(f"Run folder: {run.path}", flush=True)
+    # In place of patatrack-scripts, standard output holds only the lines that its users parse.
+    remarks = sys.stderr if run.info.parameters.get("patatrack") else sys.stdout
+    # Even the earliest interrupt is to get a report, which needs these imports whole.
+    before = signal.pthread_sigmask(
+        signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+    )
+    print(f"Run folder: {run.path}", file=remarks, flush=True)
     from gpukit.report.console import describe_run
-    from gpukit.report.execute import execute
+    from gpukit.report.execute import execute, report_interruption
 
+    try:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    except KeyboardInterrupt:
+        report_interruption(run)
+        raise
     try:
         run = execute(run)
     except Refused as error:  # trials may have run, so this is no refusal of the input
         print(f"gpukit: {error}", file=sys.stderr)
         return 1
-    print(*describe_run(run), sep="\n")
+    print(*describe_run(run), sep="\n", file=remarks)
     return int(run.verdict == "fail" or (strict and run.verdict == "warn"))
 
 

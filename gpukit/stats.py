@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
+from decimal import Decimal, DecimalException
 from functools import cache
 from typing import NamedTuple
 
@@ -97,3 +98,13 @@ def chance_of_as_many(hits: int, tries: int, other_hits: int, other_tries: int) 
         for number in range(hits, min(total, tries) + 1)
     )
     return ways / math.comb(tries + other_tries, total)
+
+
+def agree(first: str, second: str, tolerance: float) -> bool:
+    """Numbers agree within a share of the larger, and text if it is equal. NaN never agrees."""
+    try:
+        a, b = Decimal(first), Decimal(second)  # exact, for checksums too long for a float
+        finite = a.is_finite() and b.is_finite()
+        return finite and (a == b or abs(a - b) <= Decimal(tolerance) * max(abs(a), abs(b)))
+    except DecimalException:
+        return first == second

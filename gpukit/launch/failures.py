@@ -23,10 +23,16 @@ _CAUSES = [
     re.compile(r"Module: (.+?) \(crashed\)"),
     re.compile(r"An exception of category '(.+?)' occurred"),
     re.compile(r"terminate called after throwing an instance of '(.+?)'"),
+    re.compile(r"traceback *: Signal \d+ \((\w+)\) received"),  # how torchrun tells of a crash
     re.compile(r"^(?:\[rank\d+\]: )?((?:\w+\.)*\w*(?:Error|Exception)(?::.*)?)$"),
     re.compile(r"(Memory access fault by GPU|HSA_STATUS_ERROR_\w+|cudaError\w+|hipError\w+)"),
     re.compile(r"(Assertion .* failed)"),
 ]
+# A launcher's last words are the same whatever its worker died of.
+_LAUNCHERS_OWN = re.compile(
+    r"ChildFailedError|ProcessRaisedException|CalledProcessError|\(SIGTERM\)"
+)
+TRACEBACK = "Traceback (most recent call last)"
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,8 @@ def _signal(ended: Exit) -> str | None:
 
 
 def _cause(output: Output) -> str | None:
-    lines = [line[:1000] for line in tail(output.stdout) + tail(output.stderr)]
+    ends = tail(output.stdout) + tail(output.stderr)
+    lines = [line[:1000] for line in ends if not _LAUNCHERS_OWN.search(line)]
     for pattern in _CAUSES:
         for line in reversed(lines):
             if match := pattern.search(line):

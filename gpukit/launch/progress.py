@@ -26,7 +26,7 @@ class Progress:
     def ended(self, title: str, trial: Trial) -> None:
         if self._lines > _FREE_LINES and time.monotonic() - self._last_line < 1:
             return
-        figures = [f"{m.metric} {figure(m.value)} {m.unit}" for m in trial.measurements[:3]]
+        figures = [f"{m.metric} {figure(m.value)} {m.unit}".strip() for m in trial.measurements[:3]]
         more = len(trial.measurements) - len(figures)
         outcome = ", ".join(figures + [f"and {more} more"] * bool(more)) or trial.status
         self._say(f"{title}: {trial.failure.message if trial.failure else outcome}")

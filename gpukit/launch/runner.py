@@ -38,6 +38,8 @@ class Reading:
     failure: Failure | None = None
     """Why the trial does not count although its jobs ended well. Its status is then `status`."""
     status: Status = "invalid"
+    expected_code: int = 0
+    """The exit status with which a job has ended well."""
 
 
 @dataclass(frozen=True)
@@ -170,6 +172,10 @@ class Runner:
                 self.progress.ended(flight.attempt.title, trial)
                 return trial
 
+    @property
+    def running(self) -> list[Attempt]:
+        return [flight.attempt for flight in self._flights]
+
     def cancel(self, attempt: Attempt) -> None:
         """Stop an early start, and keep no record of it."""
         if flight := self._early.pop(attempt.id, None):
@@ -248,6 +254,8 @@ def _outcome(outputs: Sequence[Output], reading: Reading) -> tuple[Status, Failu
     """A crash comes first: the jobs that waited for the crashed one may fail or hang after it."""
     for status in ("crashed", "failed", "timeout"):
         for output in outputs:
-            if status_of(output.exit) == status:
+            if status_of(output.exit) == status and output.exit.code != (
+                reading.expected_code or -1
+            ):
                 return status_of(output.exit), failure_of(output)
     return (reading.status, reading.failure) if reading.failure else ("ok", None)

@@ -10,7 +10,7 @@ gpus:
   - name: GTX 1080 Ti
     pci_ids: ["10de:1b06"]
     figures:
-      - {kind: peak, source: *datasheet, values: {matmul_fp32: 11.3}}
+      - {kind: peak, source: *datasheet, values: {matmul_fp32: 11.3, triad: 484}}
 
   - name: V100 PCIe
     pci_ids: ["10de:1db4", "10de:1db6"]

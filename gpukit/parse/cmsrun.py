@@ -26,7 +26,7 @@ class CmsrunRow(Record):
     time_s: float | None = None
     """Since the epoch."""
     average_ev_s: float | None = None
-    """The service's own figure for the whole job, start-up included. The last row has it."""
+    """The service's own figure, which skips only the first block. The last row has it."""
 
 
 def parse(lines: Iterable[str]) -> list[CmsrunRow]:

@@ -2,6 +2,8 @@
 
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import nbformat
@@ -21,16 +23,32 @@ from gpukit.studies.run import Run
 _CLEARING_UP_S = 60
 
 
-class _OwnKernel(AsyncKernelManager):
-    """gpukit's own interpreter, whichever kernel another environment has named `python3`."""
+@contextmanager
+def _kernels() -> Iterator[type[AsyncKernelManager]]:
+    """A kernel manager to use once. nbclient cannot clear up if it is interrupted as it starts."""
+    managers: list[AsyncKernelManager] = []
 
-    @property
-    def kernel_spec(self) -> KernelSpec:
-        return KernelSpec(
-            argv=[sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
-            language="python",
-            env={"GPUKIT_WRITES_REPORT": "1"},
-        )
+    class OwnKernel(AsyncKernelManager):
+        @property
+        def kernel_spec(self) -> KernelSpec:
+            """gpukit's own interpreter, whichever one another environment has named `python3`."""
+            managers.append(self)
+            return KernelSpec(
+                argv=[sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
+                language="python",
+                env={"GPUKIT_WRITES_REPORT": "1"},
+            )
+
+    try:
+        yield OwnKernel
+    except AssertionError as error:
+        raise (
+            error.__context__ if isinstance(error.__context__, KeyboardInterrupt) else error
+        ) from None
+    finally:
+        for manager in managers:
+            if process := getattr(manager.provisioner, "process", None):
+                process.kill()
 
 
 def execute(run: Run) -> Run:
@@ -38,8 +56,7 @@ def execute(run: Run) -> Run:
     try:
         notebook = _run_notebook(run, resume=True)
     except KeyboardInterrupt:
-        print("gpukit: stopping the jobs, then writing the report", file=sys.stderr)
-        rebuild(_settled(run))
+        report_interruption(run)
         raise
     except papermill.PapermillExecutionError as error:
         print(f"gpukit: the notebook stopped: {error.ename}: {error.evalue}", file=sys.stderr)
@@ -48,6 +65,11 @@ def execute(run: Run) -> Run:
     else:
         return _publish(Run.load(run.path), notebook)
     return rebuild(_settled(run))
+
+
+def report_interruption(run: Run) -> None:
+    print("gpukit: stopping the jobs, then writing the report", file=sys.stderr)
+    rebuild(_settled(run))
 
 
 def rebuild(run: Run) -> Run:
@@ -90,7 +112,7 @@ def _run_notebook(run: Run, *, resume: bool) -> nbformat.NotebookNode:
     parameters, here = run.params.model_dump(mode="json"), Path.cwd()
     # A relative path tells nothing of this machine, and still works in a copy of the project.
     folder = run.path.relative_to(here) if run.path.is_relative_to(here) else run.path
-    with tempfile.TemporaryDirectory(prefix="gpukit-") as private:
+    with tempfile.TemporaryDirectory(prefix="gpukit-") as private, _kernels() as manager_class:
         # Sockets in a private folder, where the default is TCP ports that any user can reach.
         connection = {"transport": "ipc", "connection_file": str(Path(private, "kernel.json"))}
         notebook: nbformat.NotebookNode = papermill.execute_notebook(
@@ -99,7 +121,7 @@ def _run_notebook(run: Run, *, resume: bool) -> nbformat.NotebookNode:
             parameters | {"run_folder": str(folder), "resume": resume},
             progress_bar=False,
             stdout_file=sys.stdout,
-            kernel_manager_class=_OwnKernel,
+            kernel_manager_class=manager_class,
             config=Config(KernelManager=connection),
             shutdown_kernel="immediate",
         )

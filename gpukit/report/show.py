@@ -14,11 +14,13 @@ from gpukit.records import Finding, Trial, verdict_of
 from gpukit.report.exports import MARKS
 from gpukit.report.page import CHART_TYPE, TEMPLATES
 from gpukit.studies.run import Run
+from gpukit.studies.smoke.findings import unmet_of
 from gpukit.text import count, figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#8c8c8c"]
 STATUS_COLOURS = {"pass": "#2e8b62", "warn": "#d99a00", "fail": "#c8372d", "skip": "#8c8c8c"}
+STATUS_SCALE = alt.Scale(domain=list(STATUS_COLOURS), range=list(STATUS_COLOURS.values()))
 _MOST_ROWS = 500
 
 _templates = jinja2.Environment(
@@ -86,13 +88,14 @@ def note(text: str) -> None:
 
 
 def chart(drawing: Any, data: pd.DataFrame) -> None:
-    """Draw a chart as wide as the page, or say that its data is empty."""
+    """Draw a chart as wide as the page, or say that its data is empty. Facets keep their size."""
     if data.empty:
         note("Nothing was measured for this chart.")
-    else:
-        spec = drawing.properties(width="container").to_dict(validate=False)
-        spec["autosize"] = {"type": "fit-x", "contains": "padding"}
-        display({CHART_TYPE: spec, "text/plain": "<chart>"}, raw=True)
+        return
+    spec = drawing.to_dict(validate=False)
+    if "facet" not in spec:
+        spec |= {"width": "container", "autosize": {"type": "fit-x", "contains": "padding"}}
+    display({CHART_TYPE: spec, "text/plain": "<chart>"}, raw=True)
 
 
 def table(frame: pd.DataFrame, folded: str | None = None) -> None:
@@ -117,6 +120,18 @@ def failures(trials: Sequence[Trial]) -> None:
         if trial.failure and trial.status != "skipped":
             groups.setdefault(trial.failure.signature, []).append(trial)
     _part("failures", groups=sorted(groups.items(), key=lambda group: -len(group[1])))
+
+
+def grid(run: Run) -> None:
+    """A tile for each case of a smoke suite."""
+    seconds = {trial.case: trial.wall_s for trial in run.trials}
+    _part("grid", tiles=[(finding, seconds.get(finding.check)) for finding in run.findings])
+
+
+def evidence(run: Run) -> None:
+    """For each failed case of a smoke suite: what was wanted, what was found, and where."""
+    failed = [trial for trial in run.trials if trial.failure and trial.status != "skipped"]
+    _part("evidence", cases=[(trial, unmet_of(trial)) for trial in failed])
 
 
 def machine(run: Run) -> None:

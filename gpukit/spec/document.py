@@ -1,7 +1,7 @@
 """YAML read as it was typed, with the place that each value came from.
 
 YAML's own rules turn `7.10` into 7.1, `no` into false, `010` into 8 and `1:30:00` into 5400. Here
-a scalar stays text unless converting it loses nothing, and the parameter's type does the rest.
+a scalar stays text, or keeps its spelling, and the parameter's type does the rest.
 """
 
 import re
@@ -157,6 +157,6 @@ def _scalar(text: str) -> Any:
         return _WORDS[text]
     if _INTEGER.fullmatch(text):
         return int(text)
-    if _EXPONENT.fullmatch(text) or (_DECIMAL.fullmatch(text) and repr(float(text)) == text):
+    if _EXPONENT.fullmatch(text) or _DECIMAL.fullmatch(text):
         return Number.typed(text)
     return text

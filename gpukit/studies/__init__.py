@@ -9,7 +9,7 @@ from gpukit.text import suggestion
 if TYPE_CHECKING:
     from gpukit.studies.study import Study
 
-NAMES = ("node_check", "scan", "compare")
+NAMES = ("node_check", "scan", "compare", "smoke")
 
 
 def study_named(name: str) -> "Study":

@@ -78,6 +78,11 @@ def test_nothing_survives_an_exception(folder):
             "failed",
             "exit status 1: OSError: no N at N in PATH",
         ),
+        (
+            ["sh", "-c", "echo ValueError: x; echo a.ChildFailedError:; exit 1"],
+            "failed",
+            "exit status 1: ValueError: x",
+        ),
         (["no-such-program"], "failed", "cannot start: no-such-program: No such file or directory"),
     ],
 )

@@ -93,3 +93,11 @@ def test_resume_refuses_a_live_run_and_a_changed_machine(node, hanging, gpukit):
     node.nvidia({})
     result = gpukit("resume", "run")
     assert result.returncode == 2 and "usable GPUs changed" in result.stderr
+
+
+def test_an_interrupt_before_the_first_trial_still_gets_a_report(node, tmp_path):
+    command = [sys.executable, "-m", "gpukit", "run", "scan", "--out", "run"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 130 and "Incomplete" in (tmp_path / "run/report.html").read_text()

@@ -30,7 +30,7 @@ class Process(SimpleNamespace):
 
     def load(self, module):
         assert module == "FWCore.MessageService.MessageLogger_cfi"
-        self.MessageLogger = SimpleNamespace(cerr=SimpleNamespace())
+        self.MessageLogger = SimpleNamespace(cerr=SimpleNamespace(threshold=Value("WARNING")))
 
 
 cms = ModuleType("FWCore.ParameterSet.Config")
@@ -38,7 +38,7 @@ cms.Process = Process
 cms.Path = cms.Schedule = lambda *parts: parts
 cms.Service = cms.EDAnalyzer = lambda type, **values: SimpleNamespace(type=type, **values)
 cms.untracked = SimpleNamespace(
-    PSet=SimpleNamespace, **dict.fromkeys(["uint32", "int32", "bool", "vstring"], Value)
+    PSet=SimpleNamespace, **dict.fromkeys(["uint32", "int32", "bool", "string", "vstring"], Value)
 )
 sys.modules["FWCore.ParameterSet.Config"] = cms
 sys.modules["FWCore.ParameterSet"] = SimpleNamespace(Config=cms)
@@ -50,6 +50,7 @@ def main(config):
     threads, events = process.options.numberOfThreads.value(), process.maxEvents.input.value()
     service = process.ThroughputService
     assert service.printEventSummary.value() and process.MessageLogger.cerr.ThroughputService
+    assert process.MessageLogger.cerr.threshold.value() == "INFO"
     launch = {
         "threads": threads,
         "streams": process.options.numberOfStreams.value(),

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from gpukit.errors import Refused
-from gpukit.studies.compare.agreement import agree
+from gpukit.stats import agree
 from gpukit.studies.compare.findings import measured, versions_of
 from gpukit.studies.run import Run
 from tests.helpers import problems, said
@@ -215,3 +215,45 @@ def test_the_report_opens_with_one_sentence(node, gpukit, open_report, tmp_path)
 def test_the_built_in_example(measure):
     run = measure(notebook="compare", repeats=3, warmup=0)
     assert said(run, "results").startswith("pass") and ("speed", "fail") not in problems(run)
+
+
+def test_a_limit_that_has_moved_is_new_though_both_fail_beyond_it(compare):
+    limit = "test {{n}} -lt {} || exit 1"
+    run = compare({"FAULT": limit.format(8)}, {"FAULT": limit.format(4)}, axes={"n": [2, 4, 8]})
+    assert run.verdict == "fail" and "newly fails at n=4 in new" in run.summary.headline
+
+
+def test_a_stack_that_always_fails_is_not_excused_by_one_failure_of_the_baseline(compare):
+    assert compare({"FAULT": "test {repeat} != 1 || exit 1"}, {"FAULT": "exit 1"}).verdict == "fail"
+
+
+def test_every_jobs_result_is_compared(compare):
+    metrics = RATE | {"loss": {"regex": r"loss (\S+)", "agree": 0}}
+    run = compare({"LOSS": "0"}, {"LOSS": "{job}"}, metrics=metrics, jobs=2, repeats=4)
+    assert said(run, "results").startswith("fail")
+
+
+@pytest.mark.parametrize(
+    ("env", "check"),
+    [
+        ({"LIBRARIES": "/opt/new:${LIBRARIES}"}, "env"),
+        ({"FAULT": "echo 'Traceback (most recent call last):' >&2"}, "traceback"),
+    ],
+)
+def test_equal_speeds_do_not_pass_when_something_is_amiss(compare, env, check):
+    assert problems(compare(new=env)) == [(check, "warn")]
+
+
+@pytest.mark.parametrize(
+    ("row", "problem"),
+    [
+        ("1, 1, 4, 0, 1, 900, 0, 0", ("failures", "fail")),
+        ("1, 1, 4, 0, 2, 900, 50, 0", ("setup", "warn")),
+    ],
+)
+def test_odd_csv_rows_are_not_passed_over(node, measure, tmp_path, row, problem):
+    good = "1, 1, 4, 0, 1, 900, 50, 0\n" * 3
+    (tmp_path / "a.csv").write_text(good)
+    (tmp_path / "b.csv").write_text(good * (problem[1] == "fail") + f"{row}\n" * 3)
+    run = measure(notebook="compare", stacks={name: {"runs": f"{name}.csv"} for name in "ab"})
+    assert problem in problems(run)

@@ -69,6 +69,7 @@ def test_a_broken_driver_is_named_and_is_not_zero_gpus(node, check, monkeypatch,
         ({"link": [5, 8]}, "speed.link", "warn", "PCIe 5 x8 under load"),
         ({"throttles": 0x40}, "speed.throttling", "warn", "cool off"),
         ({"aborts": True}, "correctness.load", "fail", "stage memory: SIGABRT"),
+        ({"peer": {"value": 5, "direct": False}}, "speed.gpu_to_gpu", "warn", "Slow: GPU 1 to"),
         ({"peer": {"intact": False}}, "speed.gpu_to_gpu", "fail", "from GPU 1 to GPU 0"),
         (
             {"framework": {"problem": "no_kernels", "error": ""}},
@@ -139,7 +140,7 @@ def test_an_unlisted_gpu_is_measured_and_held_against_its_siblings(node, check):
 
 def test_users_extend_the_table_and_the_run_keeps_their_figures(node, check, tmp_path):
     node.nvidia({"pci_id": "10de:ffff"})
-    figures = "{kind: typical, source: ours, values: {triad: 3700}}"
+    figures = "{kind: typical, source: ours, values: {triad: 3700, matmul_bf16: 800}}"
     table = tmp_path / "ours.yml"
     table.write_text(f'gpus: [{{name: New, pci_ids: ["10de:ffff"], figures: [{figures}]}}]')
     path = check(references="ours.yml").path

@@ -36,7 +36,7 @@ def test_a_physicists_scan(launches, gpukit, tmp_path, monkeypatch):
     flags = "-e 10300 --event-resolution 10 --event-skip 300 -r 4 --wait 0.01 -j 1 --steps 1 2 -s 0"
     flags += f" --slot cpus={cpu}:amd=0 --csv scan/hlt.csv -l logs"
     result = gpukit("scan", "hlt.py", *flags.split())
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.returncode == 0 and "Report: " in result.stderr
     for line in [
         "1 visible AMD ROCm GPUs:\n  0: AMD Instinct MI300X",
         "  - steps:        [1, 2]",
@@ -81,6 +81,8 @@ def test_other_options_and_an_earlier_csv_is_kept(launches, gpukit, tmp_path):
     [
         ("--input-xml report.xml", "--input-xml: not supported"),
         ("-R", "--reference-benchmark: not supported"),
+        ("--csv node", "is a folder"),
+        ("--csv hlt.py/a.csv", "cannot write"),
         ("-r 0", "--repeats 0"),
         ("-E cmsRunGlibC", "'cmsRunGlibC' is not on PATH"),
         ("-e 200", "no rate to fit"),

@@ -211,7 +211,7 @@ def test_the_built_in_pipeline_computes_the_same_with_any_threads(measure, devic
             notebook="scan", command=pipeline + device, axes=axes, metrics=read, repeats=1, warmup=0
         )
         assert values(run)[0] > 0
-        sums.add(run.trials[0].details["results"]["sum"])
+        sums.update(run.trials[0].details["results"]["sum"])
     assert len(sums) == 1
 
 
@@ -235,3 +235,11 @@ def test_the_report_marks_failures_and_draws_csv_files_too(node, gpukit, open_re
     chart = open_report(tmp_path / "run/report.html").locator(".chart").first.inner_text()
     assert all(text in chart for text in ("old", "new", "this run", "✗ 1", "ops/s"))
     assert "'=cmd|<b>" in (tmp_path / "run/results.csv").read_text()
+
+
+@pytest.mark.parametrize(("stream", "value"), [(None, 100), ("stderr", 10)])
+def test_the_two_streams_are_never_mixed(scan, stream, value):
+    command = ["sh", "-c", "echo 10 ops/s >&2; echo 100 ops/s"]
+    assert values(scan(command=command, metrics={"rate": RATE["rate"] | {"stream": stream}})) == [
+        value
+    ]

@@ -21,6 +21,8 @@ class Tally:
     baseline_count: int
     baseline_tries: int
     alpha: float
+    where: str = ""
+    """The point, if the tally is of one alone."""
 
     @property
     def chance(self) -> float:
@@ -44,7 +46,9 @@ class Tally:
         return "more often" if worse and self.beyond_chance else "in both"
 
 
-def tallies(baseline: Sequence[Trial], own: Sequence[Trial], alpha: float) -> list[Tally]:
+def tallies(
+    baseline: Sequence[Trial], own: Sequence[Trial], alpha: float, where: str = ""
+) -> list[Tally]:
     """Warm-ups count: a crash in one is as real as any."""
 
     def signatures(trials: Sequence[Trial]) -> list[str]:
@@ -53,6 +57,8 @@ def tallies(baseline: Sequence[Trial], own: Sequence[Trial], alpha: float) -> li
     statuses = {t.failure.signature: t.status for t in (*baseline, *own) if t.failure}
     before, now = signatures(baseline), signatures(own)
     return [
-        Tally(name, status, now.count(name), len(own), before.count(name), len(baseline), alpha)
+        Tally(
+            name, status, now.count(name), len(own), before.count(name), len(baseline), alpha, where
+        )
         for name, status in statuses.items()
     ]

@@ -10,7 +10,7 @@ from gpukit.stats import Interval, difference_interval, mean_interval, observati
 from gpukit.studies.compare.crashes import Tally, tallies
 from gpukit.studies.compare.design import Design
 from gpukit.studies.scan.points import overlapped
-from gpukit.studies.scan.recipe import Point
+from gpukit.studies.scan.recipe import Point, describe
 
 Outcome = Literal["faster", "slower", "equivalent", "inconclusive"]
 _FEWEST = 3  # two equal readings of a rounded figure would give an interval of no width
@@ -40,22 +40,39 @@ class Ledger:
 
     def __init__(self, design: Design, trials: Iterable[Trial] = ()) -> None:
         self.design = design
-        self._by_stack: dict[tuple[str, str | None], list[Trial]] = defaultdict(list)
         self._by_point: dict[tuple[object, ...], list[Trial]] = defaultdict(list)
         for trial in trials:
             self.add(trial)
 
     def add(self, trial: Trial) -> None:
-        self._by_stack[trial.case or "", trial.stack].append(trial)
         self._by_point[trial.case or "", trial.stack, frozenset(trial.axes.items())].append(trial)
 
     def at(self, workload: str, point: Point, stack: str) -> list[Trial]:
         return self._by_point[workload, stack, frozenset(point.items())]
 
+    def _sides(self, workload: str, point: Point, stack: str) -> tuple[list[Trial], list[Trial]]:
+        return self.at(workload, point, self.design.baseline), self.at(workload, point, stack)
+
     def tallies(self, workload: str, stack: str) -> list[Tally]:
-        sides = (self._by_stack[workload, name] for name in (self.design.baseline, stack))
-        baseline, own = sides
-        return tallies(baseline, own, self.design.alpha_failures)
+        """Each signature over the points that both ran, and at any point where it has got worse.
+
+        Both stacks may run out of memory at a large batch, and only one at a smaller.
+        """
+        points, alpha = self.design.points[workload], self.design.alpha_failures
+        shared = {
+            describe(p): sides for p in points if all(sides := self._sides(workload, p, stack))
+        }
+        baseline, own = ([t for sides in shared.values() for t in sides[n]] for n in (0, 1))
+        pooled = tallies(baseline, own, alpha)
+        common = {tally.signature for tally in pooled if tally.kind == "in both"}
+        return pooled + [
+            tally
+            for where, sides in shared.items()
+            for tally in tallies(*sides, alpha / len(points), where)
+            if tally.signature in common
+            and tally.kind in ("new", "more often")
+            and (tally.beyond_chance or tally.count == tally.tries > 1)
+        ]
 
     def comparisons(self) -> Iterator[Comparison]:
         for stack in self.design.candidates:
@@ -77,9 +94,10 @@ class Ledger:
         # A failure seen on one side may be a rare one of both. The other side gets its chance.
         if any(tally.one_sided and not tally.beyond_chance for tally in found):
             return False
-        sides = [self.at(workload, point, name) for name in (self.design.baseline, stack)]
-        if any(all(trial.failure for trial in side) for side in sides):
-            return True
+        sides = self._sides(workload, point, stack)
+        if any(broken := [all(trial.failure for trial in side) for side in sides]):
+            here = tallies(*sides, self.design.alpha_failures / len(self.design.points[workload]))
+            return all(broken) or any(tally.beyond_chance for tally in here)
         return all(
             c.outcome != "inconclusive"
             or (c.one_sided_failures and any(t.one_sided for t in found))
@@ -90,7 +108,7 @@ class Ledger:
         self, workload: str, point: Point, stack: str, found: Sequence[Tally]
     ) -> Iterator[Comparison]:
         design = self.design
-        baseline, own = (self.at(workload, point, name) for name in (design.baseline, stack))
+        baseline, own = self._sides(workload, point, stack)
         failed = {any(trial.failure for trial in side) for side in (baseline, own)}
         one_sided = len(failed) > 1 or any(tally.one_sided for tally in found)
         for metric, higher in design.metrics[workload].items():

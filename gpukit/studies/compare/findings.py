@@ -1,11 +1,12 @@
 """The findings of a comparison, and the one sentence that opens its report."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gpukit.records import Finding, Outcome, RunInfo, Summary, Trial, verdict_of
+from gpukit.stats import agree
 from gpukit.studies.compare import stored, wording
-from gpukit.studies.compare.agreement import agree, paired_results
 from gpukit.studies.compare.decision import Comparison, Ledger
 from gpukit.studies.compare.design import design_of
 from gpukit.studies.compare.params import Compare
@@ -64,6 +65,7 @@ def judge(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> Summary:
         findings += overlap_findings(by_point(own, next(iter(metrics))))
         findings += [] if params.is_stored else conditions(params.named_workloads[name], own)
     findings.append(_software(versions_of(params, info, trials)))
+    findings += _doubts(params, trials)
     headline = _headline(told)
     if params.is_stored:
         findings.append(_not_interleaved(trials))
@@ -166,10 +168,25 @@ def _results(params: Compare, info: RunInfo, ledger: Ledger) -> Iterator[Told]:
                     [ledger.at(workload, p, s) for s in (design.baseline, stack)] for p in points
                 ]
                 pairs = [
-                    pair for before, own in sides for pair in paired_results(before, own, metric)
+                    pair for before, own in sides for pair in _paired_results(before, own, metric)
                 ]
                 subject = f"{metric} of {stack}{f' on {workload}' if workload else ''}"
                 yield _agreement(_check("results", workload), subject, pairs, tolerance)
+
+
+def _paired_results(
+    baseline: Sequence[Trial], own: Sequence[Trial], metric: str
+) -> list[tuple[str, str]]:
+    """The two stacks' results, round by round and job by job."""
+    before, after = (
+        {
+            t.repeat: t.details["results"][metric]
+            for t in side
+            if not t.warmup and metric in t.details.get("results", {})
+        }
+        for side in (baseline, own)
+    )
+    return [pair for n in before if n in after for pair in zip(before[n], after[n], strict=False)]
 
 
 def _agreement(
@@ -205,6 +222,24 @@ def _software(versions: dict[str, dict[str, str]]) -> Finding:
             message if differing else "Every version that could be read is the same in all stacks."
         )
     return Finding(check="versions", status="skip", message=message)
+
+
+def _doubts(params: Compare, trials: Sequence[Trial]) -> Iterator[Finding]:
+    """Signs that the stacks were not what the user meant them to be."""
+    for name, stack in params.stacks.items():
+        for variable in (key for key, value in stack.env.items() if re.search(r"\$[{\w]", value)):
+            message = f"{variable} of {name} was set to the very text {stack.env[variable]}."
+            advice = "No shell expands `env`. To extend a variable, do it in a `setup` script."
+            yield Finding(check="env", status="warn", message=message, advice=advice)
+    setups: dict[object, set[tuple[int, int]]] = {}
+    for trial in trials:
+        if row := trial.details.get("imported"):
+            streams = row["streams"] or row["threads"]
+            setups.setdefault((trial.case, *trial.axes.items()), set()).add((streams, row["gpus"]))
+    if any(len(found) > 1 for found in setups.values()):
+        message = "The CSV files differ in streams or GPUs a job, at the same number of threads."
+        advice = "A difference in speed may come from that, and not from the stacks."
+        yield Finding(check="setup", status="warn", message=message, advice=advice)
 
 
 def _not_interleaved(trials: Sequence[Trial]) -> Finding:

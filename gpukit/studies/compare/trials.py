@@ -17,7 +17,8 @@ from gpukit.studies.compare.design import design_of
 from gpukit.studies.compare.params import Compare
 from gpukit.studies.compare.schedule import Turn, play
 from gpukit.studies.scan.recipe import Recipe, describe, points_of
-from gpukit.studies.scan.trials import SAMPLE_INTERVAL_S, describe_points, trial_id
+from gpukit.studies.scan.trials import describe_points, trial_id
+from gpukit.studies.sensors import SAMPLE_INTERVAL_S
 from gpukit.text import count, lines
 
 VERSIONS = "versions-"  # how the ids of the trials that ask a stack for its versions begin

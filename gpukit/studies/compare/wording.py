@@ -44,7 +44,8 @@ def verb(tally: Tally) -> str:
 
 def failure(tally: Tally, workload: str, stack: str) -> str:
     """`hcal aborts in both`."""
-    subject, does = workload or "the program", verb(tally)
+    subject = workload or "the program"
+    does = f"{verb(tally)} at {tally.where}" if tally.where else verb(tally)
     return {
         "new": f"{subject} newly {does} in {stack}",
         "more often": f"{subject} {does} more often in {stack}",

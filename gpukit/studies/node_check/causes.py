@@ -5,7 +5,7 @@ from gpukit.records import Measurement, Usage
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.node_check.grades import COPIES
 from gpukit.studies.node_check.health import tenancy
-from gpukit.studies.throttling import OFTEN, Cause, hardware_throttle
+from gpukit.studies.sensors import OFTEN, Cause, hardware_throttle
 
 
 def cause_of(label: str, reading: Measurement, evidence: Evidence) -> Cause:

@@ -32,7 +32,9 @@ _PASS_GPUS_IN = {
 
 def container_of(params: ContainerCheck, today: date) -> Container | None:
     """None if no image is named, or no runtime is named or installed."""
-    runtime = params.runtime or installed_runtime()
+    is_apptainers = (params.image or "").endswith(".sif") or "://" in (params.image or "")
+    is_path = (params.image or "").startswith(("/", "./", "../"))
+    runtime = params.runtime or ("apptainer" if is_apptainers or is_path else installed_runtime())
     if not params.image or not runtime:
         return None
     image = placeholders.fill(params.image, {"ngc_tag": ngc_tag(today)})
@@ -122,7 +124,8 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
 def _finding(check: str, trial: Trial, subject: str, advice: str) -> Finding:
     if not trial.failure:
         return Finding(check=check, status="pass", message=f"{subject}.")
-    last_words = trial.failure.tail.rpartition("\n")[2]
+    printed = [line for line in trial.failure.tail.splitlines() if line and "--help" not in line]
+    last_words = printed[-1].strip() if printed else ""
     said = f" ({last_words})" if last_words and last_words not in trial.failure.message else ""
     message = f"{subject}: {trial.failure.message}{said}."
     return Finding(check=check, status="fail", message=message, advice=advice)

@@ -34,7 +34,7 @@ class ContainerCheck(Section):
     image: Text | None = None
     """The image to try. `{ngc_tag}` is the YY.MM-py3 of 60 days ago."""
     runtime: Runtime | None = None
-    """The default is the first that is installed. nvidia-docker is Docker's --runtime=nvidia."""
+    """The default suits the image, or is installed. nvidia-docker is Docker's --runtime=nvidia."""
     options: Words = []
     """More arguments for the runtime's `run` or `exec`."""
     workloads: bool = False

@@ -7,7 +7,7 @@ from gpukit.records import Finding, Measurement, Outcome
 from gpukit.studies.node_check.causes import cause_of, link_fault
 from gpukit.studies.node_check.evidence import Evidence, Note, grouped, naming
 from gpukit.studies.node_check.grades import COPIES, Grade, Yardstick, grade_all, reference_for
-from gpukit.studies.throttling import hardware_throttle
+from gpukit.studies.sensors import hardware_throttle
 from gpukit.text import figure
 
 _BASES = {
@@ -52,6 +52,13 @@ def _unlisted(grades: Sequence[Grade], evidence: Evidence) -> dict[str, Note]:
             else:
                 message, advice = "it is part of a GPU, so no reference figure applies.", ""
             notes[label] = Note("warn", message, advice)
+        elif gpu:
+            own = [grade for grade in grades if grade.device == label]
+            for kind in ("matmul", "triad"):
+                alike = [grade for grade in own if grade.metric.startswith(kind)]
+                if alike and not any(grade.reference for grade in alike):
+                    message = f"the table of reference figures has no {kind} for {gpu.name}."
+                    notes[label] = Note("warn", message, "Add one in a `references` file.")
     return notes
 
 
@@ -147,8 +154,13 @@ def _pair(copy: Measurement) -> str:
 
 
 def _is_slow(copy: Measurement, copies: Sequence[Measurement], evidence: Evidence) -> bool:
-    """Many machines link some pairs better than others, so a pair is held against its own kind."""
+    """Many machines link some pairs better than others, so a pair is held against its own kind.
+
+    A GPU that has no direct link at all, where others have, is held against theirs.
+    """
     reference = reference_for(str(copy.labels["device"]), "gpu_to_gpu", evidence)
     alike = [other.value for other in copies if other.details["direct"] == copy.details["direct"]]
+    if all(c.labels["device"] != copy.labels["device"] or not c.details["direct"] for c in copies):
+        alike = [other.value for other in copies if other.details["direct"]] or alike
     below_reference = reference is not None and reference.status(copy.value) != "pass"
     return below_reference or copy.value < 0.6 * statistics.median_low(alike)

@@ -17,6 +17,7 @@ import FWCore.ParameterSet.Config as cms
 _workdir = os.getcwd()
 os.chdir({root!a})
 sys.path[:0] = [{root!a}, {folder!a}]
+sys.argv = [{config!a}]  # or VarParsing would take this file for one of its arguments
 process = runpy.run_path({config!a}, run_name="__main__")["process"]
 os.chdir(_workdir)
 
@@ -35,7 +36,10 @@ if {events} >= 0:
 # The summary is an info message, which the logger drops unless its category is let through.
 if not hasattr(process, "MessageLogger"):
     process.load("FWCore.MessageService.MessageLogger_cfi")
-process.MessageLogger.cerr.ThroughputService = cms.untracked.PSet(limit=cms.untracked.int32(-1))
+_stderr = process.MessageLogger.cerr
+_stderr.ThroughputService = cms.untracked.PSet(limit=cms.untracked.int32(10**9))
+if hasattr(_stderr, "threshold") and _stderr.threshold.value() not in ("INFO", "DEBUG"):
+    _stderr.threshold = cms.untracked.string("INFO")
 
 # The DAQ director expects its run folder to exist.
 if hasattr(process, "EvFDaqDirector"):

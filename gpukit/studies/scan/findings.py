@@ -5,16 +5,15 @@ from collections.abc import Iterator, Sequence
 
 from gpukit.launch.slots import Slot, shared_cpus
 from gpukit.machine.cpus import format_list, parse_list
-from gpukit.records import Finding, RunInfo, Summary, Trial, Usage, verdict_of, worst
+from gpukit.records import Finding, RunInfo, Summary, Trial, verdict_of, worst
 from gpukit.studies.scan.metrics import speed_metrics
 from gpukit.studies.scan.params import Scan, Workload
 from gpukit.studies.scan.patatrack import INPUT
 from gpukit.studies.scan.points import PointResult, best_and_cheapest, by_point, overlapped
-from gpukit.studies.throttling import hardware_throttle
+from gpukit.studies.sensors import gpus_stayed_idle, hardware_throttle
 from gpukit.text import count, figure
 
 _MOST_NAMED = 12
-_ENOUGH_SAMPLES = 5
 
 
 def judge(params: Scan, info: RunInfo, trials: Sequence[Trial]) -> Summary:
@@ -73,7 +72,7 @@ def _failures(trials: Sequence[Trial]) -> Iterator[Finding]:
             check="failures",
             status="warn",
             message=f"{number} of {count(len(trials), 'trial')}: {what}.",
-            advice=f"Read {first.jobs[0].stderr}, and the .out file beside it.",
+            advice=f"Read the run folder's {first.jobs[0].stderr}, and the .out file beside it.",
         )
 
 
@@ -116,6 +115,10 @@ def conditions(workload: Workload, trials: Sequence[Trial]) -> Iterator[Finding]
     ran = [trial for trial in trials if trial.jobs and not trial.warmup]
     yield from _placement(ran)
     yield from _gpu_use(workload, [t for t in ran if t.status == "ok" and t.case != INPUT])
+    if noisy := [trial.id for trial in ran if trial.details.get("traceback")]:
+        message = f"{count(len(noisy), 'trial')} exited 0 with a traceback, such as {noisy[0]}."
+        advice = "Read its log: a worker may have died, which would make the figure false."
+        yield Finding(check="traceback", status="warn", message=message, advice=advice)
     slowed = [cause for t in ran for usage in t.usage if (cause := hardware_throttle(usage))]
     if slowed:
         message = f"A GPU was throttled in {count(len(slowed), 'trial')}: {slowed[0][0]}."
@@ -141,20 +144,14 @@ def _placement(trials: Sequence[Trial]) -> Iterator[Finding]:
         yield Finding(check="pinning", status="warn", message=message, advice=advice)
 
 
-def _is_idle(usage: Usage) -> bool:
-    """Light use rounds to 0%, so a GPU on which a process was seen counts as used."""
-    return usage.peak_use_percent == 0 and not usage.peak_processes
-
-
 def _gpu_use(workload: Workload, trials: Sequence[Trial]) -> Iterator[Finding]:
-    watched = [t for t in trials if any(usage.samples >= _ENOUGH_SAMPLES for usage in t.usage)]
-    idle = [t for t in watched if all(map(_is_idle, t.usage))]
+    idle = [trial for trial in trials if gpus_stayed_idle(trial)]
     if not idle:
         return
     asked = workload.layout.gpus_per_job or any("nv" in s or "amd" in s for s in workload.slots)
     yield Finding(
         check="gpu",
         status="warn" if asked else "skip",
-        message=f"The GPU stayed idle in {len(idle)} of {count(len(watched), 'trial')}.",
+        message=f"The GPU stayed idle in {len(idle)} of {count(len(trials), 'trial')}.",
         advice="If the program should use it, it fell back to the CPU: read its log.",
     )

@@ -7,8 +7,10 @@ from pathlib import Path
 from gpukit.errors import ParseError
 from gpukit.parse import patatrack_csv
 from gpukit.parse.patatrack_csv import ScanRow
-from gpukit.records import Measurement, Scalar, Trial
+from gpukit.records import Failure, Measurement, Scalar, Trial
 from gpukit.text import lines
+
+_NO_WORK = Failure(signature="throughput was 0", message="its row has no throughput")
 
 
 def csv_trials(
@@ -37,6 +39,7 @@ def csv_trials(
                 stack=stack,
                 axes=dict(zip(names, point, strict=True)),
                 measurements=(rate,) if row.throughput > 0 else (),
+                failure=None if row.throughput > 0 else _NO_WORK,
                 details={"imported": row.model_dump(exclude_none=True)},
             )
         )

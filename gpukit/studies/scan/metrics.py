@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from gpukit.errors import ParseError, Refused
-from gpukit.launch.failures import Output, status_of
+from gpukit.launch.failures import TRACEBACK, Output, status_of
 from gpukit.launch.runner import Reading
 from gpukit.parse import cmsrun, ngc_resnet
 from gpukit.parse.common import number
@@ -18,7 +18,7 @@ from gpukit.records import Failure, Measurement
 from gpukit.stats import overlap
 from gpukit.studies.scan.params import Metric, Workload
 from gpukit.studies.scan.series import Series, rates
-from gpukit.text import blocks, lines, shorten
+from gpukit.text import blocks, lines, shorten, tail
 
 WALL_TIME = "wall_time"
 _MOST_KEPT = 1 << 19
@@ -43,8 +43,8 @@ def read(workload: Workload, outputs: Sequence[Output]) -> Reading:
             if metric.agree is None:
                 measurements += _declared(name, metric, outputs)
             else:
-                results[name] = text = _result(name, metric, outputs[0])
-                if (value := _number(text)) is not None:
+                results[name] = [_result(name, metric, output) for output in outputs]
+                if (value := _number(results[name][0])) is not None:
                     measurements.append(Measurement(metric=name, value=value, unit=metric.unit))
     except Refused as error:
         signature = str(error).partition(": ")[0]
@@ -56,7 +56,12 @@ def read(workload: Workload, outputs: Sequence[Output]) -> Reading:
         measurements.insert(0, Measurement(metric=WALL_TIME, value=wall_s, unit="s"))
     if overlaps := [m.details["overlap"] for m in measurements if "overlap" in m.details]:
         measurements.append(Measurement(metric="overlap", value=overlaps[0], unit="fraction"))
-    return Reading(measurements, {"results": results} if results else {})
+    ends = (tail(log) for output in outputs for log in (output.stdout, output.stderr))
+    details = {
+        "results": results,
+        "traceback": any(TRACEBACK in line for end in ends for line in end),
+    }
+    return Reading(measurements, {name: value for name, value in details.items() if value})
 
 
 def _parsed(workload: Workload, outputs: Sequence[Output]) -> list[Measurement]:
@@ -97,15 +102,18 @@ def _sum(name: str, unit: str, values: Sequence[float], outputs: Sequence[Output
 
 def _matches(name: str, metric: Metric, output: Output) -> Iterator[list[Any]]:
     """What the metric finds, a block of the log at a time: values, or pairs of time and count."""
-    found_any = False
-    for block in (block for log in (output.stdout, output.stderr) for block in blocks(log)):
-        found = _by_regex(metric, block) if metric.regex else _by_key(metric, block)
-        if found:
-            found_any = True
-            yield found
-    if not found_any:
-        wanted = f"matches {metric.regex}" if metric.regex else f"is JSON with {metric.key}"
-        raise ParseError(f"no value for {name}: no line {wanted}")
+    streams = {"stdout": output.stdout, "stderr": output.stderr}
+    # The order of lines between two streams is not known, so they are never mixed.
+    for log in [streams[metric.stream]] if metric.stream else streams.values():
+        found_any = False
+        for block in blocks(log):
+            if found := _by_regex(metric, block) if metric.regex else _by_key(metric, block):
+                found_any = True
+                yield found
+        if found_any:
+            return
+    wanted = f"matches {metric.regex}" if metric.regex else f"is JSON with {metric.key}"
+    raise ParseError(f"no value for {name}: no line {wanted}")
 
 
 def _by_regex(metric: Metric, block: str) -> list[Any]:

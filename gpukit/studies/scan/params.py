@@ -40,6 +40,8 @@ class Metric(Section):
     """A series' start to leave out: a count, or a share such as 10%."""
     take: Literal["last", "first", "mean", "median", "min", "max", "sum"] = "last"
     """Which value counts when a job prints several."""
+    stream: Literal["stdout", "stderr"] | None = None
+    """The default is standard output, or standard error if that has no value."""
     unit: Text = ""
     """What the figure is in, such as img/s."""
     better: Literal["higher", "lower"] = "higher"
@@ -58,7 +60,7 @@ class Metric(Section):
         if self.regex is not None:
             pattern = re.compile(self.regex)
             if not pattern.groups:
-                raise ValueError(r"the regex needs a group around the value, as in ([\d.]+) img/s")
+                raise ValueError(r"the regex needs a group around the value, as in ([\d.,]+) img/s")
             if self.time_key or (self.is_series and "count" not in pattern.groupindex):
                 raise ValueError("a series' regex needs the groups (?P<count>…) and (?P<time>…)")
         if self.skip and not self.is_series:

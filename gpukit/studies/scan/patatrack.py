@@ -1,6 +1,7 @@
 """A scan in patatrack-scripts' manner: one step after another, with its console, CSV and logs."""
 
 import itertools
+import os
 import shlex
 import shutil
 import subprocess
@@ -22,9 +23,18 @@ INPUT = "input"  # the case of the trials that only read their input
 _RESOURCES, _MERGER = "resources.json", "mergeResourcesJson.py"
 
 
-def measure(params: Scan, options: Patatrack, recipe: Recipe, runner: Runner) -> None:
+def check(params: Scan, options: Patatrack, root: Path) -> None:
     if not params.cmsrun.config or len(params.axes) != 1:
         raise Refused("`patatrack` needs `cmsrun.config`, and one axis for the steps")
+    if options.csv and (root / options.csv).is_dir():
+        raise Refused(f"--csv: {options.csv} is a folder; name a file")
+    for path in filter(None, [options.csv, options.logdir and f"{options.logdir}/scan"]):
+        nearest = next(folder for folder in (root / path).parents if folder.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise Refused(f"cannot write {path}: {nearest} is not a folder that can be written")
+
+
+def measure(params: Scan, options: Patatrack, recipe: Recipe, runner: Runner) -> None:
     runner.progress.quiet = True
     scan = _Scan(params, options, runner)
     scan.begin()

@@ -14,9 +14,8 @@ from gpukit.records import Trial
 from gpukit.studies.scan import imported, patatrack
 from gpukit.studies.scan.params import Scan
 from gpukit.studies.scan.recipe import Recipe, describe, points_of
+from gpukit.studies.sensors import SAMPLE_INTERVAL_S
 from gpukit.text import count, slug
-
-SAMPLE_INTERVAL_S = 0.2
 
 T = TypeVar("T")
 
@@ -37,6 +36,8 @@ def plan(params: Scan, machine: Machine, root: Path) -> Iterator[str]:
     recipe = Recipe(params, machine, root, params.python)
     if params.runs_something:
         recipe.check()
+    if params.patatrack:
+        patatrack.check(params, params.patatrack, root)
 
     def steps() -> Iterator[str]:
         if loaded:

@@ -1,8 +1,10 @@
-"""What a GPU's reasons for slowing down mean."""
+"""What a GPU's sensors say of a trial."""
 
-from gpukit.records import Usage
+from gpukit.records import Trial, Usage
 
+SAMPLE_INTERVAL_S = 0.2
 OFTEN = 0.2  # of the samples
+_ENOUGH_SAMPLES = 5
 
 Cause = tuple[str, str]  # what it is, and what to do
 
@@ -16,3 +18,13 @@ def hardware_throttle(usage: Usage) -> Cause | None:
     if often & {"power_brake", "hardware_slowdown"}:
         return "its hardware slowdown was on", "Have the power supplies and cables checked."
     return None
+
+
+def gpus_stayed_idle(trial: Trial) -> bool:
+    """Light use rounds to 0%, so a GPU on which a process was seen counts as used."""
+    return bool(trial.usage) and all(
+        usage.samples >= _ENOUGH_SAMPLES
+        and usage.peak_use_percent == 0
+        and not usage.peak_processes
+        for usage in trial.usage
+    )

@@ -1,0 +1,35 @@
+"""A smoke suite's records as DataFrames to draw."""
+
+import pandas as pd
+
+from gpukit.studies.run import Run
+
+
+def losses(run: Run) -> pd.DataFrame:
+    """Each loss curve that an expectation read. `n` counts the values as they were printed."""
+    statuses = {finding.check: finding.status for finding in run.findings}
+    rows = [
+        (trial.case, statuses.get(trial.case or ""), source, n + 1, value)
+        for trial in sorted(run.trials, key=lambda trial: list(statuses).index(trial.case or ""))
+        for source, curve in trial.details.get("losses", {}).items()
+        for n, value in curve
+    ]
+    return pd.DataFrame(rows, columns=["case", "status", "source", "n", "loss"])
+
+
+def timeline(run: Run) -> pd.DataFrame:
+    """When each case ran, in seconds from the start of the first."""
+    ran = sorted((trial for trial in run.trials if trial.jobs), key=lambda trial: trial.started)
+    statuses = {finding.check: finding.status for finding in run.findings}
+    rows = [
+        (
+            trial.case,
+            statuses.get(trial.case or ""),
+            start,
+            start + trial.wall_s,
+            trial.jobs[0].cpus,
+        )
+        for trial in ran
+        for start in [(trial.started - ran[0].started).total_seconds()]
+    ]
+    return pd.DataFrame(rows, columns=["case", "status", "start_s", "end_s", "cpus"])

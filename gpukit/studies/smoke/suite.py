@@ -1,0 +1,126 @@
+"""The cases of a suite, with their matrices expanded and the shared settings filled in."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from graphlib import CycleError, TopologicalSorter
+
+from gpukit.errors import Refused
+from gpukit.launch import placeholders
+from gpukit.studies.scan.recipe import Point
+from gpukit.studies.smoke.params import Case, Expectation, Smoke
+from gpukit.text import suggestion
+
+MAX_CASES = 10_000
+_DEFAULTS = {"command": None, "config": None, "cpus": 1, "gpus": 0, "timeout": 600}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One case that will run."""
+
+    name: str
+    family: str
+    """The name under `cases`, which a matrix's entries share."""
+    case: Case
+    point: Point
+    needs: Mapping[str, str]
+    """The entries that it needs, each with its family."""
+
+
+def expand(params: Smoke) -> dict[str, Entry]:
+    if not params.cases:
+        raise Refused("`cases` must name at least one")
+    sizes = (math.prod(map(len, case.matrix.values())) for case in params.cases.values())
+    if (size := sum(sizes)) > MAX_CASES:
+        raise Refused(f"that makes {size:,} cases, and the limit is {MAX_CASES:,}")
+    entries = []
+    for family, own in params.cases.items():
+        case = _completed(family, own, params)
+        for values in itertools.product(*case.matrix.values()):
+            suffix = f"[{','.join(map(placeholders.spell, values))}]" if values else ""
+            point = dict(zip(case.matrix, values, strict=True))
+            entries.append(Entry(family + suffix, family, case, point, {}))
+    suite = {entry.name: replace(entry, needs=_needs(entry, entries)) for entry in entries}
+    if len(suite) < len(entries):
+        raise Refused("two cases have the same name once their matrices are expanded")
+    try:
+        TopologicalSorter({name: entry.needs for name, entry in suite.items()}).prepare()
+    except CycleError as error:
+        raise Refused(f"these cases need each other: {' → '.join(error.args[1])}") from None
+    return suite
+
+
+def _completed(name: str, case: Case, params: Smoke) -> Case:
+    chosen = {
+        key: next((v for v in (getattr(case, key), getattr(params, key)) if v is not None), default)
+        for key, default in _DEFAULTS.items()
+    }
+    if not chosen["command"]:
+        raise Refused(f"case {name}: give a `command`, here or at the top level")
+    joined = {key: getattr(params, key) + getattr(case, key) for key in ("args", "logs", "keep")}
+    # The top level's changes are written for the top level's config.
+    shared = {} if case.config and params.config else params.set
+    changes = {key: value for key, value in shared.items() if key not in case.set} | case.set
+    expect = list(_unfolded(params.expect + case.expect, params.expectations, ()))
+    merged = {"env": params.env | case.env, "set": changes, "expect": expect}
+    return case.model_copy(update=chosen | joined | merged)
+
+
+def _unfolded(
+    listed: Sequence[Expectation],
+    shared: Mapping[str, Sequence[Expectation]],
+    inside: Sequence[str],
+) -> Iterable[Expectation]:
+    for expectation in listed:
+        if (name := expectation.use) is None:
+            yield expectation
+        elif name not in shared:
+            raise Refused(f"`expectations` has no {name!r}; {suggestion(name, shared)}")
+        elif name in inside:
+            raise Refused(f"the expectations {name} use themselves")
+        else:
+            yield from _unfolded(shared[name], shared, (*inside, name))
+
+
+def _needs(entry: Entry, entries: Sequence[Entry]) -> dict[str, str]:
+    """Of a matrix, an entry needs those that agree with it on the axes that both have."""
+    needs: dict[str, str] = {}
+    for name in entry.case.needs:
+        found = {
+            other.name: other.family
+            for other in entries
+            if name in (other.name, other.family)
+            and all(entry.point.get(axis, value) == value for axis, value in other.point.items())
+        }
+        if not found:
+            hint = suggestion(name, dict.fromkeys(other.family for other in entries))
+            raise Refused(f"case {entry.name} needs {name}, and there is no such case; {hint}")
+        needs |= found
+    return needs
+
+
+def chosen(suite: Mapping[str, Entry], words: Sequence[str]) -> set[str]:
+    """The entries that any of the names, globs or tags select."""
+    found: set[str] = set()
+    for word in words:
+        matches = {
+            name
+            for name, entry in suite.items()
+            if word in (name, entry.family, *entry.case.tags) or fnmatchcase(name, word)
+        }
+        if not matches:
+            known = dict.fromkeys(n for e in suite.values() for n in (e.family, *e.case.tags))
+            raise Refused(f"select: no case or tag is {word}; {suggestion(word, known)}")
+        found |= matches
+    return found
+
+
+def with_needs(suite: Mapping[str, Entry], names: Iterable[str]) -> list[str]:
+    """These entries and all that they need, in the suite's order."""
+    wanted = list(names)
+    for name in wanted:
+        wanted += [need for need in suite[name].needs if need not in wanted]
+    return [name for name in suite if name in wanted]
