@@ -20,6 +20,8 @@ from gpukit.parse import FORMATS, parse_file
 if TYPE_CHECKING:
     from gpukit.studies.run import Run
 
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
 
 class _Signalled(KeyboardInterrupt):
     def __init__(self, number: int) -> None:
@@ -28,8 +30,8 @@ class _Signalled(KeyboardInterrupt):
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(argv)
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+    for number in _STOPPING:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _raise_signalled)
     try:
         status: int = options.command(options)
@@ -120,9 +122,7 @@ def _measure(run: "Run", strict: bool) -> int:
     # In place of patatrack-scripts, standard output holds only the lines that its users parse.
     remarks = sys.stderr if run.info.parameters.get("patatrack") else sys.stdout
     # Even the earliest interrupt is to get a report, which needs these imports whole.
-    before = signal.pthread_sigmask(
-        signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
-    )
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPPING)
     print(f"Run folder: {run.path}", file=remarks, flush=True)
     from gpukit.report.console import describe_run
     from gpukit.report.execute import execute, report_interruption

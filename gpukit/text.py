@@ -85,6 +85,12 @@ def figure(value: float, digits: int = 3) -> str:
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
 
 
+def size(size_bytes: int) -> str:
+    """4 KiB, 1.5 GiB."""
+    power = min(4, max(0, size_bytes.bit_length() - 1) // 10)
+    return f"{round(size_bytes / 1024**power, 1):g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -26,6 +26,7 @@ from gpukit.store import Journal, RunFolder
 
 _KEPT_SAMPLES = 600
 _PATIENCE_MS = 500
+_LAST_WORDS_S = 2
 _FOR_EVER_S = 1e9
 
 
@@ -61,6 +62,8 @@ class Attempt:
     case: str | None = None
     axes: dict[str, Scalar] = field(default_factory=dict)
     keep_samples: bool = False
+    partners: bool = False
+    """Its jobs wait for each other, so when one fails the others are soon stopped."""
 
 
 @dataclass
@@ -166,6 +169,9 @@ class Runner:
             flight.outputs[index] = self._output(
                 flight.attempt, index, self._launcher.collect(line)
             )
+            if flight.attempt.partners and status_of(flight.outputs[index].exit) != "ok":
+                for partner in flight.waiting:
+                    self._launcher.allow(partner, _LAST_WORDS_S)
             if not flight.waiting:
                 self._flights.remove(flight)
                 trial = self.record(self._trial(flight))

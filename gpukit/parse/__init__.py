@@ -12,14 +12,8 @@ if TYPE_CHECKING:
     from gpukit.records import Record
 
 FORMATS = (
-    "lspci",
-    "nvidia-smi-list",
-    "amd-smi",
-    "rocm-smi",
-    "xid",
-    "ngc-resnet",
-    "cmsrun",
-    "patatrack-csv",
+    *("lspci", "nvidia-smi-list", "amd-smi", "rocm-smi", "xid", "ngc-resnet", "cmsrun"),
+    *("patatrack-csv", "margo", "mercury", "nccl-tests", "osu", "nvbandwidth"),
 )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from gpukit.errors import ParseError
 from gpukit.text import shorten
 
+GB_PER_MIB = 2**20 / 1e9
 _ADDRESS = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}):([0-9a-f]{2})(?:\.([0-7]))?")
 
 

@@ -1,54 +1,21 @@
 """Running a run's notebook with papermill, and writing the files that follow from it."""
 
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import nbformat
 import papermill
-from jupyter_client.kernelspec import KernelSpec
-from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
-from traitlets.config import Config
 
 from gpukit.errors import Refused
 from gpukit.report import page
 from gpukit.report.exports import write_exports
+from gpukit.report.kernel import own_kernel
 from gpukit.shipped import NOTEBOOKS
 from gpukit.store import write_whole
 from gpukit.studies.run import Run
 
 _CLEARING_UP_S = 60
-
-
-@contextmanager
-def _kernels() -> Iterator[type[AsyncKernelManager]]:
-    """A kernel manager to use once. nbclient cannot clear up if it is interrupted as it starts."""
-    managers: list[AsyncKernelManager] = []
-
-    class OwnKernel(AsyncKernelManager):
-        @property
-        def kernel_spec(self) -> KernelSpec:
-            """gpukit's own interpreter, whichever one another environment has named `python3`."""
-            managers.append(self)
-            return KernelSpec(
-                argv=[sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
-                language="python",
-                env={"GPUKIT_WRITES_REPORT": "1"},
-            )
-
-    try:
-        yield OwnKernel
-    except AssertionError as error:
-        raise (
-            error.__context__ if isinstance(error.__context__, KeyboardInterrupt) else error
-        ) from None
-    finally:
-        for manager in managers:
-            if process := getattr(manager.provisioner, "process", None):
-                process.kill()
 
 
 def execute(run: Run) -> Run:
@@ -112,17 +79,13 @@ def _run_notebook(run: Run, *, resume: bool) -> nbformat.NotebookNode:
     parameters, here = run.params.model_dump(mode="json"), Path.cwd()
     # A relative path tells nothing of this machine, and still works in a copy of the project.
     folder = run.path.relative_to(here) if run.path.is_relative_to(here) else run.path
-    with tempfile.TemporaryDirectory(prefix="gpukit-") as private, _kernels() as manager_class:
-        # Sockets in a private folder, where the default is TCP ports that any user can reach.
-        connection = {"transport": "ipc", "connection_file": str(Path(private, "kernel.json"))}
+    with own_kernel() as options:
         notebook: nbformat.NotebookNode = papermill.execute_notebook(
             nbformat.read(NOTEBOOKS / f"{run.info.notebook}.ipynb", as_version=4),
             None,
             parameters | {"run_folder": str(folder), "resume": resume},
             progress_bar=False,
             stdout_file=sys.stdout,
-            kernel_manager_class=manager_class,
-            config=Config(KernelManager=connection),
-            shutdown_kernel="immediate",
+            **options,
         )
     return notebook

@@ -9,6 +9,7 @@ from gpukit.studies.run import Run
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _HOME = re.compile(r"/home/[^/\s\"\\]+|/root\b")
+_HOST = re.compile(r'"host": ?"([^"]*)"')
 _SHORTEST_SERIAL = 5  # some tools print 0 for none
 
 
@@ -31,8 +32,6 @@ def redacted_copy(run: Run, path: Path, *, logs: bool = True) -> Run:
             target.open("w", encoding="utf-8") as masked,
         ):
             masked.writelines(map(mask, source))
-    info = copy.read_info()
-    copy.write_info(info.model_copy(update={"machine": info.machine | {"host": "host"}}))
     return Run.load(path)
 
 
@@ -47,12 +46,18 @@ def _masker(run: Run) -> Callable[[str], str]:
     words = "|".join(map(re.escape, sorted(masks, key=len, reverse=True))) or "(?!)"
     known = re.compile(rf"(?:(?<!\w)|(?<=\\[nt]))(?:{words})(?!\w)")
     uuids: dict[str, int] = {}
+    hosts: dict[str, int] = {}
 
     def mask_uuid(match: re.Match[str]) -> str:
         return f"00000000-0000-0000-0000-{uuids.setdefault(match[0].lower(), len(uuids)):012}"
 
+    def mask_host(name: str) -> str:
+        number = hosts.setdefault(name, len(hosts))
+        return f'"host": "host{number}"' if number else '"host": "host"'
+
     def mask(text: str) -> str:
         text = known.sub(lambda match: masks[match[0]], _UUID.sub(mask_uuid, text))
+        text = _HOST.sub(lambda m: mask_host(m[1]), text)
         return _HOME.sub("/home/user", text)
 
     return mask

@@ -52,6 +52,15 @@ def _as_seconds(value: Any) -> Any:
     raise ValueError(f"{value!r} is not a duration: write it like 90s, 30min, 1h30m or 1:30:00")
 
 
+def _as_bytes(value: Any) -> Any:
+    if not isinstance(value, str):
+        return _not_a_truth_value(value)
+    if not (size := re.fullmatch(r" *(\d*\.?\d+) *(?:([kmg])(i?))?(b?) *", value.lower())):
+        raise ValueError(f"{value!r} is not a size: write it like 512, 4KiB, 64MiB or 1GB")
+    base = 1000 if size[4] and not size[3] else 1024  # 1MB is a million, and 1M or 1MiB is not
+    return round(float(size[1]) * base ** " kmg".index(size[2] or " "))
+
+
 def _as_fraction(value: Any) -> Any:
     if isinstance(value, str) and (percent := re.fullmatch(r" *(\d*\.?\d+) *% *", value)):
         return float(percent[1]) / 100
@@ -103,6 +112,7 @@ Count = Annotated[int, Field(ge=0), BeforeValidator(_not_a_truth_value)]
 Positive = Annotated[int, Field(ge=1), BeforeValidator(_not_a_truth_value)]
 Duration = Annotated[float, Field(ge=0, le=1e8), BeforeValidator(_as_seconds)]
 Timeout = Annotated[float, Field(gt=0, le=1e8), BeforeValidator(_as_seconds)]
+Size = Annotated[int, Field(ge=1, le=1 << 30), BeforeValidator(_as_bytes)]
 Fraction = Annotated[float, Field(ge=0, lt=1), BeforeValidator(_as_fraction)]
 Words = Annotated[list[Text], BeforeValidator(_as_words)]
 Command = Annotated[list[Text], Field(min_length=1), BeforeValidator(_as_words)]

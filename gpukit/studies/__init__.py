@@ -9,7 +9,7 @@ from gpukit.text import suggestion
 if TYPE_CHECKING:
     from gpukit.studies.study import Study
 
-NAMES = ("node_check", "scan", "compare", "smoke")
+NAMES = ("node_check", "scan", "compare", "smoke", "transfer")
 
 
 def study_named(name: str) -> "Study":

@@ -29,7 +29,12 @@ def hanging(node, tmp_path):
     started = []
 
     def start(*arguments):
-        started.append(psutil.Popen([sys.executable, "-m", *arguments], stdout=subprocess.DEVNULL))
+        with (tmp_path / "errors").open("w") as errors:
+            started.append(
+                psutil.Popen(
+                    [sys.executable, "-m", *arguments], stdout=subprocess.DEVNULL, stderr=errors
+                )
+            )
         eventually((tmp_path / "hung").exists)
         return started[0], lambda: not running(mark)
 
@@ -58,7 +63,7 @@ def test_a_stopped_run_resumes(hanging, gpukit, tmp_path, victim, number, status
     if status == -9:
         eventually(all_gone)
     else:
-        assert all_gone()
+        assert all_gone() and "Traceback" not in (tmp_path / "errors").read_text()
         assert "Incomplete" in (tmp_path / "run/report.html").read_text()
         assert json.loads((tmp_path / "run/summary.json").read_text())["verdict"] == "fail"
     assert library.load("run").verdict == "fail"
@@ -100,4 +105,5 @@ def test_an_interrupt_before_the_first_trial_still_gets_a_report(node, tmp_path)
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
+        process.communicate()
     assert process.returncode == 130 and "Incomplete" in (tmp_path / "run/report.html").read_text()

@@ -119,6 +119,10 @@ def conditions(workload: Workload, trials: Sequence[Trial]) -> Iterator[Finding]
         message = f"{count(len(noisy), 'trial')} exited 0 with a traceback, such as {noisy[0]}."
         advice = "Read its log: a worker may have died, which would make the figure false."
         yield Finding(check="traceback", status="warn", message=message, advice=advice)
+    if any(m.details.get("unvalidated") for trial in ran for m in trial.measurements):
+        message = "The data was not validated, whatever the tool's last lines say."
+        advice = "Turn the tool's own checking on."
+        yield Finding(check="validation", status="warn", message=message, advice=advice)
     slowed = [cause for t in ran for usage in t.usage if (cause := hardware_throttle(usage))]
     if slowed:
         message = f"A GPU was throttled in {count(len(slowed), 'trial')}: {slowed[0][0]}."

@@ -11,12 +11,13 @@ from typing import Any
 from gpukit.errors import ParseError, Refused
 from gpukit.launch.failures import TRACEBACK, Output, status_of
 from gpukit.launch.runner import Reading
-from gpukit.parse import cmsrun, ngc_resnet
+from gpukit.parse import cmsrun
 from gpukit.parse.common import number
 from gpukit.parse.workload import json_lines
 from gpukit.records import Failure, Measurement
 from gpukit.stats import overlap
 from gpukit.studies.scan.params import Metric, Workload
+from gpukit.studies.scan.parsers import FIGURES
 from gpukit.studies.scan.series import Series, rates
 from gpukit.text import blocks, lines, shorten, tail
 
@@ -65,11 +66,13 @@ def read(workload: Workload, outputs: Sequence[Output]) -> Reading:
 
 
 def _parsed(workload: Workload, outputs: Sequence[Output]) -> list[Measurement]:
-    if workload.parser == "ngc-resnet":
-        logs = [ngc_resnet.parse(lines(output.stdout, output.stderr)) for output in outputs]
-        if any(row.diverged for rows in logs for row in rows):
-            raise ParseError("the loss was not finite")
-        return [_sum("throughput", "images/s", list(map(ngc_resnet.steady_rate, logs)), outputs)]
+    if figure_of := FIGURES.get(workload.parser or ""):
+        found = [figure_of(lines(output.stdout, output.stderr)) for output in outputs]
+        if not all(figure.value for figure in found):
+            raise ParseError("throughput was 0: no work was done")
+        total = _sum("throughput", found[0].unit, [figure.value for figure in found], outputs)
+        unvalidated = {"unvalidated": True} if any(figure.unvalidated for figure in found) else {}
+        return [total.model_copy(update={"details": total.details | unvalidated})]
     if workload.parser == "cmsrun" or workload.cmsrun.config:
         return rates("throughput", "ev/s", list(map(_events, outputs)), workload.cmsrun.skip)
     return []

@@ -27,6 +27,7 @@ from gpukit.spec.model import Params, Section
 MAX_TRIALS = 1_000_000
 MAX_JOBS = 512
 PLACEHOLDERS = ("job", "repeat", "port", "root", "workdir", "python", "workloads")
+Parser = Literal["cmsrun", "ngc-resnet", "nccl-tests", "osu", "nvbandwidth", "mercury", "margo"]
 
 
 class Metric(Section):
@@ -124,7 +125,7 @@ class Workload(Section):
     """How jobs are placed when there are no slots."""
     metrics: dict[Text, Metric] = {}
     """What to read from the output. The first is the one that points are ranked by."""
-    parser: Literal["cmsrun", "ngc-resnet"] | None = None
+    parser: Parser | None = None
     """A known format to read. With no metric and no parser, wall time is measured."""
     cmsrun: Cmsrun = Cmsrun()
     """A CMSSW configuration to run."""

@@ -1,0 +1,66 @@
+"""The output of nvbandwidth, as JSON or as text. Its SUM adds cells, and is no link's speed."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from gpukit.errors import ParseError
+from gpukit.parse.common import json_documents, not_this, number
+from gpukit.records import Record
+
+
+class NvbandwidthRow(Record):
+    """One row of a test's matrix. A waived test has none."""
+
+    test: str
+    row: int
+    values: tuple[float | None, ...]
+    unit: str
+
+
+def parse(lines: Iterable[str]) -> list[NvbandwidthRow]:
+    text = list(lines)
+    reports = [
+        d["nvbandwidth"]
+        for d in json_documents("\n".join(text))
+        if isinstance(d, dict) and "nvbandwidth" in d
+    ]
+    try:
+        rows = [row for report in reports for row in _from_json(report)] or list(_from_text(text))
+    except (AttributeError, KeyError, TypeError):
+        rows = []
+    if not rows:
+        raise not_this("nvbandwidth", text)
+    return rows
+
+
+def _unit(description: str) -> str:
+    return "ns" if "(ns)" in description else "GB/s"
+
+
+def _from_json(report: dict[str, Any]) -> Iterator[NvbandwidthRow]:
+    if error := report.get("error"):
+        raise ParseError(f"nvbandwidth failed: {error}")
+    for test in report.get("testcases", ()):
+        if test.get("status") not in ("Passed", "Waived"):
+            raise ParseError(
+                f"{test['name']}: {test.get('status')} {test.get('error', '')}".strip()
+            )
+        unit = _unit(test.get("bandwidth_description", ""))
+        for index, cells in enumerate(test.get("bandwidth_matrix", ())):
+            values = tuple(map(number, cells))
+            yield NvbandwidthRow(test=test["name"], row=index, values=values, unit=unit)
+
+
+def _from_text(lines: list[str]) -> Iterator[NvbandwidthRow]:
+    test, unit = "", ""
+    for line in lines:
+        if running := re.match(r"Running (\w+)\.", line):
+            test, unit = running[1], ""
+        elif test and re.search(r"\((GB/s|ns)\)\s*$", line):
+            unit = _unit(line)
+        elif unit and (row := re.fullmatch(r"\s*(\d+)((?:\s+(?:\d+\.\d+|N/A))+)\s*", line)):
+            values = tuple(map(number, row[2].split()))
+            yield NvbandwidthRow(test=test, row=int(row[1]), values=values, unit=unit)
+        elif "ERROR" in line:
+            raise ParseError(f"nvbandwidth failed: {line.strip()}")

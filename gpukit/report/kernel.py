@@ -1,0 +1,77 @@
+"""The kernel in which gpukit runs a notebook."""
+
+import logging
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import AsyncKernelManager
+from traitlets.config import Config
+
+
+@contextmanager
+def own_kernel() -> Iterator[dict[str, Any]]:
+    """papermill's options for one kernel, which a signal to this process ends at once."""
+    managers: set[AsyncKernelManager] = set()
+
+    class Manager(AsyncKernelManager):
+        @property
+        def kernel_spec(self) -> KernelSpec:
+            """gpukit's own interpreter, whichever one another environment has named `python3`."""
+            managers.add(self)
+            return KernelSpec(
+                argv=[sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
+                language="python",
+                env={"GPUKIT_WRITES_REPORT": "1"},
+            )
+
+    def kill() -> None:
+        for manager in list(managers):
+            if process := getattr(manager.provisioner, "process", None):
+                process.kill()
+
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)  # gpukit says what went wrong
+    with _signals_deferred(kill), tempfile.TemporaryDirectory(prefix="gpukit-") as private:
+        # Sockets in a private folder, where the default is TCP ports that any user can reach.
+        connection = {"transport": "ipc", "connection_file": str(Path(private, "kernel.json"))}
+        yield {
+            "kernel_manager_class": Manager,
+            "config": Config(KernelManager=connection),
+            "shutdown_kernel": "immediate",
+        }
+
+
+@contextmanager
+def _signals_deferred(kill: Callable[[], None]) -> Iterator[None]:
+    """On a signal, kill the kernel, and raise the signal again once nbclient has cleared up.
+
+    An exception from a handler would leave nbclient's tasks and its kernel half alive.
+    """
+    received: list[int] = []
+    over = threading.Event()
+
+    def keep_killing() -> None:
+        while not over.wait(0.02):  # the kernel may not have started yet
+            kill()
+
+    def handle(number: int, _frame: object) -> None:
+        received.append(number)
+        threading.Thread(target=keep_killing, daemon=True).start()
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    stopping = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if in_main_thread else ()
+    before = {n: signal.signal(n, handle) for n in stopping if callable(signal.getsignal(n))}
+    try:
+        yield
+    finally:
+        over.set()
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])

@@ -1,0 +1,106 @@
+"""The output of each kind of transfer trial, as measurements."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from gpukit.errors import Refused
+from gpukit.launch.failures import Output
+from gpukit.launch.runner import Reading
+from gpukit.parse import margo, mercury, workload
+from gpukit.records import Failure, Measurement, Scalar
+from gpukit.text import lines, size
+
+NO_GPU = "no GPU"
+_FAULTS = {
+    "flipped": "has a flipped bit",
+    "stale": "holds another message's data",
+    "shifted": "is shifted",
+    "short": "was cut short",
+    "missing": "never arrived",
+    "corrupt": "is corrupt",
+}
+
+
+def _stdout(outputs: Sequence[Output]) -> Iterator[str]:
+    return lines(*(output.stdout for output in outputs))
+
+
+def _unusable(message: str, outputs: Sequence[Output]) -> Failure:
+    return Failure(signature=message.partition(": ")[0], message=message, tail=outputs[-1].tail())
+
+
+def places(outputs: Sequence[Output]) -> Reading:
+    facts = workload.read(_stdout(outputs)).facts
+    if missing := [rank for rank in "01" if f"rank{rank}" not in facts]:
+        return Reading(
+            details=facts, failure=_unusable(f"rank {missing[0]} never started", outputs)
+        )
+    return Reading(details=facts)
+
+
+def builtin(points: int, asked: bool, outputs: Sequence[Output]) -> Reading:
+    """`asked` is whether the user named this direction, which makes a missing GPU a failure."""
+    transcript = workload.read(_stdout(outputs))
+    details = {**transcript.facts, "stage": transcript.stage}
+    found = [
+        m.model_copy(
+            update={"labels": {key: m.details[key] for key in ("size_bytes", "concurrency")}}
+        )
+        for m in transcript.measurements
+    ]
+    if lacking := details.get("no_gpu"):
+        message = f"PyTorch has no GPU on rank {transcript.facts['no_gpu']['rank']}"
+        failure = Failure(signature=NO_GPU, message=message)
+        return Reading((), {"no_gpu": lacking}, failure, "failed" if asked else "skipped")
+    if fault := transcript.facts.get("fault"):
+        message = (
+            f"message {fault['message']} of {size(fault['size_bytes'])} {_FAULTS[fault['kind']]}: "
+            f"{fault['wrong_bytes']:,} wrong bytes, the first at offset {fault['offset']:,}"
+        )
+        return Reading(
+            found, details, Failure(signature=f"data {fault['kind']}", message=message), "failed"
+        )
+    if sum(m.metric == "bandwidth" for m in found) != points or "route" not in details:
+        return Reading(found, details, _unusable("it ended without all its results", outputs))
+    return Reading(found, details)
+
+
+def from_mercury(concurrency: int, verifying: bool, outputs: Sequence[Output]) -> Reading:
+    """Verifying slows Mercury down, so a pass that verifies gives no rate."""
+    try:
+        rows = mercury.parse(_stdout(outputs))
+    except Refused as error:
+        return Reading(failure=_unusable(str(error), outputs))
+    if verifying:
+        # It also logs errors that it recovers from, such as finding no huge pages.
+        printed = (line for output in outputs for line in lines(output.stdout, output.stderr))
+        errors = (line for line in printed if "[error]" in line and "verify" in line)
+        problem = next(errors, None if rows[0].validated else "it did not say that it verified")
+        return Reading(failure=_unusable(problem, outputs) if problem else None, status="failed")
+    return Reading(
+        [
+            Measurement(
+                metric="rate" if row.gb_s is None else "bandwidth",
+                value=row.value if row.gb_s is None else row.gb_s,
+                unit=row.unit if row.gb_s is None else "GB/s",
+                labels={"size_bytes": row.size_bytes, "concurrency": concurrency},
+            )
+            for row in rows
+        ]
+    )
+
+
+def from_margo(directions: Mapping[str, str], outputs: Sequence[Output]) -> Reading:
+    """`directions` gives the direction that each of PULL and PUSH is."""
+    try:
+        rows = margo.parse(_stdout(outputs))
+    except Refused as error:
+        return Reading(failure=_unusable(str(error), outputs))
+    found = []
+    for row in rows:
+        labels: dict[str, Scalar] = {"direction": directions[row.op], "op": row.op}
+        labels |= {"size_bytes": row.size_bytes, "concurrency": row.concurrency}
+        found.append(Measurement(metric="bandwidth", value=row.gb_s, unit="GB/s", labels=labels))
+    whole = {row.op for row in rows if row.total_bytes} == set(directions)
+    return Reading(
+        found, failure=None if whole else _unusable("PULL or PUSH moved nothing", outputs)
+    )

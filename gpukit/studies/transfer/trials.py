@@ -1,0 +1,197 @@
+"""The trials of a transfer test: where the two ranks are, then each tool's."""
+
+import itertools
+import math
+import shlex
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from gpukit.errors import Refused
+from gpukit.launch import placeholders
+from gpukit.launch.failures import Output
+from gpukit.launch.launcher import Job
+from gpukit.launch.runner import Attempt, Reading, Runner
+from gpukit.machine.inventory import Machine
+from gpukit.records import Scalar
+from gpukit.shipped import WORKLOADS
+from gpukit.store import RunFolder
+from gpukit.studies.transfer import readings
+from gpukit.studies.transfer.params import Direction, Tool, Transfer
+
+PLACES = "places"
+VERIFYING = "-verify"  # how the ids of Mercury's verifying passes end
+_MPIEXEC = ["mpiexec", "-n", "2"]
+_SLOWEST_BYTES_S = 50e6  # a point moves at least two batches, however slow the network
+_BATCH_BYTES = 512 << 20
+
+
+def plan(params: Transfer, machine: Machine, root: Path) -> list[str]:
+    wants_gpu = (
+        any("gpu" in name for name in params.directions) or "gpu-margo-p2p-bw" in params.tools
+    )
+    if params.is_local and wants_gpu and not machine.devices:
+        raise Refused("a GPU direction was asked for, and this machine has no GPU")
+    attempts = list(_Maker(params, machine, root, RunFolder(root / "RUN")).all())
+    programs = [job.command[0] for attempt in attempts for job in attempt.jobs]
+    if params.is_local:  # or else it is the other nodes' PATH that matters
+        programs += [tool for tool in params.tools if tool != "builtin"]
+        programs += ["hg_perf_server"] * any(tool.startswith("hg_") for tool in params.tools)
+    for program in dict.fromkeys(programs):
+        placeholders.require_program(program, root, params.env.get("PATH"))
+    return [f"{a.title}: {shlex.join(job.command)}" for a in attempts for job in a.jobs]
+
+
+def measure(params: Transfer, runner: Runner) -> None:
+    for attempt in _Maker(params, runner.machine, runner.root, runner.folder).all():
+        trial = runner.run(attempt)
+        never_met = trial.id == PLACES or str(trial.details.get("stage")).startswith("waiting")
+        if trial.failure and never_met:
+            return  # the others would each wait as long, for nothing
+
+
+@dataclass(frozen=True)
+class _Maker:
+    params: Transfer
+    machine: Machine
+    root: Path
+    folder: RunFolder
+
+    def all(self) -> Iterator[Attempt]:
+        params = self.params
+        hello = self._attempt(PLACES, self._ranks(["pair"]), readings.places, 0, "builtin", {})
+        yield replace(hello, warmup=True, case=None, title="Where the two ranks are")
+        for tool in dict.fromkeys(params.tools):
+            if tool == "builtin":
+                usable = [d for d in params.all_directions if "gpu" not in d or self._may_have_gpu]
+                yield from map(self._builtin, usable)
+            elif tool.startswith("hg_"):
+                yield from self._mercury(tool)
+            else:
+                yield from self._margo(tool)
+
+    @property
+    def _may_have_gpu(self) -> bool:
+        return bool(self.machine.devices) or not self.params.is_local
+
+    def _builtin(self, direction: Direction) -> Attempt:
+        params = self.params
+        interfaces = params.interfaces or ["lo"] * params.is_local
+        sizes, windows = sorted(set(params.sizes)), list(dict.fromkeys(params.concurrency))
+        arguments = [
+            *("transfer", direction, "--transport", params.transport),
+            *("--store", str(self.folder.workdir(direction, 0) / "store")),
+            *("--sizes", *map(str, sizes), "--concurrency", *map(str, windows)),
+            *("--duration-s", str(params.duration), "--warmup-s", str(params.warmup)),
+            *("--peer-timeout-s", str(params.timeout), "--interfaces", *interfaces),
+            *["--staged"] * params.staged,
+            *(["--inject", params.inject] if params.inject else []),
+        ]
+        batches = sum(
+            2 * max(size * n, min(_BATCH_BYTES, 512 * size)) for size in sizes for n in windows
+        )
+        points = len(sizes) * len(windows)
+        takes_s = points * (params.warmup + 1.25 * params.duration) + batches / _SLOWEST_BYTES_S
+        jobs = self._ranks(arguments, mpi=params.transport == "mpi")
+        read = partial(readings.builtin, points, bool(params.directions))
+        return self._attempt(direction, jobs, read, takes_s, "builtin", {"direction": direction})
+
+    def _mercury(self, tool: Tool) -> Iterator[Attempt]:
+        """It doubles the size from the smallest to the largest."""
+        params = self.params
+        plugin, _, protocol = params.protocol.removesuffix("://").rpartition("+")
+        network = [*(["-c", plugin] if plugin else []), "-p", protocol]
+        network += ["-H", "127.0.0.1"] * (params.is_local and protocol.startswith("tcp"))
+        sizes = ["-y", str(min(params.sizes)), "-z", str(max(params.sizes))]
+        for window, verifying in itertools.product(
+            dict.fromkeys(params.concurrency), (False, True)
+        ):
+            id_ = f"{tool}-{window}{VERIFYING * verifying}"
+            loops = 1 if verifying else params.loops
+            arguments = [
+                "pair",
+                "--client",
+                tool,
+                "--folder",
+                str(self.folder.workdir(id_, 0)),
+                "--",
+            ]
+            arguments += [
+                *network,
+                *sizes,
+                "-x",
+                str(window),
+                "-l",
+                str(loops),
+                *["-v"] * verifying,
+            ]
+            # It moves many buffers for each handle, and warms up at each size.
+            takes_s = 64 * window * (loops + 10) * max(params.sizes) / _SLOWEST_BYTES_S / 10
+            read = partial(readings.from_mercury, window, verifying)
+            attempt = self._attempt(
+                id_, self._ranks(arguments), read, takes_s, tool, {"direction": "host-to-host"}
+            )
+            yield replace(attempt, warmup=verifying)
+
+    def _margo(self, tool: Tool) -> Iterator[Attempt]:
+        params = self.params
+        duration_s, warmup_s = math.ceil(params.duration), math.ceil(params.warmup)
+        points = itertools.product(
+            self._margo_modes(tool), sorted(set(params.sizes)), set(params.concurrency)
+        )
+        for (flags, directions), size, window in points:
+            command = [
+                *(params.launcher or _MPIEXEC),
+                *(tool, "-x", str(size), "-n", f"{params.protocol.removesuffix('://')}://"),
+                *("-D", str(duration_s), "-w", str(warmup_s), "-c", str(window)),
+                *("-T", str(params.threads), *flags),
+            ]
+            read = partial(readings.from_margo, directions)
+            id_, takes_s = f"{tool}{''.join(flags)}-{size}-{window}", 2 * (duration_s + warmup_s)
+            yield self._attempt(id_, [Job(command, params.env)], read, takes_s, tool, {})
+
+    def _margo_modes(self, tool: Tool) -> Iterator[tuple[list[str], dict[str, str]]]:
+        """Its flags, and which direction PULL and PUSH then are. PULL ends on rank 0."""
+        wanted = self.params.all_directions
+        if tool == "margo-p2p-bw":
+            yield [], {"PULL": "host-to-host", "PUSH": "host-to-host"}
+            return
+        if "gpu-to-gpu" in wanted:
+            yield [], {"PULL": "gpu-to-gpu", "PUSH": "gpu-to-gpu"}
+        if {"gpu-to-host", "host-to-gpu"}.intersection(wanted):
+            if self.params.gpu_rank == 0:
+                yield ["-j"], {"PULL": "host-to-gpu", "PUSH": "gpu-to-host"}
+            else:
+                yield ["-k"], {"PULL": "gpu-to-host", "PUSH": "host-to-gpu"}
+
+    def _ranks(self, arguments: Sequence[str], mpi: bool = False) -> list[Job]:
+        params = self.params
+        python = [placeholders.interpreter(self.root, params.python), str(WORKLOADS), arguments[0]]
+        # The ranks' threads would spin against each other and against the transport's own.
+        env = {"OMP_WAIT_POLICY": "passive"} | params.env
+        if params.launcher or mpi:
+            return [Job([*(params.launcher or _MPIEXEC), *python, *arguments[1:]], env)]
+        return [
+            Job([*prefix, *python, "--rank", str(rank), *arguments[1:]], env)
+            for rank, prefix in enumerate(params.prefixes or [[], []])
+        ]
+
+    def _attempt(
+        self,
+        id_: str,
+        jobs: Sequence[Job],
+        read: Callable[[Sequence[Output]], Reading],
+        takes_s: float,
+        tool: Tool,
+        axes: dict[str, Scalar],
+    ) -> Attempt:
+        def prepare() -> None:
+            shutil.rmtree(self.folder.workdir(id_, 0), ignore_errors=True)
+            self.folder.workdir(id_, 0).mkdir(parents=True)
+
+        timeout_s = self.params.timeout + takes_s
+        return Attempt(
+            id_, id_, jobs, read, timeout_s, prepare=prepare, case=tool, axes=axes, partners=True
+        )

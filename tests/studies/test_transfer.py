@@ -1,0 +1,123 @@
+"""Two real processes over real gloo and MPI. Only Margo's GPU build has a stand-in."""
+
+import os
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from gpukit.errors import Refused
+from tests.helpers import problems, running, said
+from tests.standins.namespaces import INTERFACE, joined_namespaces
+
+pytestmark = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
+QUICK = {"notebook": "transfer", "sizes": [4099], "duration": 0.1, "warmup": 0}
+
+
+@pytest.fixture
+def transfer(node, measure):
+    return lambda **params: measure(**QUICK | params)
+
+
+def test_locally_it_is_not_called_two_nodes_and_gpus_are_skipped(
+    node, gpukit, open_report, tmp_path
+):
+    quick = ["--set", "duration=0.1", "--set", "sizes=[1, 4KiB]", "--set", "concurrency=[1, 3]"]
+    result = gpukit("run", "transfer", *quick, "--out", "run")
+    assert (result.returncode, result.stderr) == (0, "")
+    page = open_report(tmp_path / "run/report.html")
+    assert "between two processes on one machine" in page.inner_text(".banner.pass")
+    assert "by gloo over lo, direct" in page.inner_text("main")
+    assert page.locator(".findings .skip").count() == 4 and page.locator(".chart").count() == 2
+
+
+@pytest.mark.parametrize(
+    "direction", ["host-to-host", pytest.param("host-to-gpu", marks=pytest.mark.gpu)]
+)
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("flip", "has a flipped bit: 1 wrong bytes, the first at offset 2,049"),
+        ("stale", "holds another message's data"),
+        ("shift", "is shifted"),
+        ("short", "was cut short: 2,049 wrong bytes, the first at offset 2,050"),
+        ("missing", "never arrived: 4,099 wrong bytes"),
+    ],
+)
+def test_a_spoilt_message_is_caught_and_located(measure, direction, fault, words):
+    run = measure(**QUICK, directions=direction, inject=fault)
+    assert run.verdict == "fail" and f"message 1 of 4 KiB {words}" in run.summary.headline
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("ip"), reason="needs root, and ip")
+def test_the_data_crosses_a_link_between_two_namespaces(transfer):
+    with joined_namespaces() as (prefixes, received):
+        run = transfer(
+            prefixes=prefixes, interfaces=INTERFACE, directions="host-to-host", sizes="128KiB"
+        )
+        assert received() >= run.trials[-1].measurements[0].details["verified_bytes"] >= 64 << 20
+    assert f"by gloo over {INTERFACE}" in said(run, "host-to-host")
+    assert problems(run) == [("place", "warn")]
+
+
+def test_mpi(transfer, monkeypatch):
+    pytest.importorskip("mpi4py")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    run = transfer(transport="mpi")
+    assert run.verdict == "pass" and "by mpi" in said(run, "host-to-host")
+
+
+def test_a_gpu_that_was_asked_for_and_is_absent_never_passes(transfer):
+    with pytest.raises(Refused, match="has no GPU"):
+        transfer(directions="gpu-to-host")
+    elsewhere = {"prefixes": [["env"], ["env"]], "env": {"CUDA_VISIBLE_DEVICES": ""}}
+    run = transfer(directions="gpu-to-host", interfaces="lo", **elsewhere)
+    assert said(run, "gpu-to-host") == "fail: gpu-to-host failed: PyTorch has no GPU on rank 0."
+
+
+@pytest.mark.parametrize(
+    ("second", "words"),
+    [("exit 0", "while waiting for the other rank"), ("kill -KILL $$", "SIGKILL")],
+)
+def test_a_peer_that_never_comes_or_dies_is_a_clear_failure(transfer, second, words):
+    only_says_hello = ["sh", "-c", f'case "$3" in pair) exec "$@";; esac; {second}', "sh"]
+    run = transfer(
+        prefixes=[[], only_says_hello], interfaces="lo", directions="host-to-host", timeout=10
+    )
+    assert said(run, "host-to-host").startswith("fail") and words in run.summary.headline
+    assert running(str(run.folder.workdir("host-to-host", 0) / "store")) == []
+
+
+def test_a_launcher_that_starts_one_rank_fails_at_once(transfer):
+    run = transfer(launcher="env RANK=0")
+    assert "rank 1 never started" in run.summary.headline and len(run.trials) == 1
+
+
+@pytest.mark.skipif(not shutil.which("hg_perf_server"), reason="needs Mercury's benchmarks")
+def test_mercury(transfer):
+    run = transfer(tools=["hg_bw_read", "hg_rate"], sizes=["1KiB", "4KiB"])
+    assert run.verdict == "pass" and set(run.results.size_bytes) == {1024, 2048, 4096}
+
+
+def test_a_mercury_client_waits_for_its_server_and_its_failure_stops_it(node, transfer):
+    node.tool("hg_perf_server", "sleep 0.5; echo na+sm://1 > port.cfg; sleep 600")
+    node.tool("hg_rate", "test -s port.cfg && exit 7")
+    assert "exit status 7" in said(transfer(tools="hg_rate"), "hg_rate")
+
+
+@pytest.mark.parametrize(
+    ("gpu_rank", "flag", "pull"), [(0, "-j", "host-to-gpu"), (1, "-k", "gpu-to-host")]
+)
+def test_margos_flags_become_the_right_directions(node, transfer, gpu_rank, flag, pull):
+    header = "<op> <concurrency> <threads> <xfer_size> <total_bytes> <seconds> <MiB/s>"
+    table = f"{header}\nPULL 4 0 4099 9 1.0 1000.0\nPUSH 4 0 4099 9 1.0 2000.0"
+    node.tool("gpu-margo-p2p-bw", f"echo '{table}'")
+    launcher = node.tool("launch", 'RANK=0 "$@"; test "$3" != pair || RANK=1 "$@"')
+    run = transfer(
+        tools="gpu-margo-p2p-bw", launcher=launcher, directions="gpu-to-host", gpu_rank=gpu_rank
+    )
+    assert run.trials[-1].jobs[0].command[-1] == flag
+    assert f"{pull} by PULL 1.05 GB/s" in said(run, "gpu-margo-p2p-bw")
+    assert "not validated" in said(run, "gpu-margo-p2p-bw")
