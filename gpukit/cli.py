@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import gpukit
-from gpukit import scan_flags
+from gpukit import cluster_commands, scan_flags
 from gpukit.errors import Refused
 from gpukit.parse import FORMATS, parse_file
 
@@ -68,7 +68,8 @@ def _parser() -> argparse.ArgumentParser:
         metavar="KEY=VALUE",
         help="change a parameter, as in expect.gpus=8",
     )
-    run.set_defaults(command=lambda options: _start(options.params, options.set, options))
+    run.set_defaults(command=_run)
+    collect = cluster_commands.add_commands(run, commands)
 
     scan = commands.add_parser("scan", help="scan cmsRun, with the flags of patatrack-scripts")
     scan_flags.add_flags(scan)
@@ -80,7 +81,7 @@ def _parser() -> argparse.ArgumentParser:
     resume = commands.add_parser("resume", help="finish an interrupted run")
     resume.add_argument("run", metavar="RUN", help="its folder")
     resume.set_defaults(command=_resume)
-    for judged in (run, scan, resume):
+    for judged in (run, scan, resume, collect):
         judged.add_argument("--strict", action="store_true", help="exit 1 on a warning too")
 
     report = commands.add_parser("report", help="write a run's report again from its records")
@@ -98,6 +99,12 @@ def _parser() -> argparse.ArgumentParser:
     parse.add_argument("file", metavar="FILE", help="or - for standard input")
     parse.set_defaults(command=_parse)
     return parser
+
+
+def _run(options: argparse.Namespace) -> int:
+    if cluster_commands.wants_slurm(options):
+        return cluster_commands.run_on_slurm(options)
+    return _start(options.params, options.set, options)
 
 
 def _start(source: str | dict[str, Any], changes: list[str], options: argparse.Namespace) -> int:
@@ -138,7 +145,7 @@ def _measure(run: "Run", strict: bool) -> int:
         print(f"gpukit: {error}", file=sys.stderr)
         return 1
     print(*describe_run(run), sep="\n", file=remarks)
-    return int(run.verdict == "fail" or (strict and run.verdict == "warn"))
+    return run.exit_status(strict)
 
 
 def _report(options: argparse.Namespace) -> int:

@@ -53,10 +53,14 @@ class RunFolder:
             raise Refused(f"cannot make the run folder {path}: {error.strerror}") from None
         return folder
 
+    @staticmethod
+    def dated(name: str) -> str:
+        return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{slug(name)}"
+
     @classmethod
     def create_under(cls, parent: Path, name: str) -> Self:
         """Claim a new folder that is named after the time."""
-        stem = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{slug(name)}"
+        stem = cls.dated(name)
         for number in count(1):
             path = parent / (stem if number == 1 else f"{stem}-{number}")
             with suppress(OSError):
@@ -109,8 +113,12 @@ class RunFolder:
     def log(self, trial_id: str, job: int, stream: str) -> Path:
         return self.logs / f"{trial_id}.job{job}.{stream}"
 
+    @property
+    def work(self) -> Path:
+        return self.path / "work"
+
     def workdir(self, trial_id: str, job: int) -> Path:
-        return self.path / "work" / trial_id / f"job{job}"
+        return self.work / trial_id / f"job{job}"
 
     @property
     def caches(self) -> Path:
@@ -133,14 +141,19 @@ class RunFolder:
     def write_info(self, info: RunInfo) -> None:
         write_whole(self.info, info.model_dump_json(indent=1) + "\n")
 
-    def read_trials(self) -> list[Trial]:
-        """Every finished trial. A last line without its newline was cut short, and is none."""
+    def read_trials(self, *, samples: bool = True) -> list[Trial]:
+        """Every finished trial. A last line without its newline was cut short, and is none.
+
+        The sensors' samples are most of a node check's bytes, and can be left unparsed.
+        """
         try:
             *whole, _torn = self.trials.read_bytes().split(b"\n")
         except OSError as error:
             raise Refused(f"cannot read {self.trials}: {error.strerror}") from None
         trials = []
         for number, line in enumerate(whole, start=1):
+            if not samples and (start := line.rfind(b',"samples":[{"gpu":')) > 0:
+                line = line[:start] + line[line.find(b"}]", start) + 2 :]
             try:
                 trials.append(Trial.model_validate_json(line))
             except ValidationError:

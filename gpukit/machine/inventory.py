@@ -66,7 +66,7 @@ def read_machine() -> Machine:
     with suppress(OSError):
         system = platform.freedesktop_os_release()["PRETTY_NAME"]
     return Machine(
-        host=socket.gethostname(),
+        host=os.environ.get("SLURMD_NODENAME") or socket.gethostname(),
         system=system,
         kernel=platform.release(),
         memory_bytes=os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),

@@ -61,6 +61,11 @@ def _part(macro: str, **values: Any) -> None:
     display(HTML(f'<div class="gk tex2jax_ignore mathjax_ignore">{html}</div>'))
 
 
+def page_of(name: str, **values: Any) -> str:
+    """A page that is not made from a notebook."""
+    return _templates.get_template(f"{name}.html.j2").render(**values)
+
+
 def verdict(run: Run, title: str) -> None:
     """The verdict, and each problem with its next step."""
     problems = [f for status in ("fail", "warn") for f in run.findings if f.status == status]

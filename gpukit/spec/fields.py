@@ -38,7 +38,7 @@ def _not_a_truth_value(value: Any) -> Any:
     return value
 
 
-def _as_seconds(value: Any) -> Any:
+def seconds(value: Any) -> Any:
     if not isinstance(value, str):
         return _not_a_truth_value(value)
     text = value.strip().lower()
@@ -110,8 +110,8 @@ def _check_pci_id(text: str) -> str:
 Text = Annotated[str, BeforeValidator(_as_text)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_not_a_truth_value)]
 Positive = Annotated[int, Field(ge=1), BeforeValidator(_not_a_truth_value)]
-Duration = Annotated[float, Field(ge=0, le=1e8), BeforeValidator(_as_seconds)]
-Timeout = Annotated[float, Field(gt=0, le=1e8), BeforeValidator(_as_seconds)]
+Duration = Annotated[float, Field(ge=0, le=1e8), BeforeValidator(seconds)]
+Timeout = Annotated[float, Field(gt=0, le=1e8), BeforeValidator(seconds)]
 Size = Annotated[int, Field(ge=1, le=1 << 30), BeforeValidator(_as_bytes)]
 Fraction = Annotated[float, Field(ge=0, lt=1), BeforeValidator(_as_fraction)]
 Words = Annotated[list[Text], BeforeValidator(_as_words)]

@@ -9,7 +9,7 @@ from gpukit.text import suggestion
 if TYPE_CHECKING:
     from gpukit.studies.study import Study
 
-NAMES = ("node_check", "scan", "compare", "smoke", "transfer")
+NAMES = ("node_check", "scan", "compare", "smoke", "transfer", "history")
 
 
 def study_named(name: str) -> "Study":

@@ -162,6 +162,9 @@ class Run:
     def verdict(self) -> Verdict:
         return self.summary.verdict
 
+    def exit_status(self, strict: bool) -> int:
+        return int(self.verdict == "fail" or (strict and self.verdict == "warn"))
+
     @cached_property
     def results(self) -> "pd.DataFrame":
         import pandas as pd

@@ -1,0 +1,76 @@
+"""Slurm's own commands. None of these needs its accounting database."""
+
+import re
+import shlex
+import subprocess
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from pathlib import Path
+
+from gpukit.errors import Refused
+
+_PATIENCE_S = 120
+_UNUSABLE = re.compile(r"down|drain|drng|fail|inval|unk|future|\*")
+ACTIVE = {"PENDING", "CONFIGURING", "RUNNING", "COMPLETING", "SUSPENDED", "REQUEUED"}
+
+
+def _ask(*command: str) -> str:
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=_PATIENCE_S)
+    except OSError as error:
+        raise Refused(f"cannot run Slurm's {command[0]}: {error.strerror}") from None
+    except subprocess.TimeoutExpired:
+        raise Refused(f"Slurm's {command[0]} gave no answer in {_PATIENCE_S} s") from None
+    if done.returncode:
+        raise Refused(" ".join(done.stderr.split()) or f"{command[0]} failed")
+    return done.stdout
+
+
+def nodes(partition: str | None, listed: str | None) -> dict[str | None, str | None]:
+    """The nodes of a list, or else of a partition, each with why it cannot take a job."""
+    where = [f"--partition={partition}"] if partition else []
+    found = {}
+    for line in _ask("sinfo", "--Node", "--noheader", "--format=%N|%T|%E", *where).splitlines():
+        name, state, reason = line.split("|", 2)
+        found[name] = f"it is {state} ({reason})" if _UNUSABLE.search(state) else None
+    names = _ask("scontrol", "show", "hostnames", listed).split() if listed else list(found)
+    if not names:
+        raise Refused(f"Slurm has no nodes in the partition {partition}")
+    return {name: found.get(name, "Slurm has no such node here") for name in names}
+
+
+def submit(command: Sequence[str], options: Sequence[str], cwd: Path, log: Path) -> str:
+    """The job's id. The command replaces the script, so that it gets Slurm's signals itself."""
+    places = [f"--chdir={cwd}", f"--output={str(log).replace('%', '%%')}"]
+    wrapped = f"--wrap=exec {shlex.join(command)}"
+    answer = _ask("sbatch", "--parsable", "--no-requeue", *places, *options, wrapped)
+    return answer.split()[-1].partition(";")[0]
+
+
+def states() -> dict[str, tuple[str, str]]:
+    """This user's jobs, with their states and reasons. One that ended is listed for minutes."""
+    lines = _ask("squeue", "--me", "--all", "--states=all", "--noheader", "--format=%i|%T|%r")
+    rows = (line.split("|", 2) for line in lines.splitlines())
+    return {job: (state, reason) for job, state, reason in rows}
+
+
+def cancel(jobs: Sequence[str]) -> None:
+    if jobs:
+        _ask("scancel", *jobs)
+
+
+def hostlist(names: Iterable[str]) -> str:
+    """`n[01-03,07],login`. It is made here, because reports are also built where Slurm is not."""
+    numbers: dict[tuple[str, int], list[int]] = {}
+    for name in sorted(set(names)):
+        stem = name.rstrip("0123456789")
+        digits = name[len(stem) :]
+        numbers.setdefault((stem, len(digits)), []).extend([int(digits)] if digits else [])
+    parts = []
+    for (stem, width), found in numbers.items():
+        runs = [[n for _, n in run] for _, run in groupby(enumerate(found), lambda p: p[1] - p[0])]
+        ranges = ",".join(
+            "-".join(dict.fromkeys(f"{n:0{width}}" for n in (r[0], r[-1]))) for r in runs
+        )
+        parts.append(f"{stem}[{ranges}]" if len(found) > 1 else stem + ranges)
+    return ",".join(parts)

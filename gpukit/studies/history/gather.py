@@ -1,0 +1,108 @@
+"""Finding run folders, and recording each as a trial, or why it cannot be read."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from gpukit.errors import Refused
+from gpukit.launch.runner import Runner
+from gpukit.machine.inventory import Machine
+from gpukit.records import Failure, Trial
+from gpukit.spec.fields import Texts
+from gpukit.spec.model import Params
+from gpukit.store import RunFolder
+from gpukit.studies.history import batch
+from gpukit.studies.history.batch import Batch, BatchJob
+from gpukit.studies.history.digest import digest
+from gpukit.studies.history.series import current, outliers
+from gpukit.studies.node_check.causes import cause_of
+from gpukit.studies.node_check.evidence import Evidence
+from gpukit.studies.run import Run
+from gpukit.text import count, tail
+
+_MOST_CAUSES = 200
+
+
+class History(Params):
+    runs: Texts = ["outputs"]
+    """Folders, which are searched recursively for runs of any notebook."""
+
+
+def plan(params: History, _machine: Machine, root: Path) -> list[str]:
+    for name in params.runs:
+        if not (root / Path(name).expanduser()).is_dir():
+            raise Refused(f"runs: {root / name} is not a folder")
+    return [f"Read {count(len(dict(_find(params, root))), 'run folder')}"]
+
+
+def measure(params: History, runner: Runner) -> None:
+    for path, job in dict(_find(params, runner.root)).items():
+        name = str(path.relative_to(runner.root) if path.is_relative_to(runner.root) else path)
+        if name not in runner.done and (trial := _read(path, name, job, runner)):
+            runner.record(trial)
+    runner.remember("causes", lambda: _causes(list(runner.done.values()), runner.root))
+
+
+def _find(params: History, root: Path) -> Iterator[tuple[Path, BatchJob | None]]:
+    for top in params.runs:
+        for name, inside, files in os.walk((root / Path(top).expanduser()).resolve()):
+            folder = RunFolder(Path(name))
+            # The runs that come with gpukit are of nobody's fleet, and are read only if named.
+            inside[:] = sorted(
+                d for d in inside if (folder.path.name, d) != ("outputs", "examples")
+            )
+            if batch.FILE in files:
+                inside.clear()
+                try:
+                    yield from ((folder.path / j.folder, j) for j in Batch.read(folder.path).latest)
+                except Refused:
+                    yield folder.path, None
+            elif {folder.info.name, folder.trials.name}.intersection(files):
+                inside.clear()
+                yield folder.path, None
+
+
+def _read(path: Path, name: str, job: BatchJob | None, runner: Runner) -> Trial | None:
+    folder = RunFolder(path)
+    try:
+        if (info := folder.read_info()).notebook == "history":
+            return None
+        if info.finished:
+            return digest(Run(folder, info, folder.read_trials(samples=False)), name, name)
+        reason = "it is unfinished"
+    except (Refused, ValueError, LookupError, StopIteration) as error:
+        reason = str(error) if isinstance(error, Refused) else "its records are damaged"
+    failure = Failure(signature="unreadable", message=reason)
+    if job:
+        failure = Failure(signature="no result", message=_fate(job, path))
+    return Trial(
+        id=name,
+        status="failed" if job else "skipped",
+        started=runner.info.started,
+        wall_s=0,
+        axes={"host": job.node} if job and job.node else {},
+        failure=failure,
+    )
+
+
+def _fate(job: BatchJob, path: Path) -> str:
+    if not job.id:
+        return f"no job was submitted: {job.reason}"
+    last_words = [line for line in tail(path.with_name(f"{path.name}.log")) if line.strip()]
+    slurms = [line for line in last_words if "CANCELLED" in line]
+    reason = f" ({job.reason})" if job.reason not in ("", "None") else ""
+    said = f"; its log says: {(slurms or last_words)[-1]}" if last_words else ""
+    return f"job {job.id} has no finished run: it is {job.state}{reason}{said}"
+
+
+def _causes(trials: list[Trial], root: Path) -> dict[str, str]:
+    """For the odd GPUs of node checks, what their sensors said. The digests leave those out."""
+    causes = {}
+    for odd in outliers(current(trials))[:_MOST_CAUSES]:
+        if odd.run.details["notebook"] == "node_check":
+            run = Run.load(root / odd.run.details["path"])
+            evidence, device = Evidence(run.params, run.info, run.trials), odd.device
+            trial = evidence.by_device("check").get(device)
+            if reading := trial and trial.measurement(odd.figure.metric):
+                causes[odd.key] = cause_of(device, reading, evidence)[0]
+    return causes

@@ -1,0 +1,174 @@
+import json
+import math
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+from datetime import timedelta
+
+import pytest
+
+from gpukit.launch.slurm import hostlist
+from gpukit.studies.history import rules
+from tests.helpers import problems, said
+from tests.standins.fleet import EXAMPLE, FIRST_NIGHT, synthetic_check
+
+
+@pytest.fixture
+def history(node, measure):
+    return lambda runs="runs": measure(notebook="history", runs=str(runs))
+
+
+def test_hostlists():
+    assert hostlist(["n01", "n03", "n02", "n07", "login", "a9"]) == "a9,login,n[01-03,07]"
+
+
+@pytest.mark.parametrize("spread", [lambda g: g.uniform(0.95, 1.05), lambda g: g.gauss(1, 0.025)])
+def test_a_healthy_spread_flags_none_of_8000_and_15_percent_is_flagged(spread):
+    generator = random.Random(1)
+    values = [math.log(spread(generator)) for _ in range(8000)]
+    assert rules.laggards(values, 0.12) == []
+    assert [index for index, _ in rules.laggards([*values, math.log(0.85)], 0.12)] == [8000]
+
+
+def test_a_drop_of_ten_percent_is_flagged_by_its_second_night():
+    generator = random.Random(1)
+
+    def flagged():
+        values = [generator.gauss(math.log(0.9) * (night >= 20), 0.02) for night in range(22)]
+        return any(
+            s.change < 0 and s.at >= 19 for n in (21, 22) for s in rules.steps(values[:n], 50)
+        )
+
+    share = statistics.fmean(flagged() for _ in range(2000))
+    print(f"flagged: {share:.1%}")
+    assert share >= 0.95
+
+
+def test_quiet_nights_rarely_raise_an_alarm_over_fifty_metrics():
+    generator = random.Random(1)
+
+    def alarm():
+        quiet = ([generator.gauss(0, 0.02) for _ in range(22)] for _ in range(50))
+        return any(s.change < 0 and s.at >= 20 for values in quiet for s in rules.steps(values, 50))
+
+    share = statistics.fmean(alarm() for _ in range(1000))
+    print(f"alarms: {share:.1%}")
+    assert share <= 0.01
+
+
+def test_a_blip_is_no_step_once_the_next_run_is_normal():
+    level = [0.001 * (n % 3) for n in range(10)]
+    assert [step.at for step in rules.steps([*level, -0.3], 1)] == [10]
+    assert rules.steps([*level, -0.3, 0, 0], 1) == []
+
+
+def test_a_fleet_and_its_nights_on_one_page(node, gpukit, open_report, tmp_path):
+    def slow(gpu, metric):
+        return 0.8 if (gpu, metric) == (1, "matmul_bf16") else 1
+
+    for n in (1, 2, 3):
+        synthetic_check(tmp_path / f"runs/n{n}", f"n{n}", gpus=2, driver="570" if n == 3 else "580")
+    synthetic_check(tmp_path / "runs/n4", "n4", gpus=2, speed=slow, hot=1)
+    for night in (n for n in range(14) if n != 5):
+        late = night >= 12
+        scale = {"speed": lambda _, metric, late=late: 0.85 if late and metric == "triad" else 1}
+        synthetic_check(
+            tmp_path / f"runs/m/{night}", "m", night=night, driver="590" if late else "580", **scale
+        )
+    result = gpukit("run", "history", "--set", "runs=runs", "--out", "out")
+    assert (result.returncode, result.stderr) == (1, "")
+    page = open_report(tmp_path / "out/report.html")
+    text = page.inner_text("main")
+    assert "n4 GPU 1: matmul_bf16 is" in text and "slowed down to cool off at 90 °C" in text
+    assert "The driver is 570 on n3" in text and "missed 1 night: 2026-01-06" in text
+    assert "on 2026-01-13. What changed then: driver 580 → 590" in text
+    assert json.loads((tmp_path / "out/summary.json").read_text())["drain"] == "m,n4"
+    assert page.locator(".chart").count() == 2
+
+
+def test_unlike_runs_are_not_compared(history, tmp_path):
+    for n in range(4):
+        synthetic_check(tmp_path / f"runs/{n}", f"n{n}", speed=lambda *_, n=n: 1 if n else 0.5)
+    file = tmp_path / "runs/0/run.json"
+    assert history().verdict == "fail"
+    file.write_text(file.read_text().replace("H100 80GB HBM3", "H100 PCIe"))
+    assert history().verdict == "pass"
+
+
+def test_damaged_and_unfinished_folders_are_reported_and_passed_over(history, tmp_path):
+    for name in ("good", "torn", "unfinished"):
+        synthetic_check(tmp_path / "runs" / name, name)
+    (tmp_path / "runs/torn/run.json").write_text("{")
+    file = tmp_path / "runs/unfinished/run.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"finished": None}))
+    assert problems(history()) == [("folder", "warn")] * 2
+    shutil.rmtree(tmp_path / "runs/good")
+    assert history().verdict == "fail"
+
+
+def test_it_reads_runs_of_every_notebook(history):
+    run = history(EXAMPLE.parent)
+    assert {"triad", "throughput", "bandwidth"} <= set(run.results.metric)
+    assert not any(trial.failure for trial in run.trials)
+
+
+def test_flaky_cases_are_named(measure, history, tmp_path):
+    cases = {"steady": {"command": "true"}, "wobbly": {"command": ["test", "-e", "{root}/works"]}}
+    for night, works in enumerate([True, False, True]):
+        (tmp_path / "works").touch() if works else (tmp_path / "works").unlink()
+        run = measure(notebook="smoke", cases=cases)
+        run.folder.write_info(
+            run.info.model_copy(update={"started": FIRST_NIGHT + timedelta(days=night)})
+        )
+    assert (
+        said(history("outputs"), "flaky")
+        == "warn: wobbly of smoke is flaky: it failed 1 of 3 times."
+    )
+
+
+def test_nightly_finds_a_regression_from_its_crontab_line(
+    node, measure, gpukit, open_report, tmp_path
+):
+    params = {
+        "notebook": "scan",
+        "name": "50% <b>",
+        "command": ["cat", "rate"],
+        "repeats": 1,
+        "warmup": 0,
+    }
+    params["metrics"] = {"rate": {"regex": r"(\d+)"}}
+    (tmp_path / "50%.yml").write_text(json.dumps(params))
+    (tmp_path / "night/runs").mkdir(parents=True)
+    for night, rate in enumerate([1000, 1003, 998, 1001, 999, 1002, 800]):
+        (tmp_path / "rate").write_text(str(rate))
+        if rate > 800:
+            measure(**params).path.rename(tmp_path / f"night/runs/{night}")
+    flags = ["--out", "night", "--keep-logs", "0s", "--on-failure", "tee told"]
+    line = gpukit("nightly", "50%.yml", *flags, "--crontab", "0 2 * * *").stdout
+    assert line.startswith("0 2 * * * ") and line.count("%") == line.count(r"\%") > 0
+    bare = {"GPUKIT_SYSROOT": str(node.root), "CUDA_VISIBLE_DEVICES": ""}
+    assert (
+        subprocess.run(
+            ["/bin/sh", "-c", line[10:].replace(r"\%", "%")], env=bare, cwd="/"
+        ).returncode
+        == 1
+    )
+    assert "rate moved -20.0%" in (tmp_path / "told").read_text()
+    assert "50% <b>" in open_report(tmp_path / "night/index.html").inner_text(".banner.fail")
+    assert (
+        not list(tmp_path.glob("night/runs/*/logs"))
+        and len(list(tmp_path.glob("night/runs/*/trials.jsonl"))) == 7
+    )
+
+
+def test_nightly_runs_never_overlap(gpukit, tmp_path):
+    hold = "import fcntl; f = open('lock', 'w'); fcntl.flock(f, 2); print(flush=True); input()"
+    with subprocess.Popen(
+        [sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as other:
+        other.stdout.readline()
+        result = gpukit("nightly", "scan", "--out", ".")
+        other.communicate(b"\n")
+    assert result.returncode == 2 and "still going" in result.stderr
