@@ -54,28 +54,31 @@ def gpukit():
 
 
 @pytest.fixture
-def open_report():
-    """Open a report in Chromium. It must draw without an error, and ask for nothing else."""
+def browser():
     from playwright.sync_api import sync_playwright
 
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium and not os.environ.get("CI"):
         pytest.skip("needs Chromium")
-    troubles = []
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=chromium)
 
-        def open_page(path):
-            page = browser.new_page()
-            page.on("pageerror", troubles.append)
-            page.on("dialog", troubles.append)
-            page.on("console", lambda line: line.type == "error" and troubles.append(line.text))
-            page.on("request", lambda r: r.url != path.as_uri() and troubles.append(r.url))
-            page.goto(path.as_uri())
-            for chart in page.locator(".chart").all():
-                chart.locator("svg.marks").wait_for()
-            return page
 
-        yield open_page
-        browser.close()
+@pytest.fixture
+def open_report(browser):
+    """Open a report in Chromium. It must draw without an error, and ask for nothing else."""
+    troubles = []
+
+    def open_page(path):
+        page = browser.new_page()
+        page.on("pageerror", troubles.append)
+        page.on("dialog", troubles.append)
+        page.on("console", lambda line: line.type == "error" and troubles.append(line.text))
+        page.on("request", lambda r: r.url != path.as_uri() and troubles.append(r.url))
+        page.goto(path.as_uri())
+        for chart in page.locator(".chart").all():
+            chart.locator("svg.marks").wait_for()
+        return page
+
+    yield open_page
     assert troubles == []

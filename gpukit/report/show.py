@@ -93,13 +93,11 @@ def note(text: str) -> None:
 
 
 def chart(drawing: Any, data: pd.DataFrame) -> None:
-    """Draw a chart as wide as the page, or say that its data is empty. Facets keep their size."""
+    """Draw a chart, or say that its data is empty."""
     if data.empty:
         note("Nothing was measured for this chart.")
         return
     spec = drawing.to_dict(validate=False)
-    if "facet" not in spec:
-        spec |= {"width": "container", "autosize": {"type": "fit-x", "contains": "padding"}}
     display({CHART_TYPE: spec, "text/plain": "<chart>"}, raw=True)
 
 

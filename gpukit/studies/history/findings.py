@@ -48,6 +48,7 @@ def judge(_params: History, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     ]
     read = sum(not trial.failure for trial in trials)
     headline = f"{count(read, 'run')} of {count(len(set(map(host_of, runs))), 'node')}."
+    headline = headline if read else "No finished run was found."
     problem = worst(findings)
     headline += f" {problem.message}" if problem else " Nothing stands out." * bool(read)
     verdict = verdict_of(findings) if read else "fail"
@@ -159,6 +160,7 @@ def _steps(trends: Sequence[Trend]) -> Iterator[Finding]:
     if not any(steps for _, steps in trends):
         judged = sum(len(values) > rules.FEWEST_RUNS for values, _ in trends)
         message = f"No step in {count(judged, 'metric')} that have over {rules.FEWEST_RUNS} runs."
+        message = message if judged else f"No metric has over {rules.FEWEST_RUNS} runs yet."
         yield Finding(check="step", status="pass" if judged else "skip", message=message)
 
 
