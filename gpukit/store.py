@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -33,6 +34,12 @@ def write_whole(path: Path, text: str) -> None:
     finally:
         with suppress(OSError):
             aside.unlink()
+
+
+def make_fresh(workdir: Path) -> None:
+    """Make a job's folder, without what an interrupted attempt left there."""
+    shutil.rmtree(workdir, ignore_errors=True)
+    workdir.mkdir(parents=True)
 
 
 @dataclass(frozen=True)

@@ -258,10 +258,13 @@ class Runner:
 
 def _outcome(outputs: Sequence[Output], reading: Reading) -> tuple[Status, Failure | None]:
     """A crash comes first: the jobs that waited for the crashed one may fail or hang after it."""
+    unexpected = [
+        output
+        for output in outputs
+        if not output.exit.code or output.exit.code != reading.expected_code
+    ]
     for status in ("crashed", "failed", "timeout"):
-        for output in outputs:
-            if status_of(output.exit) == status and output.exit.code != (
-                reading.expected_code or -1
-            ):
+        for output in unexpected:
+            if status_of(output.exit) == status:
                 return status_of(output.exit), failure_of(output)
     return (reading.status, reading.failure) if reading.failure else ("ok", None)

@@ -19,6 +19,7 @@ from gpukit.spec.model import Params, Section
 from gpukit.store import RunFolder, write_whole
 from gpukit.studies.history.batch import Batch, BatchJob
 from gpukit.studies.run import Run
+from gpukit.studies.transfer.params import Transfer
 from gpukit.text import slug
 
 _PARAMS = "parameters.yml"
@@ -45,16 +46,13 @@ def prepare(
 ) -> tuple[Params, list[str], Mapping[str | None, str | None]]:
     """The parameters as the jobs get them, sbatch's options, and the nodes with their troubles."""
     options = [f"--job-name=gpukit-{slug(params.name or params.notebook)}", "--nodes=1"]
-    if params.notebook == "transfer":
+    if isinstance(params, Transfer):
         if request.each_node:
             raise Refused("a transfer runs on two nodes, not on each: leave out --each-node")
         options[1:] = ["--nodes=2", "--ntasks-per-node=1"]
-        settings = params.model_dump()
-        if not (settings["launcher"] or settings["prefixes"]):
-            mpi = settings["transport"] == "mpi" or any(
-                "margo" in tool for tool in settings["tools"]
-            )
-            params = params.model_copy(update={"launcher": ["srun", "-n2", *["--mpi=pmi2"] * mpi]})
+        if params.is_local:
+            launcher = ["srun", "-n2", *["--mpi=pmi2"] * params.uses_mpi]
+            params = params.model_copy(update={"launcher": launcher})
     options += [f"--partition={request.partition}"] * bool(request.partition)
     options += [f"--gres=gpu:{request.gpus}"] * bool(request.gpus)
     options += [f"--time={request.time}"] * bool(request.time)

@@ -30,7 +30,9 @@ def execute(run: Run) -> Run:
     except DeadKernelError:
         print("gpukit: the notebook's kernel died", file=sys.stderr)
     else:
-        return _publish(Run.load(run.path), notebook)
+        run = Run.load(run.path)
+        write_exports(run)
+        return _publish(run, notebook)
     return rebuild(_settled(run))
 
 
@@ -51,7 +53,6 @@ def report_of(run: Run) -> str:
 
 
 def _publish(run: Run, notebook: nbformat.NotebookNode) -> Run:
-    write_exports(run)
     write_whole(run.folder.notebook, nbformat.writes(notebook))
     write_whole(run.folder.report, page.render(notebook, _title(run)))
     return run

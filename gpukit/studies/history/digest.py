@@ -16,7 +16,7 @@ WHOLE_NODE = "node"
 _INCIDENTAL = ("name", "seed", "python", "expect", "references", "select", "rerun", "timeout")
 
 
-def digest(run: Run, id_: str, path: str) -> Trial:
+def digest(run: Run, path: str) -> Trial:
     info, summary = run.info, _summary(run)
     recipe = {key: value for key, value in info.parameters.items() if key not in _INCIDENTAL}
     model = run.machine.describe_gpus() if run.machine.gpus else run.machine.cpus.model
@@ -32,7 +32,7 @@ def digest(run: Run, id_: str, path: str) -> Trial:
         "cases": {f.check: f.status for f in summary.findings} if info.notebook == "smoke" else {},
     }
     return Trial(
-        id=id_,
+        id=path,
         status="ok",
         started=info.started,
         wall_s=((info.finished or info.started) - info.started).total_seconds(),

@@ -13,6 +13,7 @@ from gpukit.studies.history import rules, series
 from gpukit.studies.history.digest import WHOLE_NODE
 from gpukit.studies.history.gather import History
 from gpukit.studies.history.series import Outlier, Trend, changes, host_of
+from gpukit.studies.node_check.health import TENANT
 from gpukit.text import count, figure, shorten
 
 _MOST = 50  # findings of one kind; the list of nodes to drain is always whole
@@ -31,8 +32,8 @@ def judge(_params: History, info: RunInfo, trials: Sequence[Trial]) -> Summary:
         r for r in runs if r.details["notebook"] == "node_check" and r.details["verdict"] == "fail"
     ]
     suspects = [*failed, *(each.run for each in odd)]
-    blameless = {o.run.id for o in odd if "another process" in causes.get(o.key, "")}
-    blameless |= {run.id for run in failed if "another process" in run.details["headline"]}
+    blameless = {o.run.id for o in odd if TENANT in causes.get(o.key, "")}
+    blameless |= {run.id for run in failed if TENANT in run.details["headline"]}
     drain = hostlist(host_of(run).partition(".")[0] for run in suspects if run.id not in blameless)
     kinds = [
         _drain(drain),

@@ -68,7 +68,7 @@ def _read(path: Path, name: str, job: BatchJob | None, runner: Runner) -> Trial 
         if (info := folder.read_info()).notebook == "history":
             return None
         if info.finished:
-            return digest(Run(folder, info, folder.read_trials(samples=False)), name, name)
+            return digest(Run(folder, info, folder.read_trials(samples=False)), name)
         reason = "it is unfinished"
     except (Refused, ValueError, LookupError, StopIteration) as error:
         reason = str(error) if isinstance(error, Refused) else "its records are damaged"

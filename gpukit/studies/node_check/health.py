@@ -10,6 +10,7 @@ from gpukit.records import Finding, Outcome
 from gpukit.studies.node_check.evidence import Evidence, Note, grouped
 from gpukit.text import count, figure
 
+TENANT = "another process"  # a history finds these words, and then blames no hardware
 _RESET = "Have the GPU reset, or the machine rebooted, and check again."
 _MANY_CORRECTED = 1000
 _IDLE_USE_PERCENT = 10
@@ -116,17 +117,17 @@ def tenancy(label: str, evidence: Evidence) -> str | None:
         pids = ", ".join(str(tenant.pid) for tenant in gpu.tenants)
         held = sum(tenant.memory_bytes or 0 for tenant in gpu.tenants) / 2**30
         busy = f", {gpu.use_percent:.0f}% busy" if gpu.use_percent is not None else ""
-        return f"another process was using it (pid {pids}; {figure(held)} GiB{busy})"
+        return f"{TENANT} was using it (pid {pids}; {figure(held)} GiB{busy})"
     # A container cannot list its host's processes, but their load and memory show.
     if (gpu.use_percent or 0) > _IDLE_USE_PERCENT or (gpu.used_bytes or 0) > _IDLE_BYTES:
         used = (
             f"{gpu.use_percent or 0:.0f}% busy, {figure((gpu.used_bytes or 0) / 2**30)} GiB taken"
         )
-        return f"another process was using it before the check began ({used})"
+        return f"{TENANT} was using it before the check began ({used})"
     for trial in evidence.trials:
         during = [u for m in trial.measurements for u in m.usage if u.gpu == gpu.id]
         if trial.case in ("check", "retry") and any((u.peak_processes or 0) > 1 for u in during):
-            return "another process began to use it during the check"
+            return f"{TENANT} began to use it during the check"
     return None
 
 

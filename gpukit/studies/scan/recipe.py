@@ -1,7 +1,6 @@
 """From a workload and a point to the jobs of a trial."""
 
 import itertools
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -17,7 +16,7 @@ from gpukit.launch.slots import Slot, parse_slot
 from gpukit.machine import masks
 from gpukit.machine.inventory import Machine
 from gpukit.records import Scalar
-from gpukit.store import RunFolder
+from gpukit.store import RunFolder, make_fresh
 from gpukit.studies.scan import cmssw, metrics
 from gpukit.studies.scan.params import PLACEHOLDERS, Workload
 
@@ -175,8 +174,7 @@ class Recipe:
 
     def _prepare(self, point: Point, slots: Sequence[Slot], workdirs: Sequence[Path]) -> None:
         for slot, workdir in zip(slots, workdirs, strict=True):
-            shutil.rmtree(workdir, ignore_errors=True)  # what an interrupted attempt left
-            workdir.mkdir(parents=True)
+            make_fresh(workdir)
             if self.workload.cmsrun.config:
                 (workdir / "process.py").write_text(self._configuration(point, slot))
 

@@ -15,7 +15,7 @@ from gpukit.launch.runner import Attempt, Reading
 from gpukit.launch.slots import Slot
 from gpukit.machine.inventory import Machine
 from gpukit.records import Failure, Measurement, Scalar
-from gpukit.store import RunFolder
+from gpukit.store import RunFolder, make_fresh
 from gpukit.studies.smoke import config
 from gpukit.studies.smoke.expectations import Examiner, Leavings, Unmet
 from gpukit.studies.smoke.params import Expectation
@@ -135,8 +135,7 @@ class Bench:
         return config.edited(self.root / self._text(name), self._fill(self.entry.case.set))
 
     def _prepare(self) -> None:
-        shutil.rmtree(self._workdir, ignore_errors=True)  # what an interrupted attempt left
-        self._workdir.mkdir(parents=True)
+        make_fresh(self._workdir)
         case = self.entry.case
         for name in (*case.files, *case.inputs):
             (self._workdir / name).parent.mkdir(parents=True, exist_ok=True)

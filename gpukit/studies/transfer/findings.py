@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from gpukit.records import Finding, Measurement, RunInfo, Summary, Trial, verdict_of, worst
 from gpukit.studies.transfer.params import Transfer
-from gpukit.studies.transfer.readings import NO_GPU
 from gpukit.studies.transfer.trials import PLACES, VERIFYING
 from gpukit.text import figure, size
 
@@ -82,7 +81,7 @@ def _builtin(direction: str, by_id: dict[str, Trial], no_gpu_here: bool) -> Iter
             "This machine has no GPU." if no_gpu_here and "gpu" in direction else "Not reached."
         )
         yield Finding(check=direction, status="skip", message=reason)
-    elif trial.failure and trial.failure.signature == NO_GPU and trial.status == "skipped":
+    elif trial.failure and trial.status == "skipped":
         yield Finding(check=direction, status="skip", message=f"{trial.failure.message}.")
     elif trial.failure:
         yield _failed(direction, trial)

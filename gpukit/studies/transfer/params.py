@@ -73,12 +73,15 @@ class Transfer(Params):
     def is_local(self) -> bool:
         return not (self.launcher or self.prefixes)
 
+    @property
+    def uses_mpi(self) -> bool:
+        return self.transport == "mpi" or any("margo" in tool for tool in self.tools)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.prefixes and (len(self.prefixes) != 2 or self.launcher):
             raise ValueError("give `launcher`, or `prefixes` with one entry for each of two ranks")
-        uses_mpi = self.transport == "mpi" or any("margo" in tool for tool in self.tools)
-        if self.prefixes and uses_mpi:
+        if self.prefixes and self.uses_mpi:
             raise ValueError("MPI starts its own ranks: give `launcher`, not `prefixes`")
         if self.transport == "nccl" and (self.directions != ["gpu-to-gpu"] or self.staged):
             raise ValueError("NCCL only moves GPU memory: set `directions: [gpu-to-gpu]`, unstaged")

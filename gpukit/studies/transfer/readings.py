@@ -9,7 +9,6 @@ from gpukit.parse import margo, mercury, workload
 from gpukit.records import Failure, Measurement, Scalar
 from gpukit.text import lines, size
 
-NO_GPU = "no GPU"
 _FAULTS = {
     "flipped": "has a flipped bit",
     "stale": "holds another message's data",
@@ -49,7 +48,7 @@ def builtin(points: int, asked: bool, outputs: Sequence[Output]) -> Reading:
     ]
     if lacking := details.get("no_gpu"):
         message = f"PyTorch has no GPU on rank {transcript.facts['no_gpu']['rank']}"
-        failure = Failure(signature=NO_GPU, message=message)
+        failure = Failure(signature="no GPU", message=message)
         return Reading((), {"no_gpu": lacking}, failure, "failed" if asked else "skipped")
     if fault := transcript.facts.get("fault"):
         message = (

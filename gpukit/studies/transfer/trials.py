@@ -3,7 +3,6 @@
 import itertools
 import math
 import shlex
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,7 +16,7 @@ from gpukit.launch.runner import Attempt, Reading, Runner
 from gpukit.machine.inventory import Machine
 from gpukit.records import Scalar
 from gpukit.shipped import WORKLOADS
-from gpukit.store import RunFolder
+from gpukit.store import RunFolder, make_fresh
 from gpukit.studies.transfer import readings
 from gpukit.studies.transfer.params import Direction, Tool, Transfer
 
@@ -187,10 +186,7 @@ class _Maker:
         tool: Tool,
         axes: dict[str, Scalar],
     ) -> Attempt:
-        def prepare() -> None:
-            shutil.rmtree(self.folder.workdir(id_, 0), ignore_errors=True)
-            self.folder.workdir(id_, 0).mkdir(parents=True)
-
+        prepare = partial(make_fresh, self.folder.workdir(id_, 0))
         timeout_s = self.params.timeout + takes_s
         return Attempt(
             id_, id_, jobs, read, timeout_s, prepare=prepare, case=tool, axes=axes, partners=True
