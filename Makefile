@@ -1,7 +1,7 @@
 PYTHON ?= python3
 # What pip installs as PyTorch. Set it to another build, or to nothing if you bring your own.
 TORCH ?= torch==2.13.0
-# More arguments for `gpukit run`, such as ARGS="--set expect.gpus=8".
+# More arguments, such as ARGS="--set expect.gpus=8", or for the lab ARGS=--no-browser.
 ARGS ?=
 BIN := .venv/bin
 
@@ -11,7 +11,7 @@ node-check: .venv/.installed
 	$(BIN)/gpukit run node_check $(ARGS)
 
 lab: .venv/.installed
-	JUPYTER_PREFER_ENV_PATH=1 $(BIN)/jupyter lab notebooks
+	$(BIN)/gpukit lab -- $(ARGS)
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2

@@ -18,11 +18,11 @@ __all__ = ["Refused", "load", "run"]
 def run(
     params: str | PathLike[str] | Mapping[str, Any], *, out: str | PathLike[str] | None = None
 ) -> Run:
-    """Run a parameter file, a shipped one by name, or a dict, as `gpukit run` does."""
+    """Run a parameter file, one by its bare name, a notebook or a dict, as `gpukit run` does."""
     from gpukit.report.execute import execute
-    from gpukit.studies.run import Run, read_params
+    from gpukit.report.order import read_order
 
-    return execute(Run.create(read_params(params), out))
+    return execute(read_order(params).create_run(out))
 
 
 def load(path: str | PathLike[str]) -> Run:

@@ -4,10 +4,11 @@ Each command imports what it needs when it runs, so that help and refusals come 
 """
 
 import argparse
+import io
 import json
+import os
 import signal
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -16,11 +17,11 @@ import gpukit
 from gpukit import cluster_commands, scan_flags
 from gpukit.errors import Refused
 from gpukit.parse import FORMATS, parse_file
+from gpukit.tether import STOPPING
+from gpukit.text import plain
 
 if TYPE_CHECKING:
     from gpukit.studies.run import Run
-
-_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class _Signalled(KeyboardInterrupt):
@@ -30,19 +31,31 @@ class _Signalled(KeyboardInterrupt):
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(argv)
-    for number in _STOPPING:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a locale without × must not end a run
+        sys.stdout.reconfigure(errors="replace")
+    for number in STOPPING:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _raise_signalled)
     try:
         status: int = options.command(options)
-    except Refused as refusal:
-        print(f"gpukit: {refusal}", file=sys.stderr)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return 128 + signal.SIGPIPE
+    except (Refused, OSError) as refusal:
+        _complain(refusal)
         return 2
     except KeyboardInterrupt as interrupt:
         return 128 + (interrupt.number if isinstance(interrupt, _Signalled) else signal.SIGINT)
-    except BrokenPipeError:
-        return 128 + signal.SIGPIPE
     return status
+
+
+def _complain(trouble: Exception) -> None:
+    from gpukit.secrecy.masking import Secrets
+
+    text = str(trouble)
+    if isinstance(trouble, OSError) and trouble.filename:
+        text = f"{trouble.filename}: {trouble.strerror}"
+    print(f"gpukit: {plain(Secrets().mask(text))}", file=sys.stderr)
 
 
 def _raise_signalled(number: int, _frame: object) -> NoReturn:
@@ -60,7 +73,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     run = commands.add_parser("run", help="run a parameter file, and write its report")
-    run.add_argument("params", metavar="PARAMS", help="a file, or a shipped name: node_check")
+    run.add_argument("params", metavar="PARAMS", help="a file, its bare name, or a notebook")
     run.add_argument(
         "--set",
         action="append",
@@ -87,8 +100,18 @@ def _parser() -> argparse.ArgumentParser:
     report = commands.add_parser("report", help="write a run's report again from its records")
     report.add_argument("run", metavar="RUN", help="its folder")
     report.add_argument("--out", metavar="FILE", type=Path, help="write only this HTML file")
-    report.add_argument("--redact", action="store_true", help="mask host, paths, serials, UUIDs")
+    report.add_argument("--redact", action="store_true", help="mask hosts, users, serials, UUIDs")
+    report.add_argument("--charts", choices=("png", "svg", "pdf"), help="also save each chart")
+    report.add_argument("--notebook", metavar="FILE", type=Path, help="one of your own to use")
     report.set_defaults(command=_report)
+
+    init = commands.add_parser("init", help="copy the notebooks and parameter files, to edit them")
+    init.add_argument("folder", metavar="DIR", type=Path, nargs="?", default=Path())
+    init.set_defaults(command=_init)
+
+    lab = commands.add_parser("lab", help="open the explorer in JupyterLab")
+    lab.add_argument("options", nargs="*", metavar="OPTION", help="for JupyterLab, after --")
+    lab.set_defaults(command=_lab)
 
     devices = commands.add_parser("devices", help="list this machine's CPUs and GPUs")
     devices.add_argument("--json", action="store_true", help="print all that is known, as JSON")
@@ -108,29 +131,33 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _start(source: str | dict[str, Any], changes: list[str], options: argparse.Namespace) -> int:
-    from gpukit.machine.inventory import read_machine
-    from gpukit.studies import study_named
-    from gpukit.studies.run import Run, read_params
+    from gpukit.report.console import describe_plan
+    from gpukit.report.order import read_order
 
-    params = read_params(source, changes)
+    order = read_order(source, changes)
     if options.dry_run:
-        print(*study_named(params.notebook).plan(params, read_machine(), Path.cwd()), sep="\n")
+        print(*describe_plan(order.params), sep="\n")
         return 0
-    return _measure(Run.create(params, options.out), options.strict)
+    run = order.create_run(options.out)
+    with run.folder.held():
+        return _measure(run, options.strict)
 
 
 def _resume(options: argparse.Namespace) -> int:
     run = gpukit.load(options.run)
-    run.check_resumable()
-    return _measure(run, options.strict)
+    with run.folder.held():
+        run.check_resumable()
+        return _measure(run, options.strict)
 
 
 def _measure(run: "Run", strict: bool) -> int:
     # In place of patatrack-scripts, standard output holds only the lines that its users parse.
     remarks = sys.stderr if run.info.parameters.get("patatrack") else sys.stdout
     # Even the earliest interrupt is to get a report, which needs these imports whole.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPPING)
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOPPING)
     print(f"Run folder: {run.path}", file=remarks, flush=True)
+    if run.info.own and run.info.own.file:
+        print(f"Notebook: {run.info.own.file}", file=remarks, flush=True)
     from gpukit.report.console import describe_run
     from gpukit.report.execute import execute, report_interruption
 
@@ -141,8 +168,11 @@ def _measure(run: "Run", strict: bool) -> int:
         raise
     try:
         run = execute(run)
-    except Refused as error:  # trials may have run, so this is no refusal of the input
-        print(f"gpukit: {error}", file=sys.stderr)
+    except BrokenPipeError:
+        raise
+    except (Refused, OSError) as error:  # trials may have run, so this is no refusal of the input
+        _complain(error)
+        print("gpukit: once that is mended, `gpukit resume` finishes the run", file=sys.stderr)
         return 1
     print(*describe_run(run), sep="\n", file=remarks)
     return run.exit_status(strict)
@@ -150,19 +180,32 @@ def _measure(run: "Run", strict: bool) -> int:
 
 def _report(options: argparse.Namespace) -> int:
     run = gpukit.load(options.run)
-    from gpukit.report.execute import rebuild, report_of
-    from gpukit.report.redact import redacted_copy
-    from gpukit.store import write_whole
+    from gpukit.report.sharing import write_report
 
-    target = options.out
-    if options.redact:
-        target = target or run.folder.redacted_report
-        with tempfile.TemporaryDirectory(prefix="gpukit-") as folder:
-            write_whole(target, report_of(redacted_copy(run, Path(folder), logs=False)))
-    elif target:
-        write_whole(target, report_of(run))
-    print(f"Report: {target or rebuild(run).folder.report}")
+    wanted = {name: getattr(options, name) for name in ("out", "redact", "charts", "notebook")}
+    for label, path in write_report(run, **wanted).items():
+        print(f"{label}: {path}")
     return 0
+
+
+def _init(options: argparse.Namespace) -> int:
+    from gpukit import project
+
+    files = dict(project.init(options.folder))
+    for file, is_new in files.items():
+        print(f"{'Wrote' if is_new else 'Kept your'} {file}")
+    print(f"In {options.folder.absolute()}, `gpukit run` and `gpukit lab` now use these.")
+    return 0
+
+
+def _lab(options: argparse.Namespace) -> NoReturn:
+    if not (explorer := Path("notebooks/explore.ipynb")).exists():
+        raise Refused(f"there is no {explorer} here: run `gpukit init` first")
+    # This environment's kernel goes first, whichever one another has named `python3`.
+    kernels = filter(None, [f"{sys.prefix}/share/jupyter", os.environ.get("JUPYTER_PATH")])
+    command = [sys.executable, "-m", "jupyterlab", "--notebook-dir=.", *options.options]
+    env = os.environ | {"JUPYTER_PATH": os.pathsep.join(kernels)}
+    os.execve(sys.executable, [*command, f"--LabApp.default_url=/lab/tree/{explorer}"], env)
 
 
 def _devices(options: argparse.Namespace) -> int:

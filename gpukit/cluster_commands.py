@@ -65,15 +65,15 @@ def _request(options: argparse.Namespace) -> Any:
 
 def run_on_slurm(options: argparse.Namespace) -> int:
     from gpukit.report import cluster
-    from gpukit.studies.run import read_params
+    from gpukit.report.order import read_order
 
-    params, request = read_params(options.params, options.set), _request(options)
+    order, request = read_order(options.params, options.set), _request(options)
     if options.dry_run:
-        _, sbatch, nodes = cluster.prepare(params, request)
+        _, sbatch, nodes = cluster.prepare(order.params, request)
         for node, trouble in nodes.items():
             print(f"{node or 'one job'}: {trouble or shlex.join(['sbatch', *sbatch])}")
         return 0
-    return _finish(cluster.submit(params, request, options.out), options)
+    return _finish(cluster.submit(order.params, request, options.out, order.own), options)
 
 
 def _collect(options: argparse.Namespace) -> int:
@@ -103,8 +103,8 @@ def _finish(folder: Path, options: argparse.Namespace) -> int:
 
 def _nightly(options: argparse.Namespace) -> int:
     from gpukit.report import nightly
+    from gpukit.report.order import read_order
     from gpukit.spec.fields import seconds
-    from gpukit.studies.run import read_params
 
     folder = Path(options.out).absolute()
     try:
@@ -115,7 +115,7 @@ def _nightly(options: argparse.Namespace) -> int:
     if not options.crontab:
         return int(not nightly.run_night(options.files, folder, keep_s, options.on_failure))
     for file in options.files:
-        read_params(file)
+        read_order(file)
     chosen = {"--out": folder, "--keep-logs": options.keep_logs, "--on-failure": options.on_failure}
     flags = [f"{flag}={value}" for flag, value in chosen.items() if value]
     print(nightly.crontab_line(options.crontab, [*options.files, *flags], folder))

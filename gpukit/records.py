@@ -123,6 +123,25 @@ class Trial(Record):
         return next((m for m in self.measurements if m.metric == metric), None)
 
 
+class Finding(Record):
+    check: str
+    status: Outcome
+    message: str
+    """The evidence and, for a problem, its likely cause."""
+    advice: str = ""
+    """The next step."""
+
+
+class OwnNotebook(Record):
+    """A notebook of the user's that a run was made by: an edited copy, or a new one."""
+
+    file: str | None = None
+    parameters: dict[str, Any] = {}
+    """The values that were given for parameters which only that notebook has."""
+    judges: bool = False
+    """It adds findings, so the run cannot finish without it."""
+
+
 class RunInfo(Record):
     """The contents of run.json."""
 
@@ -140,15 +159,13 @@ class RunInfo(Record):
     versions: dict[str, str]
     facts: dict[str, Any] = {}
     """What else the study looked up, so that its findings need nothing outside the folder."""
-
-
-class Finding(Record):
-    check: str
-    status: Outcome
-    message: str
-    """The evidence and, for a problem, its likely cause."""
-    advice: str = ""
-    """The next step."""
+    findings: tuple[Finding, ...] = ()
+    """Those beside the study's: of a lost GPU or a changed clock, and an own notebook's."""
+    own: OwnNotebook | None = None
+    user: str | None = None
+    home: str | None = None
+    ticket: str | None = None
+    """Names the file, outside the folder, that holds the parameters' secrets until it finishes."""
 
 
 class Summary(Record):

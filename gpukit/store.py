@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import shutil
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,18 +20,25 @@ from gpukit.errors import Refused
 from gpukit.records import FORMAT_VERSION, RunInfo, Trial
 from gpukit.text import slug
 
+_PROBE = os.urandom(1 << 16)  # random, for some file systems compress
 
-def write_whole(path: Path, text: str) -> None:
+
+def _cannot_write(path: Path | str, error: OSError) -> Refused:
+    return Refused(f"cannot write {path}: {error.strerror}")
+
+
+def write_whole(path: Path, text: str, mode: int = 0o666) -> None:
     """Write aside, then rename, so that a reader or a crash never meets half a file."""
     aside = path.with_name(f".{path.name}.{os.getpid()}")
     try:
+        aside.touch(mode)
         with aside.open("w", encoding="utf-8", errors="replace", newline="") as file:
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
         aside.replace(path)
     except OSError as error:
-        raise Refused(f"cannot write {path}: {error.strerror}") from None
+        raise _cannot_write(path, error) from None
     finally:
         with suppress(OSError):
             aside.unlink()
@@ -42,40 +50,60 @@ def make_fresh(workdir: Path) -> None:
     workdir.mkdir(parents=True)
 
 
+def empty_folder(path: Path) -> Path:
+    """Make a folder for a run or a batch, or take one that is empty."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        if not all(map(_is_husk, path.iterdir())):
+            raise Refused(f"{path} is not empty: name a new folder, or use `gpukit resume`")
+    except OSError as error:
+        raise Refused(f"cannot make the run folder {path}: {error.strerror}") from None
+    return path.absolute()
+
+
+def dated_folder(parent: Path, name: str) -> Path:
+    """Make a new folder that is named after the time."""
+    stem = RunFolder.dated(name)
+    for number in count(1):
+        path = parent / (stem if number == 1 else f"{stem}-{number}")
+        with suppress(OSError):
+            path.mkdir(parents=True)
+            break
+        if not os.path.lexists(path):
+            break  # the next line names the cause
+    return empty_folder(path)
+
+
+def _is_husk(path: Path) -> bool:
+    """What a run that was killed before it had its run.json leaves. Another may take its place."""
+    folder = RunFolder(path.parent)
+    if path == folder.logs:
+        return not any(path.iterdir())
+    return path.name.startswith(".run.json.") or (path == folder.trials and not path.stat().st_size)
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
 
     @classmethod
     def create(cls, path: Path) -> Self:
-        """Claim the folder, which must be new or empty."""
-        folder = cls(path.absolute())
+        """Lay out the folder, which must be new or empty."""
+        folder = cls(empty_folder(path))
         try:
-            path.mkdir(parents=True, exist_ok=True)
-            if any(path.iterdir()):
-                raise Refused(f"{path} is not empty: name a new folder, or use `gpukit resume`")
-            folder.trials.touch(exist_ok=False)
-            folder.logs.mkdir()
+            folder.trials.touch()
+            folder.logs.mkdir(exist_ok=True)
         except OSError as error:
             raise Refused(f"cannot make the run folder {path}: {error.strerror}") from None
         return folder
 
+    @classmethod
+    def create_under(cls, parent: Path, name: str) -> Self:
+        return cls.create(dated_folder(parent, name))
+
     @staticmethod
     def dated(name: str) -> str:
         return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{slug(name)}"
-
-    @classmethod
-    def create_under(cls, parent: Path, name: str) -> Self:
-        """Claim a new folder that is named after the time."""
-        stem = cls.dated(name)
-        for number in count(1):
-            path = parent / (stem if number == 1 else f"{stem}-{number}")
-            with suppress(OSError):
-                path.mkdir(parents=True)
-                break
-            if not path.exists():
-                break  # create() names the cause
-        return cls.create(path)
 
     @property
     def info(self) -> Path:
@@ -145,6 +173,21 @@ class RunFolder:
         except (ValueError, KeyError, TypeError):
             raise Refused(f"{self.info} is damaged, or was not written by gpukit") from None
 
+    def begin(self, info: RunInfo) -> None:
+        """Of two runs that were given one new folder, only the first gets past this."""
+        with self.journal():
+            if self.info.exists():
+                raise Refused(f"another gpukit has just begun a run in {self.path}")
+            self.write_info(info)
+
+    def require_room(self) -> None:
+        """A job's log may have been cut short by a disk that is full, or has become read-only."""
+        try:
+            with tempfile.TemporaryFile(dir=self.logs) as probe:
+                probe.write(_PROBE)
+        except OSError as error:
+            raise _cannot_write(self.logs, error) from None
+
     def write_info(self, info: RunInfo) -> None:
         write_whole(self.info, info.model_dump_json(indent=1) + "\n")
 
@@ -159,6 +202,8 @@ class RunFolder:
             raise Refused(f"cannot read {self.trials}: {error.strerror}") from None
         trials = []
         for number, line in enumerate(whole, start=1):
+            if not line.strip():
+                continue
             if not samples and (start := line.rfind(b',"samples":[{"gpu":')) > 0:
                 line = line[:start] + line[line.find(b"}]", start) + 2 :]
             try:
@@ -171,12 +216,23 @@ class RunFolder:
         return trials
 
     @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other commands out, from before the first trial until the report is written."""
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            if not _try_lock(descriptor):
+                raise Refused(f"another gpukit is still measuring in {self.path}")
+            yield
+        finally:
+            os.close(descriptor)
+
+    @contextmanager
     def journal(self, patience_s: float = 0.0) -> Iterator["Journal"]:
         """Become the folder's only writer, waiting so long for another to finish."""
         try:
             file = self.trials.open("r+b", buffering=0)
         except OSError as error:
-            raise Refused(f"cannot write {self.trials}: {error.strerror}") from None
+            raise _cannot_write(self.trials, error) from None
         with file:
             deadline = time.monotonic() + patience_s
             while not _try_lock(file):
@@ -188,7 +244,7 @@ class RunFolder:
             yield Journal(file)
 
 
-def _try_lock(file: BinaryIO) -> bool:
+def _try_lock(file: BinaryIO | int) -> bool:
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -206,6 +262,9 @@ class Journal:
 
     def append(self, trial: Trial) -> None:
         line = (trial.model_dump_json(exclude_none=True) + "\n").encode()
-        while line:
-            line = line[self.file.write(line) :]
-        os.fsync(self.file.fileno())
+        try:
+            while line:
+                line = line[self.file.write(line) :]
+            os.fsync(self.file.fileno())
+        except OSError as error:
+            raise _cannot_write(self.file.name, error) from None

@@ -5,10 +5,15 @@ import difflib
 import io
 import math
 import re
-from collections.abc import Iterable, Iterator
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NoReturn
 
-from gpukit.errors import Refused
+from gpukit import limits
+from gpukit.errors import ParseError, Refused
 
 _BLOCK_CHARS = 1 << 20
 _TAIL_BYTES = 1 << 16
@@ -16,7 +21,11 @@ _ESCAPES_AND_CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f
 
 
 def _encoding(head: bytes) -> str:
-    return "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    # Without its mark, UTF-16 shows by the zero that goes with each ASCII letter.
+    zeros = "".join("x" if byte else "0" for byte in head[:8])
+    return {"x0x0x0x0": "utf-16-le", "0x0x0x0x": "utf-16-be"}.get(zeros, "utf-8-sig")
 
 
 def decode(data: bytes) -> str:
@@ -33,15 +42,17 @@ def plain(text: str) -> str:
 
 
 def blocks(path: Path) -> Iterator[str]:
-    """Stream a log of any size as plain text, in blocks of whole lines.
+    """Stream a log as plain text, in blocks of whole lines.
 
     A carriage return ends a line. Only a line of over a million characters is ever cut.
     """
     try:
         with path.open("rb") as raw:
-            encoding = _encoding(raw.peek(2))
-            stream = io.TextIOWrapper(raw, encoding, errors="replace")
+            stream = io.TextIOWrapper(raw, _encoding(raw.peek(8)), errors="replace")
+            seen, most = 0, limits.log_bytes()
             while block := stream.read(_BLOCK_CHARS):
+                if max(seen := seen + len(block), path.stat().st_size) > most:  # a pipe has no size
+                    raise Refused(f"{path} is {limits.past_log_limit()}")
                 yield plain(block + stream.readline(_BLOCK_CHARS))
     except OSError as error:
         raise Refused(f"cannot read {path}: {error.strerror}") from None
@@ -54,6 +65,31 @@ def lines(*paths: Path) -> Iterator[str]:
             yield from block.removesuffix("\n").split("\n")
 
 
+@contextmanager
+def searching(pattern: str) -> Iterator[None]:
+    """Give up on a user's regular expression that is too slow over one block of a log.
+
+    Only a signal can interrupt `re`, so this holds in the main thread alone.
+    """
+
+    def give_up(*_: object) -> NoReturn:
+        raise ParseError(
+            f"a regex is too slow: {pattern} took over {limits.REGEX_CPU_S} s on one MiB of log. "
+            "Nested repeats, as in (a+)+, are the usual cause"
+        )
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, limits.REGEX_CPU_S)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+
+
 def tail(path: Path) -> list[str]:
     """The lines in the last 64 KiB of a log; none if it has gone."""
     try:
@@ -63,6 +99,22 @@ def tail(path: Path) -> list[str]:
     except OSError:
         return []
     return [plain(line) for line in text.splitlines()]
+
+
+def map_texts(value: Any, change: Callable[[str, str], str], name: str = "") -> Any:
+    """A copy of JSON-like data with `change(name, text)` for each text in it, keys included.
+
+    The name is the text's key. In a list it is the flag before it, or else `key[]`. Keys have none.
+    """
+    if isinstance(value, str):
+        return change(name, value)
+    if isinstance(value, dict):
+        return {map_texts(k, change): map_texts(v, change, str(k)) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        flags = [w if isinstance(w, str) and re.fullmatch(r"--?[\w.-]+", w) else "" for w in value]
+        pairs = zip(["", *flags], value, strict=False)
+        return [map_texts(item, change, flag or f"{name}[]") for flag, item in pairs]
+    return value
 
 
 def slug(text: str) -> str:

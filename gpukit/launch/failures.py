@@ -49,6 +49,10 @@ class Output:
         lines = [*tail(self.stdout), *errors][-_TAIL_LINES:]
         return "\n".join(shorten(line, 300) for line in lines)
 
+    def unusable(self, message: str) -> Failure:
+        """The failure of a job that gave no measurement. Its kind is what precedes a colon."""
+        return Failure(signature=message.partition(": ")[0], message=message, tail=self.tail())
+
 
 def status_of(ended: Exit) -> Status:
     if ended.timed_out:

@@ -26,6 +26,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _GRACE_S = 2.0
 _KILL_WAIT_S = 10.0
 _CLEANUP_S = 30.0
+_LOG_CHECK_S = 0.25
 _prctl = ctypes.CDLL(None).prctl
 _reaped: list[resource.struct_rusage] = []  # what the present job's processes used
 
@@ -70,7 +71,7 @@ def _run(job: dict[str, Any], line: socket.socket, wakeup: int) -> dict[str, Any
     except OSError as error:
         return {"error": f"cannot start: {error.filename or job['command'][0]}: {error.strerror}"}
     process.returncode = 0  # it is reaped here, and `subprocess` must not try to
-    report = _watch(process.pid, began + job["timeout_s"], line, wakeup)
+    report = _watch(process.pid, job, began + job["timeout_s"], line, wakeup)
     report["wall_s"] = time.monotonic() - began
     return report | _clear_up(job, report)
 
@@ -96,9 +97,17 @@ def _spawn(job: dict[str, Any]) -> "subprocess.Popen[bytes]":
         )
 
 
-def _watch(pid: int, deadline: float, line: socket.socket, wakeup: int) -> dict[str, Any]:
-    """Wait until the job ends, its time is up, or gpukit hangs up."""
-    while (left_s := deadline - time.monotonic()) > 0:
+def _watch(
+    pid: int, job: dict[str, Any], deadline: float, line: socket.socket, wakeup: int
+) -> dict[str, Any]:
+    """Wait until the job ends, its time is up, its log is too long, or gpukit hangs up."""
+    while (left_s := min(_LOG_CHECK_S, deadline - time.monotonic())) > 0:
+        with suppress(OSError):
+            if (
+                max(Path(job[log]).stat().st_size for log in ("stdout", "stderr"))
+                > job["log_bytes"]
+            ):
+                return {"pid": pid, "error": job["log_error"]}
         if line.fileno() in select.select([line.fileno(), wakeup], [], [], left_s)[0]:
             if not (message := _receive(line)):
                 return {"pid": pid}
@@ -127,7 +136,7 @@ def _clear_up(job: dict[str, Any], report: dict[str, Any]) -> dict[str, Any]:
         "leftovers": leftovers,
         "cpu_s": sum(used.ru_utime + used.ru_stime for used in _reaped),
         "peak_memory_bytes": max((used.ru_maxrss for used in _reaped), default=0) * 1024,
-        "error": f"processes {survivors} outlived SIGKILL" if survivors else None,
+        "error": f"processes {survivors} outlived SIGKILL" if survivors else report.get("error"),
     }
 
 

@@ -11,12 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gpukit import limits
 from gpukit.machine.gpu import Device
 
 # A Jupyter kernel sets these for its own sake. They would change what a job prints or draws.
 _KERNEL_VARIABLES = (
     *("CLICOLOR", "CLICOLOR_FORCE", "FORCE_COLOR", "GIT_PAGER", "MPLBACKEND", "PAGER", "TERM"),
-    *("JPY_PARENT_PID", "JPY_SESSION_NAME", "GPUKIT_WRITES_REPORT"),
+    *("JPY_PARENT_PID", "JPY_SESSION_NAME", "GPUKIT_KERNEL"),
 )
 
 
@@ -84,6 +85,8 @@ class Launcher:
             "stdout": str(stdout),
             "stderr": str(stderr),
             "timeout_s": timeout_s,
+            "log_bytes": limits.log_bytes(),
+            "log_error": f"stopped, for its log grew to {limits.past_log_limit()}",
         }
         line = self._idle.pop() if self._idle else self._new_shepherd()
         _send(line, request)

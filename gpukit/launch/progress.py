@@ -4,14 +4,16 @@ import time
 from collections.abc import Sequence
 
 from gpukit.records import Trial
-from gpukit.text import figure, shorten
+from gpukit.secrecy.masking import Secrets
+from gpukit.text import figure, plain, shorten
 
 # Past this many lines, good trials get at most one a second, so that a notebook stays small.
 _FREE_LINES = 200
 
 
 class Progress:
-    def __init__(self) -> None:
+    def __init__(self, secrets: Secrets | None = None) -> None:
+        self._secrets = secrets or Secrets()
         self.quiet = False
         self._began = self._last_line = time.monotonic()
         self._lines = 0
@@ -20,7 +22,7 @@ class Progress:
     def waiting(self, titles: Sequence[str]) -> None:
         """Name what is taking a while, once."""
         if new := [title for title in titles if title not in self._announced]:
-            self._say(f"{shorten('; '.join(new), 200)} …")
+            self.say(f"{shorten(self._secrets.mask('; '.join(new)), 200)} …")
         self._announced = titles
 
     def ended(self, title: str, trial: Trial) -> None:
@@ -29,12 +31,12 @@ class Progress:
         figures = [f"{m.metric} {figure(m.value)} {m.unit}".strip() for m in trial.measurements[:3]]
         more = len(trial.measurements) - len(figures)
         outcome = ", ".join(figures + [f"and {more} more"] * bool(more)) or trial.status
-        self._say(f"{title}: {trial.failure.message if trial.failure else outcome}")
+        self.say(f"{title}: {trial.failure.message if trial.failure else outcome}")
 
-    def _say(self, text: str) -> None:
+    def say(self, text: str) -> None:
         if self.quiet:
             return
         self._lines += 1
         self._last_line = time.monotonic()
         minutes, seconds = divmod(int(self._last_line - self._began), 60)
-        print(f"[{minutes:3}:{seconds:02}] {text}", flush=True)
+        print(f"[{minutes:3}:{seconds:02}] {plain(self._secrets.mask(text))}", flush=True)

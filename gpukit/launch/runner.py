@@ -15,6 +15,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from gpukit.errors import Refused
 from gpukit.launch.failures import Output, failure_of, status_of
 from gpukit.launch.launcher import Job, Launcher
 from gpukit.launch.progress import Progress
@@ -22,12 +23,15 @@ from gpukit.machine import telemetry
 from gpukit.machine.cpus import format_list
 from gpukit.machine.inventory import Machine
 from gpukit.records import Exit, Failure, Measurement, RunInfo, Sample, Scalar, Status, Trial
+from gpukit.secrecy import vault
 from gpukit.store import Journal, RunFolder
 
 _KEPT_SAMPLES = 600
 _PATIENCE_MS = 500
 _LAST_WORDS_S = 2
 _FOR_EVER_S = 1e9
+_LEAST_CLOCK_STEP_S = 0.25
+_WORDY_FIELDS = {"stack", "case", "axes", "jobs", "details", "failure"}
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class Attempt:
     title: str
     jobs: Sequence[Job]
     read: Callable[[Sequence[Output]], Reading]
+    """If it raises Refused, the trial is invalid."""
     timeout_s: float
     wait_s: float = 0.0
     prepare: Callable[[], None] | None = None
@@ -80,16 +85,19 @@ class Runner:
         self, folder: RunFolder, journal: Journal, launcher: Launcher, resources: ExitStack
     ) -> None:
         self.folder = folder
-        self.info: RunInfo = folder.read_info()
+        info = folder.read_info()
+        self.secrets = vault.fetch(info.ticket)
+        self.info: RunInfo = info.model_copy(update={"facts": self.secrets.unmask(info.facts)})
         self.root = Path(self.info.root)
-        self.done = {trial.id: trial for trial in folder.read_trials()}
-        self.progress = Progress()
+        self.done = {t.id: _reworded(t, self.secrets.unmask) for t in folder.read_trials()}
+        self.progress = Progress(self.secrets)
         self._journal = journal
         self._launcher = launcher
         self._resources = resources
         self._telemetry: telemetry.Telemetry | None = None
         self._flights: list[_Flight] = []
         self._early: dict[str, _Flight] = {}
+        self._run_again: set[str] = set()
 
     @classmethod
     @contextmanager
@@ -118,7 +126,8 @@ class Runner:
 
     def update_info(self, **fields: Any) -> None:
         self.info = self.info.model_copy(update=fields)
-        self.folder.write_info(self.info)
+        wordy = self.secrets.mask(self.info.model_dump(include={"facts", "findings"}))
+        self.folder.write_info(RunInfo.model_validate(dict(self.info) | wordy))
 
     def run(self, attempt: Attempt) -> Trial:
         return self.run_together([attempt])[0]
@@ -174,9 +183,25 @@ class Runner:
                     self._launcher.allow(partner, _LAST_WORDS_S)
             if not flight.waiting:
                 self._flights.remove(flight)
-                trial = self.record(self._trial(flight))
-                self.progress.ended(flight.attempt.title, trial)
-                return trial
+                if trial := self._land(flight):
+                    return trial
+
+    def _land(self, flight: _Flight) -> Trial | None:
+        """Record a trial whose jobs have ended, unless it has to be run again."""
+        attempt = flight.attempt
+        self.folder.require_room()
+        trial = self._trial(flight)
+        for output in flight.outputs.values():
+            self.secrets.scrub(output.stdout)
+            self.secrets.scrub(output.stderr)
+        spoilt = "clock_step_s" in trial.details and trial.status in ("ok", "invalid")
+        if spoilt and attempt.id not in self._run_again:
+            self._run_again.add(attempt.id)
+            self.progress.say(f"{attempt.title}: the clock was set meanwhile, so it runs again")
+            self.start(attempt)
+            return None
+        self.progress.ended(attempt.title, self.record(trial))
+        return trial
 
     @property
     def running(self) -> list[Attempt]:
@@ -190,7 +215,7 @@ class Runner:
 
     def record(self, trial: Trial) -> Trial:
         if trial.id not in self.done:
-            self._journal.append(trial)
+            self._journal.append(_reworded(trial, self.secrets.mask))
             self.done[trial.id] = trial
         return self.done[trial.id]
 
@@ -216,7 +241,11 @@ class Runner:
         wall_s = max(output.exit.wall_s for output in outputs)
         gpus = {gpu for output in outputs for gpu in output.exit.gpus}
         samples = self._samples(flight.began, time.monotonic(), gpus)
-        reading = attempt.read(outputs)
+        clock = _clock_step(flight)
+        try:
+            reading = attempt.read(outputs)
+        except Refused as error:
+            reading = Reading(failure=outputs[0].unusable(str(error)))
         status, failure = _outcome(outputs, reading)
         measurements = tuple(self._with_usage(m, gpus) for m in reading.measurements)
         kept = samples[:: 1 + len(samples) // _KEPT_SAMPLES] if attempt.keep_samples else []
@@ -236,7 +265,7 @@ class Runner:
             axes=attempt.axes,
             jobs=tuple(output.exit for output in outputs),
             measurements=measurements,
-            details=reading.details,
+            details=reading.details | clock,
             usage=telemetry.usage(samples, wall_s),
             samples=tuple(
                 s.model_copy(update={"time_s": round(s.time_s - flight.began, 3)}) for s in kept
@@ -254,6 +283,19 @@ class Runner:
             return measurement
         usage = telemetry.usage(self._samples(window[0], window[1], gpus), window[1] - window[0])
         return measurement.model_copy(update={"details": details, "usage": usage})
+
+
+def _reworded(trial: Trial, change: Callable[[Any], Any]) -> Trial:
+    return Trial.model_validate(dict(trial) | change(trial.model_dump(include=_WORDY_FIELDS)))
+
+
+def _clock_step(flight: _Flight) -> dict[str, float]:
+    """How far the time of day was set meanwhile, if enough to falsify a job's own timing."""
+    elapsed_s = time.monotonic() - flight.began
+    step_s = (datetime.now(UTC) - flight.started).total_seconds() - elapsed_s
+    return (
+        {"clock_step_s": step_s} if abs(step_s) > max(_LEAST_CLOCK_STEP_S, elapsed_s / 100) else {}
+    )
 
 
 def _outcome(outputs: Sequence[Output], reading: Reading) -> tuple[Status, Failure | None]:

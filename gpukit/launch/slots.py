@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gpukit.errors import Refused
@@ -11,7 +11,7 @@ from gpukit.machine import masks
 from gpukit.machine.cpus import format_list, parse_list
 from gpukit.machine.gpu import VENDOR_NAMES, Device
 from gpukit.machine.inventory import Machine
-from gpukit.text import count, suggestion
+from gpukit.text import count, shorten, suggestion
 
 _KEYS = {
     **dict.fromkeys(["events", "e"], "events"),
@@ -63,7 +63,7 @@ def parse_slot(text: str, machine: Machine) -> Slot:
             events=_events(fields["events"]) if "events" in fields else None,
         )
     except ValueError as error:
-        raise Refused(f"slot {text}: {error}") from None
+        raise Refused(f"slot {shorten(text, 200)}: {error}") from None
 
 
 def _fields(text: str) -> dict[str, str]:
@@ -125,11 +125,9 @@ def _devices(fields: dict[str, str], machine: Machine) -> list[Device] | None:
     return chosen
 
 
-def _entries(text: str) -> list[str]:
-    entries: list[str] = []
+def _entries(text: str) -> Iterator[str]:
     for part in map(str.strip, text.split(",")) if text else ():
-        entries += map(str, parse_list(part)) if part[:1].isdigit() else [part]
-    return entries
+        yield from map(str, parse_list(part)) if part[:1].isdigit() else [part]
 
 
 def shared_cpus(slots: Sequence[Slot]) -> set[int]:

@@ -6,10 +6,9 @@ import re
 from collections.abc import Iterable
 from itertools import groupby
 
+from gpukit import limits
 from gpukit.machine import sysfs
 from gpukit.records import Record
-
-MAX_NUMBER = 65_535
 
 
 class Cpu(Record):
@@ -34,15 +33,17 @@ class Cpus(Record):
 
 def parse_list(text: str) -> list[int]:
     """[0, 1, 2, 8] for `0-2,8`."""
-    numbers: dict[int, None] = {}
+    ranges = []
     for part in text.split(",") if text.strip() else ():
         if not (match := re.fullmatch(r" *([0-9]{1,9})(?:-([0-9]{1,9}))? *", part)):
             raise ValueError(f"{part!r} is not a number, or a range such as 0-7")
         first, last = int(match[1]), int(match[2] or match[1])
-        if not first <= last <= MAX_NUMBER:
-            raise ValueError(f"{part} must run upwards, and end at or below {MAX_NUMBER}")
-        numbers |= dict.fromkeys(range(first, last + 1))
-    return list(numbers)
+        if not first <= last <= limits.CPU_NUMBER:
+            raise ValueError(f"{part} must run upwards, and end at or below {limits.CPU_NUMBER}")
+        ranges.append(range(first, last + 1))
+    if sum(map(len, ranges)) > limits.CPU_NUMBER + 1:
+        raise ValueError(f"a list may name at most {limits.CPU_NUMBER + 1:,} numbers")
+    return list(dict.fromkeys(number for each in ranges for number in each))
 
 
 def format_list(numbers: Iterable[int]) -> str:

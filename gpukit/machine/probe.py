@@ -5,19 +5,20 @@ made by a child process, which is abandoned if it outlives its deadline and its 
 """
 
 import os
-import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from gpukit.tether import tethered
 from gpukit.text import shorten
 
 # `python -m gpukit.…` finds this very gpukit when it starts here.
-PACKAGE_PARENT = Path(__file__).resolve().parents[2]
+_PACKAGE_PARENT = Path(__file__).resolve().parents[2]
 
 
 @dataclass(frozen=True)
@@ -32,29 +33,24 @@ def module(name: str, *arguments: str) -> list[str]:
     return [sys.executable, "-m", f"gpukit.machine.{name}", *arguments]
 
 
+def start(
+    command: Sequence[str], **streams: Any
+) -> AbstractContextManager["subprocess.Popen[bytes]"]:
+    return tethered(command, cwd=_PACKAGE_PARENT, env=os.environ | {"LC_ALL": "C"}, **streams)
+
+
 def ask(command: Sequence[str]) -> Answer:
     deadline_s = float(os.environ.get("GPUKIT_PROBE_TIMEOUT_S", 60))
     # Files, not pipes: a child that cannot be killed would keep a pipe open for ever.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
         try:
-            process = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                cwd=PACKAGE_PARENT,
-                env=os.environ | {"LC_ALL": "C"},
-                process_group=0,
-            )
+            with start(command, **streams) as process:
+                process.wait(deadline_s)
         except OSError as error:
             return Answer(error=f"cannot run {command[0]}: {error.strerror}")
-        try:
-            process.wait(deadline_s)
         except subprocess.TimeoutExpired:
             return Answer(error=f"no answer within {deadline_s:g} s", hung=True)
-        finally:
-            if process.returncode is None:
-                abandon(process)
         stdout.seek(0)
         stderr.seek(0)
         output, errors = (file.read().decode(errors="replace") for file in (stdout, stderr))
@@ -62,10 +58,3 @@ def ask(command: Sequence[str]) -> Answer:
         return Answer(output)
     last_line = (errors.strip() or output.strip()).rpartition("\n")[2]
     return Answer(output, shorten(last_line, 300) or f"exit status {process.returncode}")
-
-
-def abandon(process: "subprocess.Popen[bytes]") -> None:
-    """Kill the process and its group, and wait only briefly."""
-    with suppress(OSError, subprocess.TimeoutExpired):
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait(2)

@@ -6,7 +6,7 @@ import subprocess
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from pydantic import ValidationError
@@ -21,14 +21,10 @@ class Telemetry:
     def __init__(self, gpu_ids: Sequence[str], interval_s: float) -> None:
         self._samples: list[Sample] = []
         self._started = threading.Event()
-        self._process = subprocess.Popen(
-            probe.module("sampler", str(interval_s), *gpu_ids),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            cwd=probe.PACKAGE_PARENT,
-            process_group=0,
-        )
+        self._running = ExitStack()
+        command = probe.module("sampler", str(interval_s), *gpu_ids)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        self._process = self._running.enter_context(probe.start(command, **pipes))
         threading.Thread(target=self._collect, daemon=True).start()
         self._started.wait(5)
 
@@ -56,7 +52,7 @@ class Telemetry:
     def close(self) -> None:
         assert self._process.stdin
         self._process.stdin.close()
-        probe.abandon(self._process)
+        self._running.close()
 
 
 def usage(samples: Sequence[Sample], duration_s: float) -> tuple[Usage, ...]:

@@ -1,5 +1,6 @@
 """Running a parameter file as Slurm jobs, and gathering their runs into one report."""
 
+import json
 import math
 import re
 import sys
@@ -14,9 +15,12 @@ from pydantic import AfterValidator
 
 from gpukit.errors import Refused
 from gpukit.launch import slurm
+from gpukit.records import OwnNotebook
+from gpukit.report.order import Order
+from gpukit.secrecy.masking import Secrets
 from gpukit.spec.fields import Count, Text, Timeout, seconds
 from gpukit.spec.model import Params, Section
-from gpukit.store import RunFolder, write_whole
+from gpukit.store import dated_folder, empty_folder, write_whole
 from gpukit.studies.history.batch import Batch, BatchJob
 from gpukit.studies.run import Run
 from gpukit.studies.transfer.params import Transfer
@@ -71,16 +75,19 @@ def prepare(
     return params, options + request.sbatch, slurm.nodes(request.partition, request.nodes)
 
 
-def submit(params: Params, request: Request, out: str | None) -> Path:
+def submit(
+    params: Params, request: Request, out: str | None, own: OwnNotebook | None = None
+) -> Path:
     params, options, nodes = prepare(params, request)
     name, root = params.name or params.notebook, Path.cwd()
-    claimed = RunFolder.create(Path(out)) if out else RunFolder.create_under(root / "outputs", name)
-    claimed.trials.unlink()
-    claimed.logs.rmdir()
-    (claimed.path / "runs").mkdir()
-    write_whole(claimed.path / _PARAMS, params.model_dump_json(indent=1))
-    _submit(Batch(name=name, root=str(root), sbatch=options), claimed.path, nodes)
-    return claimed.path
+    folder = empty_folder(Path(out)) if out else dated_folder(root / "outputs", name)
+    (folder / "runs").mkdir()
+    order = Order(params, own).as_values()
+    # The jobs run on other machines, so the secrets must travel in this file.
+    mode = 0o600 if Secrets.among(order).own else 0o666
+    write_whole(folder / _PARAMS, json.dumps(order, indent=1, ensure_ascii=False), mode)
+    _submit(Batch(name=name, root=str(root), sbatch=options), folder, nodes)
+    return folder
 
 
 def rerun(folder: Path) -> None:

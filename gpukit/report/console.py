@@ -3,14 +3,24 @@
 import shutil
 import textwrap
 from collections.abc import Iterator
+from pathlib import Path
 
 from gpukit.machine.cpus import format_list
 from gpukit.machine.gpu import VENDOR_NAMES
-from gpukit.machine.inventory import Machine
+from gpukit.machine.inventory import Machine, read_machine
+from gpukit.secrecy.masking import Secrets
+from gpukit.spec.model import Params
+from gpukit.studies import study_named
 from gpukit.studies.run import Run
 from gpukit.text import count, plain
 
 _MOST_FINDINGS = 80
+
+
+def describe_plan(params: Params) -> Iterator[str]:
+    secrets = Secrets.among(params.model_dump())
+    for line in study_named(params.notebook).plan(params, read_machine(), Path.cwd()):
+        yield plain(secrets.mask(line))
 
 
 def describe_run(run: Run) -> Iterator[str]:

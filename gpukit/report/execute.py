@@ -1,92 +1,139 @@
 """Running a run's notebook with papermill, and writing the files that follow from it."""
 
+import json
 import sys
+import tempfile
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import nbformat
 import papermill
 from nbclient.exceptions import DeadKernelError
+from nbformat import NotebookNode
 
+from gpukit import project
 from gpukit.errors import Refused
 from gpukit.report import page
 from gpukit.report.exports import write_exports
-from gpukit.report.kernel import own_kernel
+from gpukit.report.kernel import Role, own_kernel
+from gpukit.secrecy import vault
+from gpukit.secrecy.masking import Secrets
 from gpukit.shipped import NOTEBOOKS
 from gpukit.store import write_whole
 from gpukit.studies.run import Run
 
-_CLEARING_UP_S = 60
-
 
 def execute(run: Run) -> Run:
     """Measure what the run still lacks. Whether or not that succeeds, it gets its report."""
+    file = _own_file(run)
+    secrets = Secrets() if run.complete else vault.fetch(run.info.ticket)
     try:
-        notebook = _run_notebook(run, resume=True)
+        notebook = _run_notebook(run, file, "measure")
     except KeyboardInterrupt:
         report_interruption(run)
         raise
-    except papermill.PapermillExecutionError as error:
-        print(f"gpukit: the notebook stopped: {error.ename}: {error.evalue}", file=sys.stderr)
-    except DeadKernelError:
-        print("gpukit: the notebook's kernel died", file=sys.stderr)
-    else:
-        run = Run.load(run.path)
-        write_exports(run)
-        return _publish(run, notebook)
-    return rebuild(_settled(run))
+    except Refused as trouble:
+        print(f"gpukit: {secrets.mask(str(trouble))}", file=sys.stderr)
+        return rebuild(run.settled(), file)
+    run = Run.load(run.path)
+    write_exports(run)
+    return _publish(run, notebook, secrets)
 
 
 def report_interruption(run: Run) -> None:
     print("gpukit: stopping the jobs, then writing the report", file=sys.stderr)
-    rebuild(_settled(run))
+    rebuild(run.settled(), _own_file(run))
 
 
-def rebuild(run: Run) -> Run:
+def rebuild(run: Run, file: Path | None = None) -> Run:
     """Write the report and the exports again, from the records. Nothing is measured."""
-    write_exports(run)
-    return _publish(run, _show(run))
+    write_exports(run)  # first, for they need no kernel
+    try:
+        notebook = show(run, file)
+    except Refused as trouble:
+        if not file:
+            raise
+        rebuild(run)
+        raise Refused(f"{trouble}\nThe shipped notebook made {run.folder.report}") from None
+    return _publish(run, notebook, Secrets())
 
 
-def report_of(run: Run) -> str:
-    """The report's HTML. The run folder is only read."""
-    return page.render(_show(run), _title(run))
+def show(run: Run, file: Path | None = None) -> NotebookNode:
+    """The user's notebook, or else the shipped one, executed on a run. Its folder is only read."""
+    return _run_notebook(run, file, "show")
 
 
-def _publish(run: Run, notebook: nbformat.NotebookNode) -> Run:
+def report_of(run: Run, file: Path | None = None) -> str:
+    return page.render(show(run, file), run)
+
+
+def notebook_to_show(run: Run, root: Path) -> Path | None:
+    """The project's notebook for a run. The run may be a stranger's, and gives only a name."""
+    names = [Path(run.info.own.file).stem] if run.info.own and run.info.own.file else []
+    found = (project.own_notebook(root, name) for name in (*names, run.info.notebook))
+    return next(
+        (f for f in found if f and not f.resolve().is_relative_to(run.path.resolve())), None
+    )
+
+
+def variables_at_start(file: Path, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """What a notebook would hand to `lab.start`, given these parameters."""
+    with tempfile.TemporaryDirectory(prefix="gpukit-") as private:
+        answer = Path(private, "answer.json")
+        _papermill(file, {**parameters, "gpukit_answer": str(answer)}, "ask")
+        if not answer.exists():
+            raise Refused(f"{file} ended before it had called lab.start")
+        return dict(json.loads(answer.read_bytes()))
+
+
+def _own_file(run: Run) -> Path | None:
+    file = Path(run.info.own.file) if run.info.own and run.info.own.file else None
+    return file if file and file.is_file() else None
+
+
+def _publish(run: Run, notebook: NotebookNode, secrets: Secrets) -> Run:
+    for cell in notebook.cells:
+        cell.source = secrets.mask(cell.source)
+        for output in cell.get("outputs", ()):
+            for holder, key in ((output, "text"), (output.get("data", {}), "text/plain")):
+                holder.update({key: secrets.mask(holder[key])} if key in holder else {})
     write_whole(run.folder.notebook, nbformat.writes(notebook))
-    write_whole(run.folder.report, page.render(notebook, _title(run)))
+    write_whole(run.folder.report, page.render(notebook, run))
     return run
 
 
-def _title(run: Run) -> str:
-    return f"{run.verdict.upper()}: {run.info.name} on {run.machine.host}"
-
-
-def _settled(run: Run) -> Run:
-    """The run once its last job has been stopped, which is when its lock is released."""
-    with run.folder.journal(patience_s=_CLEARING_UP_S):
-        return Run.load(run.path)
-
-
-def _show(run: Run) -> nbformat.NotebookNode:
-    try:
-        return _run_notebook(run, resume=False)
-    except papermill.PapermillExecutionError as error:
-        raise Refused(f"cannot report on {run.path}: {error.ename}: {error.evalue}") from None
-
-
-def _run_notebook(run: Run, *, resume: bool) -> nbformat.NotebookNode:
+def _run_notebook(run: Run, file: Path | None, role: Role) -> NotebookNode:
     page.prepare()
-    parameters, here = run.params.model_dump(mode="json"), Path.cwd()
+    file, here = file or NOTEBOOKS / f"{run.info.notebook}.ipynb", Path.cwd()
+    values = run.shown_parameters
+    # papermill writes names into code as they are, so only the notebook's own are given.
+    declared = {name: values[name] for name in project.declared_parameters(file) if name in values}
     # A relative path tells nothing of this machine, and still works in a copy of the project.
     folder = run.path.relative_to(here) if run.path.is_relative_to(here) else run.path
-    with own_kernel() as options:
-        notebook: nbformat.NotebookNode = papermill.execute_notebook(
-            nbformat.read(NOTEBOOKS / f"{run.info.notebook}.ipynb", as_version=4),
-            None,
-            parameters | {"run_folder": str(folder), "resume": resume},
-            progress_bar=False,
-            stdout_file=sys.stdout,
-            **options,
-        )
-    return notebook
+    return _papermill(file, declared | {"run_folder": str(folder), "resume": role != "show"}, role)
+
+
+def _papermill(file: Path, parameters: dict[str, Any], role: Role) -> NotebookNode:
+    notebook = nbformat.read(file, as_version=4)
+    notebook.metadata.kernelspec = {
+        "name": "python3",
+        "display_name": "Python 3",
+        "language": "python",
+    }
+    try:
+        with own_kernel(role) as options:
+            executed: NotebookNode = papermill.execute_notebook(
+                notebook,
+                None,
+                parameters,
+                progress_bar=False,
+                stdout_file=sys.stdout if role == "measure" else None,
+                **options,
+            )
+    except papermill.PapermillExecutionError as error:
+        where = f"{file.name} stopped with {error.ename}: "
+        raise Refused(where * (error.ename != Refused.__name__) + error.evalue) from None
+    except DeadKernelError:
+        raise Refused("the notebook's kernel died") from None
+    return executed

@@ -1,6 +1,7 @@
 """The kernel in which gpukit runs a notebook."""
 
 import logging
+import os
 import signal
 import sys
 import tempfile
@@ -8,15 +9,23 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 from traitlets.config import Config
 
+from gpukit.tether import STOPPING
+
+# What `lab.start` is to do: measure the run, only open it, or tell its parameters and stop.
+Role = Literal["measure", "show", "ask"]
+_LONGEST_FOLDER = 60  # a socket's whole path may have 107 bytes
+# IPython's history would keep the cells, and any secret in them, in a database in the user's home.
+_KERNEL = ["-m", "ipykernel_launcher", "--HistoryManager.enabled=False"]
+
 
 @contextmanager
-def own_kernel() -> Iterator[dict[str, Any]]:
+def own_kernel(role: Role) -> Iterator[dict[str, Any]]:
     """papermill's options for one kernel, which a signal to this process ends at once."""
     managers: set[AsyncKernelManager] = set()
 
@@ -26,9 +35,9 @@ def own_kernel() -> Iterator[dict[str, Any]]:
             """gpukit's own interpreter, whichever one another environment has named `python3`."""
             managers.add(self)
             return KernelSpec(
-                argv=[sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
+                argv=[sys.executable, *_KERNEL, "-f", "{connection_file}"],
                 language="python",
-                env={"GPUKIT_WRITES_REPORT": "1"},
+                env={"GPUKIT_KERNEL": role},
             )
 
     def kill() -> None:
@@ -37,7 +46,8 @@ def own_kernel() -> Iterator[dict[str, Any]]:
                 process.kill()
 
     logging.getLogger("papermill").setLevel(logging.CRITICAL)  # gpukit says what went wrong
-    with _signals_deferred(kill), tempfile.TemporaryDirectory(prefix="gpukit-") as private:
+    short = None if len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER else "/tmp"
+    with _signals_deferred(kill), tempfile.TemporaryDirectory("", "gpukit-", short) as private:
         # Sockets in a private folder, where the default is TCP ports that any user can reach.
         connection = {"transport": "ipc", "connection_file": str(Path(private, "kernel.json"))}
         yield {
@@ -65,7 +75,7 @@ def _signals_deferred(kill: Callable[[], None]) -> Iterator[None]:
         threading.Thread(target=keep_killing, daemon=True).start()
 
     in_main_thread = threading.current_thread() is threading.main_thread()
-    stopping = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if in_main_thread else ()
+    stopping = STOPPING if in_main_thread else ()
     before = {n: signal.signal(n, handle) for n in stopping if callable(signal.getsignal(n))}
     try:
         yield

@@ -1,45 +1,57 @@
 """The first and the last call of every notebook."""
 
-import ast
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_json
+
+from gpukit import project
 from gpukit.errors import Refused
+from gpukit.records import OwnNotebook
+from gpukit.report import injected
 from gpukit.report.background import when_idle
+from gpukit.report.order import CONTROLS
 from gpukit.store import RunFolder
-from gpukit.studies import study_named
-from gpukit.studies.run import Run, read_params
-
-_CONTROLS = ("run_folder", "resume")
+from gpukit.studies import NAMES, study_named
+from gpukit.studies.run import Judge, Run, read_params
 
 
-def start(notebook: str, variables: Mapping[str, Any]) -> Run:
-    """Measure with the parameters among the notebook's variables, or open `run_folder`."""
-    root = _root() if _writes_own_report() else Path.cwd()
-    folder = root / Path(variables["run_folder"]).expanduser() if variables["run_folder"] else None
+def start(notebook: str, variables: Mapping[str, Any], judge: Judge | None = None) -> Run:
+    """Measure with the parameters among the notebook's variables, or open `run_folder`.
+
+    `judge` takes the measured run, and gives more findings. They count in the verdict.
+    """
+    if _role() == "ask":
+        _answer(notebook, variables, judge)
+    root = Path.cwd() if _role() else project.root_of(Path.cwd())
+    named = variables.get("run_folder")
+    folder = root / Path(named).expanduser() if named else None
     if folder and RunFolder(folder).info.exists():
         run = Run.load(folder)
         _require_notebook(notebook, run.info.notebook)
-        if variables["resume"] not in (True, "true"):
+        if variables.get("resume") not in (True, "true") or _role() == "show":
             return run
-        if _writes_own_report():
+        if not _role():
             run.check_resumable()
+    elif _role():
+        raise Refused("set `run_folder` and `resume` only in the cell tagged `parameters`")
     else:
-        _require_notebook(notebook, variables["notebook"])
-        injected = _injected_names(variables)
-        names = {*study_named(notebook).params.model_fields, *injected}.difference(_CONTROLS)
-        values = {name: variables[name] for name in names if name in variables}
-        run = Run.create(read_params(values, via_papermill=bool(injected)), folder, root)
+        run = _create(notebook, variables, judge, folder, root)
     if notebook == "node_check":  # its first seconds go to importing PyTorch, which no one times
         when_idle(lambda: [import_module(name) for name in ("gpukit.report.show", "scrapbook")])
     try:
-        return run.measure()
+        run = run.measure(judge)
     except KeyboardInterrupt:
-        _write_report(Run.load(run.path))
+        _write_report(run.settled())
         raise
+    if not _role():
+        run.folder.report.unlink(
+            missing_ok=True
+        )  # that of an interruption, which `finish` replaces
+    return run
 
 
 def finish(run: Run) -> None:
@@ -50,38 +62,58 @@ def finish(run: Run) -> None:
     mixed = [name for name, dtype in run.results.dtypes.items() if dtype.kind == "O"]
     scrapbook.glue("summary", run.summary.model_dump(mode="json"))
     scrapbook.glue("results", run.results.astype(dict.fromkeys(mixed, "string")), "pandas")
-    report = run.folder.report
-    if not report.exists() or report.stat().st_mtime < run.folder.info.stat().st_mtime:
+    if not run.folder.report.exists():
         _write_report(run)
 
 
-def _writes_own_report() -> bool:
-    """Under `gpukit run` the command writes it, from this very notebook."""
-    return "GPUKIT_WRITES_REPORT" not in os.environ
+def _role() -> str | None:
+    """What the command wants of this kernel; see `kernel.Role`. None if it is not the command's."""
+    return os.environ.get("GPUKIT_KERNEL")
+
+
+def _values(notebook: str, variables: Mapping[str, Any], more: Iterable[str]) -> dict[str, Any]:
+    _require_notebook(notebook, variables.get("notebook"))
+    names = [*study_named(notebook).params.model_fields, *more]
+    return {name: variables[name] for name in names if name in variables} | {"notebook": notebook}
+
+
+def _answer(notebook: str, variables: Mapping[str, Any], judge: Judge | None) -> None:
+    """Tell the command what would be measured, and skip the other cells."""
+    answer = {"values": _values(notebook, variables, ()), "judges": bool(judge)}
+    data = to_json(answer, fallback=lambda v: v.tolist() if hasattr(v, "tolist") else list(v))
+    Path(variables["gpukit_answer"]).write_bytes(data)
+    raise SystemExit(0)
+
+
+def _create(
+    notebook: str, variables: Mapping[str, Any], judge: Judge | None, out: Path | None, root: Path
+) -> Run:
+    given, declared = injected.names(variables)
+    # papermill only warns of a misspelt name, which gpukit must refuse.
+    values = _values(notebook, variables, [n for n in given if n not in (*declared, *CONTROLS)])
+    own = {name: variables[name] for name in given if name not in (*values, *CONTROLS)}
+    file = _opened_file()
+    if file and file.stem not in NAMES:
+        values["name"] = values.get("name") or file.stem
+    params = injected.checked(values, given) if given else read_params(values)
+    made_by = OwnNotebook(file=file and str(file), parameters=own, judges=bool(judge))
+    return Run.create(params, out, root, own=made_by if made_by != OwnNotebook() else None)
+
+
+def _opened_file() -> Path | None:
+    """The notebook as JupyterLab last saved it. papermill does not tell its kernel."""
+    file = Path.cwd() / Path(os.environ.get("JPY_SESSION_NAME", "")).name
+    return file if file.is_file() and project.preamble(file) else None
 
 
 def _write_report(run: Run) -> None:
-    if _writes_own_report():
-        from gpukit.report.execute import rebuild
+    if not _role():  # or else the command writes it, from this very notebook
+        from gpukit.report.execute import notebook_to_show, rebuild
 
-        print(f"Report: {rebuild(run).folder.report}")
-
-
-def _root() -> Path:
-    """JupyterLab starts a kernel beside its notebook. Paths start from the folder above."""
-    here = Path.cwd()
-    return (
-        here.parent if here.name == "notebooks" and (here.parent / "parameters").is_dir() else here
-    )
+        notebook = _opened_file() or notebook_to_show(run, project.root_of(Path.cwd()))
+        print(f"Report: {rebuild(run, notebook).folder.report}")
 
 
-def _require_notebook(notebook: str, wanted: str) -> None:
-    if wanted != notebook:
+def _require_notebook(notebook: str, wanted: object) -> None:
+    if wanted in NAMES and wanted != notebook:
         raise Refused(f"these parameters are for the notebook {wanted}, and this is {notebook}")
-
-
-def _injected_names(variables: Mapping[str, Any]) -> list[str]:
-    """What papermill set. It only warns of a misspelt name, which gpukit must refuse."""
-    cells = [cell for cell in variables.get("In", ()) if cell.startswith("# Parameters\n")]
-    assignments = ast.parse(cells[-1]).body if cells else []
-    return [ast.unparse(line.targets[0]) for line in assignments if isinstance(line, ast.Assign)]

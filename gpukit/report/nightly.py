@@ -14,9 +14,9 @@ from pathlib import Path
 from gpukit.errors import Refused
 from gpukit.report.combined import combine
 from gpukit.report.execute import execute
+from gpukit.report.order import read_order
 from gpukit.report.show import page_of
 from gpukit.store import RunFolder, write_whole
-from gpukit.studies.run import Run, read_params
 
 _LISTED_RUNS = 300
 
@@ -61,8 +61,8 @@ def run_night(
 
 def _run_one(file: str, runs: Path) -> str | None:
     try:
-        params = read_params(file)
-        run = execute(Run.create(params, runs / RunFolder.dated(params.name or params.notebook)))
+        order = read_order(file)
+        run = execute(order.create_run(runs / RunFolder.dated(order.params.name or "")))
     except Refused as refusal:
         return f"{file} did not run: {refusal}"
     return f"{run.info.name}: {run.summary.headline}" if run.verdict == "fail" else None

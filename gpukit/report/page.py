@@ -1,5 +1,7 @@
 """An executed notebook as one HTML file that needs no network."""
 
+import base64
+import gzip
 import subprocess
 import sys
 from collections.abc import Callable
@@ -10,6 +12,8 @@ from pathlib import Path
 from nbformat import NotebookNode
 
 from gpukit.report.background import when_idle
+from gpukit.report.exports import results_csv
+from gpukit.studies.run import Run
 
 TEMPLATES = Path(__file__).with_name("templates")
 CHART_TYPE = "application/vnd.vegalite.v5+json"  # the newest that JupyterLab draws
@@ -25,9 +29,15 @@ def prepare() -> None:
     _preparations()
 
 
-def render(notebook: NotebookNode, title: str) -> str:
+def render(notebook: NotebookNode, run: Run) -> str:
     vega, export = _preparations()
-    resources = {"title": title, "vega": vega.result(), "chart": CHART_TYPE}
+    resources = {
+        "title": f"{run.verdict.upper()}: {run.info.name} on {run.machine.host}",
+        "version": run.info.versions.get("gpukit", ""),
+        "results": base64.b64encode(gzip.compress(results_csv(run).encode(), mtime=0)).decode(),
+        "vega": vega.result(),
+        "chart": CHART_TYPE,
+    }
     return export.result()(notebook, resources=resources)[0]
 
 

@@ -1,63 +1,97 @@
 """A copy of a run that does not tell whose machine it was."""
 
+import json
 import re
-from collections.abc import Callable
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
-from gpukit.store import RunFolder
+from gpukit.secrecy.masking import Secrets
+from gpukit.store import RunFolder, write_whole
 from gpukit.studies.run import Run
+from gpukit.text import lines, map_texts
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-_HOME = re.compile(r"/home/[^/\s\"\\]+|/root\b")
-_HOST = re.compile(r'"host": ?"([^"]*)"')
+_HOME = re.compile(r"(?:/home|/Users)/([\w.@-]+)|(?<![\w.])/root\b")
+_SERIAL_KEYS = ("serial", "GPU serials", "uuid", "aliases[]")
 _SHORTEST_SERIAL = 5  # some tools print 0 for none
+# A host may be called `check`, and a user `root`, which are also words of the records. So a name
+# of letters alone is left where it is the whole of a bare word, except under these keys.
+_BARE_WORD = re.compile(r"[\w.-]+")
+_USERS_OWN_KEYS = re.compile(
+    r"host|user|name|tail|lines|found|message|[A-Z][A-Z0-9_]+|-.*"
+    r"|(command|args|prefix|prefixes|launcher|options)(\[\])+"
+)
 
 
 def redacted_copy(run: Run, path: Path, *, logs: bool = True) -> Run:
-    """Copy the records with the host, folders, serial numbers and UUIDs masked.
+    """Copy the records with hosts, users, folders, serial numbers, UUIDs and secrets masked.
 
     One value always gets the same mask, so records that referred to each other still do.
     """
-    mask = _masker(run)
+    info = run.info.model_dump(mode="json")
+    trials = [trial.model_dump(mode="json", exclude_none=True) for trial in run.trials]
+    secrets, disguise = Secrets.among(run.info.parameters), _Disguise([info, trials])
+
+    def mask(value: Any) -> Any:
+        return map_texts(secrets.mask(value), disguise.apply)
+
     copy = RunFolder.create(path)
-    files = [
-        run.folder.info,
-        run.folder.trials,
-        *(sorted(run.folder.logs.glob("*")) if logs else []),
-    ]
-    for file in files:
-        target = copy.path / file.relative_to(run.path)
-        with (
-            file.open(encoding="utf-8", errors="replace") as source,
-            target.open("w", encoding="utf-8") as masked,
-        ):
-            masked.writelines(map(mask, source))
+    write_whole(copy.info, json.dumps(mask(info), indent=1) + "\n")
+    records = (json.dumps(mask(trial), separators=(",", ":")) + "\n" for trial in trials)
+    write_whole(copy.trials, "".join(records))
+    for log in sorted(run.folder.logs.glob("*")) if logs else ():
+        with (copy.path / mask(f"logs/{log.name}")).open("w", encoding="utf-8") as file:
+            file.writelines(mask(f"{line}\n") for line in lines(log))
     return Run.load(path)
 
 
-def _masker(run: Run) -> Callable[[str], str]:
-    host = run.machine.host
-    masks = {run.info.root: "/project"} if run.info.root != "/" else {}
-    # A host's name may be a word of the records themselves, such as `gpu`, `node` or `check`.
-    masks |= {name: "host" for name in (host, host.partition(".")[0]) if not name.isalpha()}
-    for number, gpu in enumerate(run.machine.gpus):
-        ids = [gpu.serial, None if _UUID.search(gpu.uuid or "") else gpu.uuid]
-        masks |= {id_: f"masked-{number}" for id_ in ids if id_ and len(id_) >= _SHORTEST_SERIAL}
-    words = "|".join(map(re.escape, sorted(masks, key=len, reverse=True))) or "(?!)"
-    known = re.compile(rf"(?:(?<!\w)|(?<=\\[nt]))(?:{words})(?!\w)")
-    uuids: dict[str, int] = {}
-    hosts: dict[str, int] = {}
+class _Disguise:
+    def __init__(self, records: Any) -> None:
+        self._masks: dict[str, str] = {}
+        self._uuids: dict[str, int] = {}
+        self._given: Counter[str] = Counter()
+        map_texts(records, self._note)
+        names = sorted(self._masks, key=len, reverse=True)
+        self._any_name = _any_of(names)
+        self._unmistakable_name = _any_of([name for name in names if not name.isalpha()])
 
-    def mask_uuid(match: re.Match[str]) -> str:
-        return f"00000000-0000-0000-0000-{uuids.setdefault(match[0].lower(), len(uuids)):012}"
+    def apply(self, key: str, text: str) -> str:
+        is_own = _USERS_OWN_KEYS.fullmatch(key) or not _BARE_WORD.fullmatch(text)
+        names = self._any_name if is_own else self._unmistakable_name
+        text = names.sub(lambda match: self._masks[match[0]], _UUID.sub(self._uuid, text))
+        return _HOME.sub(
+            lambda match: match[0] if match[1] in self._masks.values() else "/home/user", text
+        )
 
-    def mask_host(name: str) -> str:
-        number = hosts.setdefault(name, len(hosts))
-        return f'"host": "host{number}"' if number else '"host": "host"'
+    def _note(self, key: str, text: str) -> str:
+        if key == "host":
+            self._add("host", text.partition(".")[0], text)
+        elif key == "user":
+            self._add("user", text)
+        elif key in ("root", "home") and text.startswith("/") and text != "/":
+            self._masks[text] = "/project" if key == "root" else "/home/user"
+        elif key in _SERIAL_KEYS and not _UUID.search(text):
+            for serial in text.split(", "):
+                self._add("masked-", *[serial] * (len(serial) >= _SHORTEST_SERIAL))
+        for user in filter(None, _HOME.findall(text)):
+            self._add("user", user)
+        return text
 
-    def mask(text: str) -> str:
-        text = known.sub(lambda match: masks[match[0]], _UUID.sub(mask_uuid, text))
-        text = _HOST.sub(lambda m: mask_host(m[1]), text)
-        return _HOME.sub("/home/user", text)
+    def _add(self, kind: str, *spellings: str) -> None:
+        """The first of a kind is `host`, and the next `host1`."""
+        if spellings and spellings[0] and spellings[0] not in self._masks:
+            number = self._given[kind]
+            self._masks[spellings[0]] = f"{kind}{number}" if number or kind[-1] == "-" else kind
+            self._given[kind] += 1
+        self._masks |= {name: self._masks[spellings[0]] for name in spellings[1:] if spellings[0]}
 
-    return mask
+    def _uuid(self, match: re.Match[str]) -> str:
+        number = self._uuids.setdefault(match[0].lower(), len(self._uuids))
+        return f"00000000-0000-0000-0000-{number:012}"
+
+
+def _any_of(names: list[str]) -> re.Pattern[str]:
+    """Whole names. Neither the placeholder `{root}` nor the folder `/root` is the user root."""
+    choices = "|".join(map(re.escape, names)) or "(?!)"
+    return re.compile(rf"(?<![^\W_])(?<!\{{)(?!(?<=/)root\b)(?:{choices})(?![^\W_])")

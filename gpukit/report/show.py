@@ -146,5 +146,5 @@ def provenance(run: Run, more_versions: Sequence[Mapping[str, str]] = ()) -> Non
     versions = dict(run.info.versions)
     for found in more_versions:
         versions |= {f"{name} (workload)": version for name, version in found.items()}
-    parameters = yaml.safe_dump(run.info.parameters, sort_keys=False, allow_unicode=True)
+    parameters = yaml.safe_dump(run.shown_parameters, sort_keys=False, allow_unicode=True)
     _part("provenance", run=run, versions=versions, parameters=parameters)

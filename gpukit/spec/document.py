@@ -13,12 +13,9 @@ from typing import Any, Self
 
 import yaml
 
+from gpukit import limits
 from gpukit.errors import Refused
 from gpukit.text import decode
-
-MAX_BYTES = 1 << 20
-MAX_DEPTH = 32
-MAX_VALUES = 100_000
 
 Key = tuple[str | int, ...]
 
@@ -51,10 +48,10 @@ class Document:
     def read(cls, path: Path) -> Self:
         try:
             with path.open("rb") as file:
-                data = file.read(MAX_BYTES + 1)
+                data = file.read(limits.FILE_BYTES + 1)
         except OSError as error:
             raise Refused(f"cannot read {path}: {error.strerror}") from None
-        if len(data) > MAX_BYTES:
+        if len(data) > limits.FILE_BYTES:
             raise Refused(f"{path} is over 1 MiB, the limit for a parameter file")
         reader = _Reader(str(path))
         values = reader.read(decode(data))
@@ -79,7 +76,7 @@ class Document:
                 parent[step] = {}
                 self.places[key] = source
             parent = parent[step]
-        parent[step] = _Reader(source).read(text)
+        parent[step] = read_value(text, source)
         self.places = {k: place for k, place in self.places.items() if k[: len(key)] != key}
         self.places[key] = source
 
@@ -87,6 +84,11 @@ class Document:
         """Where the value at the key, or the nearest thing that holds it, was written."""
         prefixes = (key[:length] for length in range(len(key), 0, -1))
         return next((self.places[p] for p in prefixes if p in self.places), self.source)
+
+
+def read_value(text: str, source: str) -> Any:
+    """Any piece of YAML. `source` names it in messages."""
+    return _Reader(source).read(text)
 
 
 def _first_step(parent: object, dotted: str, source: str) -> tuple[str | int, str]:
@@ -116,20 +118,20 @@ class _Reader:
         except yaml.YAMLError:
             raise Refused(f"{self.source} is not YAML text") from None
         except RecursionError:
-            raise Refused(f"{self.source} nests deeper than {MAX_DEPTH} levels") from None
+            raise Refused(f"{self.source} nests deeper than {limits.NESTING} levels") from None
         return None if node is None else self._value(node, ())
 
     def _place(self, node: yaml.Node) -> str:
         return f"{self.source}, line {node.start_mark.line + 1}"
 
     def _value(self, node: yaml.Node, key: Key) -> Any:
-        if len(key) > MAX_DEPTH:
-            raise Refused(f"{self._place(node)}: nests deeper than {MAX_DEPTH} levels")
-        if next(self.counter) > MAX_VALUES:
-            raise Refused(f"{self.source} expands to over {MAX_VALUES:,} values")
+        if len(key) > limits.NESTING:
+            raise Refused(f"{self._place(node)}: nests deeper than {limits.NESTING} levels")
+        if next(self.counter) > limits.VALUES:
+            raise Refused(f"{self.source} expands to over {limits.VALUES:,} values")
         self.places.setdefault(key, self._place(node))
         if isinstance(node, yaml.ScalarNode):
-            return node.value if node.style else _scalar(node.value)
+            return node.value if node.style else scalar(node.value)
         if isinstance(node, yaml.SequenceNode):
             return [self._value(item, (*key, index)) for index, item in enumerate(node.value)]
         return self._mapping(node, key)
@@ -152,7 +154,8 @@ class _Reader:
         return values
 
 
-def _scalar(text: str) -> Any:
+def scalar(text: str) -> Any:
+    """What a word without quotes stands for."""
     if text in _WORDS:
         return _WORDS[text]
     if _INTEGER.fullmatch(text):

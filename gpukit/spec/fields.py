@@ -90,7 +90,7 @@ def _as_axis_value(value: Any, info: ValidationInfo) -> Any:
 def _check_regex(pattern: str) -> str:
     try:
         re.compile(pattern)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"not a valid regular expression: {error}") from None
     return pattern
 

@@ -1,8 +1,10 @@
 """A run: its parameters, its records, and what follows from them."""
 
+import getpass
+import os
 import platform
-import secrets
-from collections.abc import Mapping, Sequence
+import random
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -13,15 +15,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import gpukit
+from gpukit import project
 from gpukit.errors import Refused
 from gpukit.launch.runner import Runner
 from gpukit.machine.inventory import Machine, read_machine
-from gpukit.records import Finding, RunInfo, Summary, Trial, Verdict
-from gpukit.shipped import PARAMETERS
+from gpukit.records import Finding, OwnNotebook, RunInfo, Summary, Trial, Verdict, worst
+from gpukit.secrecy import vault
+from gpukit.secrecy.masking import OWN_MASK, Secrets
 from gpukit.spec.document import Document
 from gpukit.spec.model import Params, validate
 from gpukit.store import RunFolder
-from gpukit.studies import NAMES, study_named
+from gpukit.studies import NAMES, mishaps, study_named
 from gpukit.studies.tidy import tidy
 from gpukit.text import count, suggestion
 
@@ -29,33 +33,52 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _RECORDED_PACKAGES = ("papermill", "pandas", "altair", "scipy", "nvidia-ml-py")
+_CLEARING_UP_S = 60
+
+
+Source = str | PathLike[str] | Mapping[str, Any]
+Judge = Callable[["Run"], Iterable[Finding]]
 
 
 def read_params(
-    source: str | PathLike[str] | Mapping[str, Any],
-    assignments: Sequence[str] = (),
-    *,
-    via_papermill: bool = False,
+    source: Source, assignments: Sequence[str] = (), *, via_papermill: bool = False
 ) -> Params:
-    """Check a file, a shipped file by name, or a dict, after applying `KEY=VALUE` assignments."""
+    """Check a file, a file by its bare name, or a dict, after applying `KEY=VALUE` assignments."""
+    return params_of(read_document(source, assignments), via_papermill=via_papermill)
+
+
+def read_document(source: Source, assignments: Sequence[str] = ()) -> Document:
     document = Document(dict(source)) if isinstance(source, Mapping) else _document(source)
     for assignment in assignments:
         document.set(assignment)
-    if not (notebook := document.values.get("notebook")):
+    if not document.values.get("notebook"):
         raise Refused(f"{document.source}: add `notebook:` with one of {', '.join(NAMES)}")
-    if not document.values.get("name"):
+    return document
+
+
+def params_of(document: Document, *, via_papermill: bool = False) -> Params:
+    notebook = document.values["notebook"]
+    if document.values.get("name") in (None, ""):
         document.values["name"] = document.name or notebook
-    return validate(study_named(str(notebook)).params, document, via_papermill=via_papermill)
+    try:
+        model = study_named(str(notebook)).params
+    except Refused as refusal:
+        raise Refused(f"{document.place(('notebook',))}: {refusal}") from None
+    return validate(model, document, via_papermill=via_papermill)
 
 
 def _document(source: str | PathLike[str]) -> Document:
     path = Path(source).expanduser()
+    if path.suffix == ".ipynb":
+        return Document({"notebook": str(path)}, path.stem, str(path))
     if path.is_file() or path.name != str(source):
         return Document.read(path)
-    shipped = {file.stem: file for file in sorted(PARAMETERS.glob("*.yml"))}
-    if (name := path.name.removesuffix(".yml")) not in shipped:
-        raise Refused(f"{path} is no file, and no shipped parameters; {suggestion(name, shipped)}")
-    return Document.read(shipped[name])
+    files, name = project.parameter_files(Path.cwd()), path.name.removesuffix(".yml")
+    if name in files:
+        return Document.read(files[name])
+    if project.own_notebook(Path.cwd(), name):
+        return Document({"notebook": name}, name, name)
+    raise Refused(f"{path} is no file, and no shipped parameters; {suggestion(name, files)}")
 
 
 @dataclass(frozen=True)
@@ -66,35 +89,48 @@ class Run:
 
     @classmethod
     def create(
-        cls, params: Params, out: str | PathLike[str] | None = None, root: Path | None = None
+        cls,
+        params: Params,
+        out: str | PathLike[str] | None = None,
+        root: Path | None = None,
+        own: OwnNotebook | None = None,
     ) -> Self:
         """Check the plan against this machine, then make the run's folder. Nothing runs yet."""
-        root = root or Path.cwd()
-        machine = read_machine()
+        root, machine = root or Path.cwd(), read_machine()
+        if mask := OWN_MASK.search(params.model_dump_json()):
+            raise Refused(f"{mask[0]} stands for a secret that was not recorded: put it back")
         study_named(params.notebook).plan(params, machine, root)
-        name = params.name or params.notebook
+        seed = random.SystemRandom().randrange(2**31) if params.seed is None else params.seed
+        given = {
+            "name": params.name or params.notebook,
+            "parameters": params.model_dump(mode="json") | {"seed": seed},
+            "own": own and own.model_dump(),
+        }
+        secrets = Secrets.among(given)
+        given = secrets.mask(given)
         if out is None:
-            folder = RunFolder.create_under(root / "outputs", name)
+            folder = RunFolder.create_under(root / "outputs", str(given["name"]))
         else:
             folder = RunFolder.create(root / Path(out).expanduser())
-        seed = secrets.randbelow(2**31) if params.seed is None else params.seed
-        info = RunInfo(
-            notebook=params.notebook,
-            name=name,
-            parameters=params.model_dump(mode="json") | {"seed": seed},
-            seed=seed,
-            root=str(root),
-            started=datetime.now(UTC),
-            machine=machine.model_dump(mode="json", exclude_none=True),
-            versions=_versions(),
+        info = RunInfo.model_validate(
+            given
+            | {"notebook": params.notebook, "seed": seed, "started": datetime.now(UTC)}
+            | {"machine": machine.model_dump(mode="json", exclude_none=True)}
+            | {"versions": _versions(), "ticket": vault.deposit(secrets)}
+            | {"root": str(root), "user": _user(), "home": os.environ.get("HOME")}
         )
-        folder.write_info(info)
+        folder.begin(info)
         return cls(folder, info, ())
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         folder = RunFolder(Path(path).expanduser().absolute())
-        return cls(folder, folder.read_info(), folder.read_trials())
+        run = cls(folder, folder.read_info(), folder.read_trials())
+        try:
+            run.machine  # noqa: B018
+        except ValueError:
+            raise Refused(f"{folder.info} is damaged: its `machine` cannot be read") from None
+        return run
 
     def check_resumable(self) -> None:
         """Refuse to mix measurements of two machines, or of one before and after a change."""
@@ -107,15 +143,41 @@ class Run:
                 raise Refused(
                     f"cannot resume: the {part} changed from {before} to {after}. Start a new run"
                 )
-        study_named(self.info.notebook).plan(self.params, now, Path(self.info.root))
+        params = self._params_with(vault.fetch(self.info.ticket))
+        study_named(self.info.notebook).plan(params, now, Path(self.info.root))
 
-    def measure(self) -> Self:
+    def measure(self, judge: Judge | None = None) -> Self:
         """Run the trials that have no record yet, and return the run as it then stands."""
-        if not self.complete:
-            with Runner.open(self.folder) as runner:
-                study_named(self.info.notebook).measure(self.params, runner)
-                runner.update_info(finished=datetime.now(UTC))
+        if self.complete:
+            return self.load(self.path)
+        if self.info.own and self.info.own.judges and not judge:
+            made_by = self.info.own.file or "a notebook of your own"
+            raise Refused(f"this run is judged by {made_by}, and cannot finish without it")
+        with Runner.open(self.folder) as runner:
+            study_named(self.info.notebook).measure(self._params_with(runner.secrets), runner)
+            trials = list(runner.done.values())
+            findings = list(mishaps.clock_findings(trials))
+            if self.info.notebook != "node_check" and any(trial.jobs for trial in trials):
+                findings += mishaps.gpu_findings(self.machine)  # the node check has its own
+            finished = datetime.now(UTC)
+            if judge:
+                info = self.folder.read_info().model_copy(update={"finished": finished})
+                findings += judge(type(self)(self.folder, info, self.folder.read_trials()))
+            runner.update_info(
+                findings=tuple(map(Finding.model_validate, findings)), finished=finished
+            )
+        vault.discard(self.info.ticket)
         return self.load(self.path)
+
+    def settled(self) -> Self:
+        """The run after an interruption, once its last job is gone and has released the lock."""
+        with self.folder.journal(patience_s=_CLEARING_UP_S):
+            run = self.load(self.path)
+            secrets = Secrets() if run.complete else vault.fetch(run.info.ticket)
+            read = {log for t in run.trials for job in t.jobs for log in (job.stdout, job.stderr)}
+            for log in set(self.folder.logs.glob("*")) - {self.path / name for name in read}:
+                secrets.scrub(log)
+        return run
 
     @property
     def path(self) -> Path:
@@ -127,8 +189,18 @@ class Run:
 
     @cached_property
     def params(self) -> Any:
-        document = Document(self.info.parameters, source=str(self.folder.info))
+        return self._params_with(Secrets())
+
+    def _params_with(self, secrets: Secrets) -> Params:
+        document = Document(secrets.unmask(self.info.parameters), source=str(self.folder.info))
         return validate(study_named(self.info.notebook).params, document)
+
+    @property
+    def shown_parameters(self) -> dict[str, Any]:
+        """With an own notebook's, and masked, in case the folder was written without masks."""
+        own = self.info.own.parameters if self.info.own else {}
+        values = self.params.model_dump(mode="json") | own
+        return dict(Secrets.among(values).mask(values))
 
     @cached_property
     def machine(self) -> Machine:
@@ -137,22 +209,16 @@ class Run:
     @cached_property
     def summary(self) -> Summary:
         summary = study_named(self.info.notebook).judge(self.params, self.info, self.trials)
-        if self.complete:
-            return summary
-        unfinished = Finding(
-            check="complete",
-            status="fail",
-            message=f"The run is incomplete: it stopped after {count(len(self.trials), 'trial')}.",
-            advice="Finish it with `gpukit resume` and the run folder.",
-        )
-        return summary.model_copy(
-            update={
-                "verdict": "fail",
-                "headline": unfinished.message,
-                "complete": False,
-                "findings": (unfinished, *summary.findings),
-            }
-        )
+        more = self.info.findings
+        if not self.complete:
+            message = f"The run is incomplete: it stopped after {count(len(self.trials), 'trial')}."
+            advice = "Finish it with `gpukit resume` and the run folder."
+            more = (Finding(check="complete", status="fail", message=message, advice=advice),)
+        changes = {"findings": (*more, *summary.findings), "complete": self.complete}
+        problem = worst(more)
+        if problem and (problem.status == "fail" or summary.verdict == "pass"):
+            changes |= {"verdict": problem.status, "headline": problem.message}
+        return summary.model_copy(update=changes)
 
     @property
     def findings(self) -> list[Finding]:
@@ -171,6 +237,12 @@ class Run:
 
         columns, rows = tidy(self.trials)
         return pd.DataFrame(rows, columns=columns).astype({"value": float})
+
+
+def _user() -> str | None:
+    with suppress(KeyError, OSError):  # a container may have no name for its user
+        return getpass.getuser()
+    return None
 
 
 def _versions() -> dict[str, str]:

@@ -21,3 +21,5 @@ class Study:
     measure: Callable[[Any, Runner], None]
     judge: Callable[[Any, RunInfo, Sequence[Trial]], Summary]
     """Draws the findings from the records alone, however few of them there are."""
+    size: Callable[[Any, Machine], int] | None = None
+    """About how many trials there will be, for a progress bar."""

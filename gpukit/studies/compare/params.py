@@ -4,10 +4,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from gpukit import limits
 from gpukit.spec.fields import Command, Environment, Fraction, Positive, Text, Texts, Words
 from gpukit.spec.model import Section
 from gpukit.studies.scan import params as scan
-from gpukit.studies.scan.params import MAX_TRIALS, Rounds, Workload
+from gpukit.studies.scan.params import Rounds, Workload
 
 UNNAMED = ""  # the name of the only workload, when the parameters name none
 
@@ -84,8 +85,8 @@ class Compare(Rounds):
         if len(workloads) > 1 and any(stack.command for stack in stacks):
             raise ValueError("a stack's `command` would replace every workload's: use {stack}")
         rounds = self.repeats + self.warmup
-        if (trials := sum(w.point_count for w in workloads) * len(stacks) * rounds) > MAX_TRIALS:
-            raise ValueError(f"that makes {trials:,} trials, and the limit is {MAX_TRIALS:,}")
+        if (trials := sum(w.point_count for w in workloads) * len(stacks) * rounds) > limits.TRIALS:
+            raise ValueError(f"that makes {trials:,} trials, and the limit is {limits.TRIALS:,}")
         return self
 
 

@@ -95,6 +95,11 @@ def measure(params: Compare, runner: Runner) -> None:
     shutil.rmtree(runner.folder.caches, ignore_errors=True)
 
 
+def size(params: Compare, _machine: Machine) -> int:
+    points = sum(workload.point_count for workload in params.named_workloads.values())
+    return len(params.stacks) * (1 + points * (params.warmup + params.repeats))
+
+
 def _recipes(
     params: Compare, machine: Machine, root: Path, caches: Path
 ) -> dict[tuple[str, str], Recipe]:

@@ -2,7 +2,7 @@
 
 from gpukit.studies.node_check.ladder import judge
 from gpukit.studies.node_check.params import NodeCheck
-from gpukit.studies.node_check.trials import measure, plan
+from gpukit.studies.node_check.trials import measure, plan, size
 from gpukit.studies.study import Study
 
-STUDY = Study(NodeCheck, plan, measure, judge)
+STUDY = Study(NodeCheck, plan, measure, judge, size)

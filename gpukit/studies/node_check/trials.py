@@ -67,6 +67,11 @@ def measure(params: NodeCheck, runner: Runner) -> None:
         runner.remember("kernel_log", lambda: read_kernel_log().model_dump())
 
 
+def size(params: NodeCheck, machine: Machine) -> int:
+    devices = len(machine.devices)
+    return max(1, devices) + (devices > 1) + params.training.enabled
+
+
 def _load(workloads: "_Workloads") -> None:
     runner, devices = workloads.runner, workloads.machine.devices
     train = workloads.train()

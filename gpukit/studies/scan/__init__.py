@@ -2,7 +2,7 @@
 
 from gpukit.studies.scan.findings import judge
 from gpukit.studies.scan.params import Scan
-from gpukit.studies.scan.trials import measure, plan
+from gpukit.studies.scan.trials import measure, plan, size
 from gpukit.studies.study import Study
 
-STUDY = Study(Scan, plan, measure, judge)
+STUDY = Study(Scan, plan, measure, judge, size)

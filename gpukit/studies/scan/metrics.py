@@ -1,4 +1,4 @@
-"""Reading a workload's metrics from its jobs' logs, which may be of any size."""
+"""Reading a workload's metrics from its jobs' logs."""
 
 import math
 import re
@@ -8,18 +8,18 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from gpukit.errors import ParseError, Refused
+from gpukit.errors import ParseError
 from gpukit.launch.failures import TRACEBACK, Output, status_of
 from gpukit.launch.runner import Reading
 from gpukit.parse import cmsrun
 from gpukit.parse.common import number
 from gpukit.parse.workload import json_lines
-from gpukit.records import Failure, Measurement
+from gpukit.records import Measurement
 from gpukit.stats import overlap
 from gpukit.studies.scan.params import Metric, Workload
 from gpukit.studies.scan.parsers import FIGURES
 from gpukit.studies.scan.series import Series, rates
-from gpukit.text import blocks, lines, shorten, tail
+from gpukit.text import blocks, lines, searching, shorten, tail
 
 WALL_TIME = "wall_time"
 _MOST_KEPT = 1 << 19
@@ -37,21 +37,15 @@ def read(workload: Workload, outputs: Sequence[Output]) -> Reading:
     """One job that failed, or that gave no value, voids the trial."""
     if any(status_of(output.exit) != "ok" for output in outputs):
         return Reading()
-    try:
-        measurements = _parsed(workload, outputs)
-        results = {}
-        for name, metric in workload.metrics.items():
-            if metric.agree is None:
-                measurements += _declared(name, metric, outputs)
-            else:
-                results[name] = [_result(name, metric, output) for output in outputs]
-                if (value := _number(results[name][0])) is not None:
-                    measurements.append(Measurement(metric=name, value=value, unit=metric.unit))
-    except Refused as error:
-        signature = str(error).partition(": ")[0]
-        return Reading(
-            failure=Failure(signature=signature, message=str(error), tail=outputs[0].tail())
-        )
+    measurements = _parsed(workload, outputs)
+    results = {}
+    for name, metric in workload.metrics.items():
+        if metric.agree is None:
+            measurements += _declared(name, metric, outputs)
+        else:
+            results[name] = [_result(name, metric, output) for output in outputs]
+            if (value := _number(results[name][0])) is not None:
+                measurements.append(Measurement(metric=name, value=value, unit=metric.unit))
     if WALL_TIME in speed_metrics(workload) and WALL_TIME not in workload.metrics:
         wall_s = max(output.exit.wall_s for output in outputs)
         measurements.insert(0, Measurement(metric=WALL_TIME, value=wall_s, unit="s"))
@@ -120,7 +114,8 @@ def _matches(name: str, metric: Metric, output: Output) -> Iterator[list[Any]]:
 
 
 def _by_regex(metric: Metric, block: str) -> list[Any]:
-    matches = re.finditer(metric.regex or "", block, re.MULTILINE)
+    with searching(pattern := metric.regex or ""):
+        matches = list(re.finditer(pattern, block, re.MULTILINE))
     if metric.is_series:
         return [match.group("time", "count") for match in matches]
     return [

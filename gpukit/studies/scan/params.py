@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from gpukit import limits
 from gpukit.launch.layout import Layout
 from gpukit.records import RESULT_COLUMNS
 from gpukit.spec.fields import (
@@ -24,8 +25,6 @@ from gpukit.spec.fields import (
 )
 from gpukit.spec.model import Params, Section
 
-MAX_TRIALS = 1_000_000
-MAX_JOBS = 512
 PLACEHOLDERS = ("job", "repeat", "port", "root", "workdir", "python", "workloads")
 Parser = Literal["cmsrun", "ngc-resnet", "nccl-tests", "osu", "nvbandwidth", "mercury", "margo"]
 
@@ -98,8 +97,8 @@ def _check_axes(axes: dict[str, list[Any]]) -> dict[str, list[Any]]:
             raise ValueError(f"{name} already has a meaning, so it cannot name an axis")
         if not values or len(set(values)) < len(values):
             raise ValueError(f"{name} must list at least one value, and none twice")
-    if any(type(jobs) is not int or not 0 < jobs <= MAX_JOBS for jobs in axes.get("jobs", ())):
-        raise ValueError(f"jobs must be whole numbers from 1 to {MAX_JOBS}")
+    if any(type(jobs) is not int or not 0 < jobs <= limits.JOBS for jobs in axes.get("jobs", ())):
+        raise ValueError(f"jobs must be whole numbers from 1 to {limits.JOBS}")
     return axes
 
 
@@ -117,7 +116,7 @@ class Workload(Section):
     """Variables to set."""
     cwd: Text = "{root}"
     """Where jobs start."""
-    jobs: Positive = Field(default=1, le=MAX_JOBS)
+    jobs: Positive = Field(default=1, le=limits.JOBS)
     """Copies to run at the same time, unless `jobs` is an axis."""
     slots: Texts = []
     """Where the jobs run, taken in turn, such as cpus=1-15:amd=0."""
@@ -197,6 +196,6 @@ class Scan(Rounds):
     def _within_limits(self) -> Self:
         if not self.runs_something and (self.axes or self.metrics or not self.csv_files):
             raise ValueError("give the `command` to scan")
-        if (trials := self.point_count * (self.repeats + self.warmup)) > MAX_TRIALS:
-            raise ValueError(f"that makes {trials:,} trials, and the limit is {MAX_TRIALS:,}")
+        if (trials := self.point_count * (self.repeats + self.warmup)) > limits.TRIALS:
+            raise ValueError(f"that makes {trials:,} trials, and the limit is {limits.TRIALS:,}")
         return self

@@ -4,13 +4,13 @@ import itertools
 import os
 import shlex
 import shutil
-import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gpukit.errors import Refused
 from gpukit.launch.runner import Runner
+from gpukit.machine import probe
 from gpukit.parse.patatrack_csv import ScanRow
 from gpukit.records import Exit, Trial
 from gpukit.store import write_whole
@@ -119,7 +119,7 @@ class _Scan:
         fields = {"repeat": repeat, "warmup": warmup, "case": case, "wait_s": self.params.wait}
         attempt = recipe.attempt(id_, id_, point, self.runner.folder, **fields)
         if self.options.verbose:
-            _say(*(shlex.join(job.command) for job in attempt.jobs))
+            _say(*(shlex.join(self.runner.secrets.mask(job.command)) for job in attempt.jobs))
         trial = self.runner.run(attempt)
         logs = None if case else self._logs(step)
         places = [self._keep(trial, n, logs and logs / name) for n in range(len(trial.jobs))]
@@ -171,10 +171,10 @@ class _Scan:
     def _merge(self, folder: Path | None, parts: str) -> None:
         """Merge the timing summaries with CMSSW's own tool, if it is there."""
         inputs = sorted(folder.glob(f"{parts}/{_RESOURCES}")) if folder else []
-        if folder and inputs and self.options.auto_merge and shutil.which(_MERGER):
-            merged = subprocess.run([_MERGER, *inputs], capture_output=True, text=True)
-            if merged.returncode:
-                _say(f"Warning: {_MERGER} failed in {folder}: {merged.stderr.strip()[-300:]}")
+        if folder and inputs and self.options.auto_merge and (merger := shutil.which(_MERGER)):
+            merged = probe.ask([str(Path(merger).absolute()), *map(str, inputs)])
+            if merged.error:
+                _say(f"Warning: {_MERGER} failed in {folder}: {merged.error}")
             else:
                 write_whole(folder / _RESOURCES, merged.stdout)
 

@@ -11,6 +11,7 @@ from gpukit.launch.slots import shared_cpus
 from gpukit.machine.cpus import format_list
 from gpukit.machine.inventory import Machine
 from gpukit.records import Trial
+from gpukit.secrecy.masking import Secrets
 from gpukit.studies.scan import imported, patatrack
 from gpukit.studies.scan.params import Scan
 from gpukit.studies.scan.recipe import Recipe, describe, points_of
@@ -28,7 +29,8 @@ def shuffled(items: Sequence[T], *seeds: object) -> list[T]:
 
 def trial_id(number: str, names: Sequence[str | None], warmup: bool, repeat: int) -> str:
     """The number makes it unique, and the names make its logs easy to find."""
-    return "-".join([number, *map(slug, filter(None, names)), f"{'w' if warmup else 'r'}{repeat}"])
+    words = [slug(Secrets().mask(name)) for name in names if name]
+    return "-".join([number, *words, f"{'w' if warmup else 'r'}{repeat}"])
 
 
 def plan(params: Scan, machine: Machine, root: Path) -> Iterator[str]:
@@ -86,6 +88,10 @@ def measure(params: Scan, runner: Runner) -> None:
                 wait_s=params.wait,
             )
             runner.run(attempt)
+
+
+def size(params: Scan, _machine: Machine) -> int:
+    return params.point_count * (params.repeats + params.warmup)
 
 
 def _imported(params: Scan, root: Path) -> list[Trial]:

@@ -15,6 +15,7 @@ from gpukit.launch.runner import Attempt, Reading
 from gpukit.launch.slots import Slot
 from gpukit.machine.inventory import Machine
 from gpukit.records import Failure, Measurement, Scalar
+from gpukit.secrecy.masking import Secrets
 from gpukit.store import RunFolder, make_fresh
 from gpukit.studies.smoke import config
 from gpukit.studies.smoke.expectations import Examiner, Leavings, Unmet
@@ -75,8 +76,8 @@ class Bench:
             axes=self.entry.point,
         )
 
-    def clean_up(self) -> None:
-        """Delete the big files that are neither kept nor logs."""
+    def clean_up(self, secrets: Secrets) -> None:
+        """Delete the big files that are neither kept nor logs, and mask the logs and the config."""
         left, case = self._leavings(self.entry.name), self.entry.case
         logs = [e.file for e in self._expectations() if e.file and e.exists is None]
         spared = {file for pattern in (*case.keep, *logs) for file in left.files(pattern)}
@@ -84,6 +85,10 @@ class Bench:
             is_big = file.is_file() and not file.is_symlink() and file.stat().st_size > _BIG_BYTES
             if is_big and spared.isdisjoint([file, *file.parents]):
                 file.unlink()
+        config = [str(self._values["config"])] if case.config else []
+        for file in {file for name in (*config, *case.files, *logs) for file in left.files(name)}:
+            if file.is_file() and file.resolve().is_relative_to(left.workdir.resolve()):
+                secrets.scrub(file.resolve())
 
     @property
     def _launch_texts(self) -> list[str]:

@@ -4,9 +4,10 @@ import glob
 import itertools
 import re
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from gpukit.launch.failures import TRACEBACK
 from gpukit.launch.placeholders import spell
@@ -14,11 +15,12 @@ from gpukit.parse.common import number
 from gpukit.records import Record
 from gpukit.stats import agree
 from gpukit.studies.smoke.params import Expectation
-from gpukit.text import count, figure, lines, shorten, tail
+from gpukit.text import blocks, count, figure, lines, searching, shorten, tail
 
 _NOT_FINITE = re.compile(r"[-+]?\b(nan|inf|infinity)\b", re.IGNORECASE)
 _CURVE_POINTS = 200
 _BEFORE, _AFTER = 3, 12
+T = TypeVar("T")
 
 
 class Unmet(Record):
@@ -36,10 +38,18 @@ class Source:
     name: str
     paths: Sequence[Path]
 
+    def search(self, pattern: str, find: Callable[[str], Iterable[T]]) -> Iterator[tuple[int, T]]:
+        """What is found in each line, with the line's index."""
+        first = 0
+        for block in (block for path in self.paths for block in blocks(path)):
+            some = block.removesuffix("\n").split("\n")
+            with searching(pattern):
+                found = [(n, each) for n, line in enumerate(some, first) for each in find(line)]
+            yield from found
+            first += len(some)
+
     def matches(self, pattern: str) -> Iterator[tuple[int, re.Match[str]]]:
-        compiled = re.compile(pattern)
-        for index, line in enumerate(lines(*self.paths)):
-            yield from ((index, match) for match in compiled.finditer(line))
+        return self.search(pattern, re.compile(pattern).finditer)
 
     def unmet(self, wanted: str, found: str, index: int | None = None) -> Unmet:
         """With the lines around the one at fault, or else the last lines."""
@@ -151,14 +161,17 @@ class Examiner:
 
     def _loss(self, pattern: str, expectation: Expectation, source: Source) -> Unmet | None:
         compiled, values, last = re.compile(pattern), [], None
-        for index, line in enumerate(lines(*source.paths)):
+
+        def losses(line: str) -> list[tuple[str, float | None]]:
+            found = [(line, number(match[1])) for match in compiled.finditer(line)]
             # A pattern such as [\d.]+ would pass over the very lines that hold a NaN.
             hidden = _NOT_FINITE.search(line) and compiled.search(_NOT_FINITE.sub("0.0", line))
-            found = [number(match[1]) for match in compiled.finditer(line)]
-            if None in found or (hidden and not found):
-                return source.unmet("a finite loss", line.strip(), index)
-            values += [value for value in found if value is not None]
-            last = index if found else last
+            return [(line, None)] if hidden and not found else found
+
+        for last, (line, value) in source.search(pattern, losses):
+            if value is None:
+                return source.unmet("a finite loss", line.strip(), last)
+            values.append(value)
         step = 1 + len(values) // _CURVE_POINTS
         self.losses[source.name] = list(enumerate(values))[::-1][::step][::-1]
         if len(values) < (1 if expectation.falls is None else 2):

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from graphlib import CycleError, TopologicalSorter
 
+from gpukit import limits
 from gpukit.errors import Refused
 from gpukit.launch import placeholders
 from gpukit.studies.scan.recipe import Point
 from gpukit.studies.smoke.params import Case, Expectation, Smoke
 from gpukit.text import suggestion
 
-MAX_CASES = 10_000
 _DEFAULTS = {"command": None, "config": None, "cpus": 1, "gpus": 0, "timeout": 600}
 
 
@@ -34,8 +34,8 @@ def expand(params: Smoke) -> dict[str, Entry]:
     if not params.cases:
         raise Refused("`cases` must name at least one")
     sizes = (math.prod(map(len, case.matrix.values())) for case in params.cases.values())
-    if (size := sum(sizes)) > MAX_CASES:
-        raise Refused(f"that makes {size:,} cases, and the limit is {MAX_CASES:,}")
+    if (size := sum(sizes)) > limits.CASES:
+        raise Refused(f"that makes {size:,} cases, and the limit is {limits.CASES:,}")
     entries = []
     for family, own in params.cases.items():
         case = _completed(family, own, params)
@@ -64,7 +64,11 @@ def _completed(name: str, case: Case, params: Smoke) -> Case:
     # The top level's changes are written for the top level's config.
     shared = {} if case.config and params.config else params.set
     changes = {key: value for key, value in shared.items() if key not in case.set} | case.set
-    expect = list(_unfolded(params.expect + case.expect, params.expectations, ()))
+    unfolded = _unfolded(params.expect + case.expect, params.expectations, ())
+    expect = list(itertools.islice(unfolded, limits.EXPECTATIONS + 1))
+    if len(expect) > limits.EXPECTATIONS:
+        raise Refused(f"case {name}: it has over {limits.EXPECTATIONS:,} expectations, the limit")
+    expect = [expectation for expectation in expect if expectation.use is None]
     merged = {"env": params.env | case.env, "set": changes, "expect": expect}
     return case.model_copy(update=chosen | joined | merged)
 
@@ -74,15 +78,18 @@ def _unfolded(
     shared: Mapping[str, Sequence[Expectation]],
     inside: Sequence[str],
 ) -> Iterable[Expectation]:
+    """Each expectation, and after a `use` those of the list that it names."""
     for expectation in listed:
+        yield expectation
         if (name := expectation.use) is None:
-            yield expectation
-        elif name not in shared:
+            continue
+        if name not in shared:
             raise Refused(f"`expectations` has no {name!r}; {suggestion(name, shared)}")
-        elif name in inside:
+        if name in inside:
             raise Refused(f"the expectations {name} use themselves")
-        else:
-            yield from _unfolded(shared[name], shared, (*inside, name))
+        if len(inside) == limits.NESTING:
+            raise Refused(f"the expectations {inside[0]} nest deeper than {limits.NESTING} levels")
+        yield from _unfolded(shared[name], shared, (*inside, name))
 
 
 def _needs(entry: Entry, entries: Sequence[Entry]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from gpukit.launch.runner import Attempt, Runner
 from gpukit.launch.slots import Slot
 from gpukit.machine.inventory import Machine
 from gpukit.records import Failure, Status, Trial
+from gpukit.secrecy.masking import Secrets
 from gpukit.store import RunFolder
 from gpukit.studies.sensors import SAMPLE_INTERVAL_S
 from gpukit.studies.smoke.bench import Bench
@@ -52,13 +53,19 @@ def measure(params: Smoke, runner: Runner) -> None:
         unfinished = [bench for bench in uncleaned if bench.id not in runner.done]
         wanted = {name for b in unfinished for name in (b.entry.name, *b.entry.needs)}
         for bench in [bench for bench in uncleaned if bench.entry.name not in wanted]:
-            bench.clean_up()
+            bench.clean_up(runner.secrets)
             uncleaned.remove(bench)
+
+
+def size(params: Smoke, _machine: Machine) -> int:
+    suite = expand(params)
+    return len(with_needs(suite, chosen(suite, params.select)) if params.select else suite)
 
 
 def _benches(params: Smoke, folder: RunFolder, root: Path) -> dict[str, Bench]:
     suite = expand(params)
-    ids = {name: f"c{number}-{slug(name)}" for number, name in enumerate(suite)}
+    secrets = Secrets.among(params.model_dump())
+    ids = {name: f"c{number}-{slug(secrets.mask(name))}" for number, name in enumerate(suite)}
     return {name: Bench(entry, ids, folder, root, params.python) for name, entry in suite.items()}
 
 
@@ -102,6 +109,7 @@ def _settle(bench: Bench, params: Smoke, runner: Runner) -> bool:
     try:
         runner.start(bench.attempt(slot, machine))
     except (OSError, Refused) as error:
+        runner.folder.require_room()  # a full disk is no fault of the case's
         failure = Failure(signature="no folder", message=f"its folder could not be made: {error}")
         return _never_ran(bench, runner, "failed", failure)
     return True

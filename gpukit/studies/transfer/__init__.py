@@ -3,6 +3,6 @@
 from gpukit.studies.study import Study
 from gpukit.studies.transfer.findings import judge
 from gpukit.studies.transfer.params import Transfer
-from gpukit.studies.transfer.trials import measure, plan
+from gpukit.studies.transfer.trials import measure, plan, size
 
-STUDY = Study(Transfer, plan, measure, judge)
+STUDY = Study(Transfer, plan, measure, judge, size)

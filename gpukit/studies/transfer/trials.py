@@ -51,6 +51,10 @@ def measure(params: Transfer, runner: Runner) -> None:
             return  # the others would each wait as long, for nothing
 
 
+def size(params: Transfer, machine: Machine) -> int:
+    return len(list(_Maker(params, machine, Path(), RunFolder(Path())).all()))
+
+
 @dataclass(frozen=True)
 class _Maker:
     params: Transfer

@@ -1,0 +1,1 @@
+"""The explorer: widgets that start runs and browse them. `page.explorer` puts them together."""

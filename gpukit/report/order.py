@@ -1,0 +1,88 @@
+"""What `gpukit run` was asked for: the parameters, and the notebook that is to run them."""
+
+import ast
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from gpukit import project
+from gpukit.errors import Refused
+from gpukit.records import OwnNotebook
+from gpukit.shipped import NOTEBOOKS, PARAMETERS
+from gpukit.spec.document import Document, Number
+from gpukit.spec.model import Params
+from gpukit.studies import NAMES, study_named
+from gpukit.studies.run import Run, Source, params_of, read_document
+from gpukit.text import suggestion
+
+CONTROLS = ("run_folder", "resume")  # of every notebook, and of no parameter file
+
+
+@dataclass(frozen=True)
+class Order:
+    params: Params
+    own: OwnNotebook | None = None
+
+    def create_run(self, out: str | PathLike[str] | None) -> Run:
+        return Run.create(self.params, out, own=self.own)
+
+    def as_values(self) -> dict[str, Any]:
+        """The contents of a parameter file that gives the same order."""
+        own = self.own.parameters | {"notebook": self.own.file} if self.own else {}
+        return self.params.model_dump(mode="json") | own
+
+
+def read_order(source: Source, assignments: Sequence[str] = ()) -> Order:
+    document = read_document(source, assignments)
+    if not (file := _notebook_for(document)):
+        return Order(params_of(document))
+    shipped = NOTEBOOKS / file.name
+    if file.stem in NAMES and project.preamble(file) == project.preamble(shipped):
+        document.values["notebook"] = file.stem
+        return Order(params_of(document), OwnNotebook(file=str(file)))
+    return _ask(file, document)
+
+
+def _notebook_for(document: Document) -> Path | None:
+    """A path, or a name: beside the parameter file's folder first, then here."""
+    wanted = str(document.values["notebook"])
+    if wanted.endswith(".ipynb"):
+        if not project.preamble(file := Path(wanted).expanduser().absolute()):
+            raise Refused(f"{wanted} never calls lab.start, so it makes no run")
+        return file
+    folder = Path(document.source).absolute().parent
+    roots = [folder.parent] * (folder.name == PARAMETERS.name) + [Path.cwd()]
+    return next(filter(None, (project.own_notebook(root, wanted) for root in roots)), None)
+
+
+def _ask(file: Path, document: Document) -> Order:
+    """Run the notebook as far as `lab.start`, for it may work its parameters out."""
+    from gpukit.report.execute import variables_at_start
+
+    declared = project.declared_parameters(file)
+    given = {name: value for name, value in document.values.items() if name != "notebook"}
+    typed = {name: _like(declared[name], given[name]) for name in given if name in declared}
+    answer = variables_at_start(file, typed)
+    fields = study_named(answer["values"]["notebook"]).params.model_fields
+    known = [name for name in (*declared, *fields) if name not in CONTROLS]
+    if unknown := next((name for name in given if name not in known), None):
+        place = document.place((unknown,))
+        raise Refused(f"{place}: {unknown}: unknown key; {suggestion(unknown, known)}")
+    document.values = answer["values"] | {name: given[name] for name in given if name in fields}
+    document.places = {(name,): str(file) for name in fields if name not in given} | document.places
+    own = {name: value for name, value in typed.items() if name not in fields}
+    return Order(
+        params_of(document), OwnNotebook(file=str(file), parameters=own, judges=answer["judges"])
+    )
+
+
+def _like(default: ast.expr | None, value: Any) -> Any:
+    """Where the notebook's default is text, `7.10` stays text."""
+    if isinstance(default, ast.Constant) and isinstance(default.value, str):
+        return (
+            value.text if isinstance(value, Number) else str(value) if type(value) is int else value
+        )
+    return json.loads(json.dumps(value, default=str))
