@@ -95,10 +95,12 @@ def _gpu(index: int, fields: dict[str, str]) -> AmdGpu:
         unit = (text(*names) or "").partition(" ")[2]
         return whole(*names, scale=_BYTES.get(unit, _BYTES["MB"]))
 
+    # For a model that it has no name for, amd-smi gives the device id.
+    names = (fields.get(key, "") for key in ("asic.market_name", "board.product_name"))
     return AmdGpu(
         index=index,
         address=pci_address(text("bdf", "bus.bdf")),
-        name=text("asic.market_name", "board.product_name"),
+        name=next((name for name in names if name and not name.startswith("0x")), None),
         pci_id=amd_pci_id(text("asic.device_id")),
         uuid=text("uuid"),
         serial=text("asic.asic_serial", "board.product_serial"),
@@ -107,11 +109,15 @@ def _gpu(index: int, fields: dict[str, str]) -> AmdGpu:
         memory_bytes=size("vram.size", "vram.vram_size_mb", "mem_usage.total_vram"),
         used_bytes=size("mem_usage.used_vram"),
         use_percent=amount("usage.gfx_activity", "usage.gfx_usage"),
-        power_w=amount("power.socket_power", "power.average_socket_power"),
+        power_w=amount("power.socket_power", "power.average_socket_power", "power.current_power"),
         temperature_c=amount("temperature.edge", "temperature.hotspot"),
         throttle_status=text("power.throttle_status"),
-        ecc_corrected=whole("ecc.total_correctable_count", "ecc.total_correctable"),
-        ecc_uncorrected=whole("ecc.total_uncorrectable_count", "ecc.total_uncorrectable"),
+        ecc_corrected=whole(
+            "ecc.total_correctable_count", "ecc.total_correctable", "ecc.correctable"
+        ),
+        ecc_uncorrected=whole(
+            "ecc.total_uncorrectable_count", "ecc.total_uncorrectable", "ecc.uncorrectable"
+        ),
     )
 
 

@@ -76,6 +76,18 @@ def test_amd_smi_json_amid_warnings(wrap):
     assert (found.memory_bytes, found.temperature_c, found.power_w) == (96 << 30, 41, None)
 
 
+def test_amd_smi_keys_of_rocm_5_7_and_6_0():
+    old = {"gpu": 0, "power": {"current_power": 91}, "ecc": {"correctable": 3, "uncorrectable": 1}}
+    (gpu,) = amd_smi.parse([json.dumps([old])])
+    assert (gpu.power_w, gpu.ecc_corrected, gpu.ecc_uncorrected) == (91, 3, 1)
+
+
+@pytest.mark.parametrize(("product", "name"), [("MI300X", "MI300X"), ("N/A", None)])
+def test_a_device_id_is_not_a_name(product, name):
+    gpu = {"gpu": 0, "asic": {"market_name": "0x74a1"}, "board": {"product_name": product}}
+    assert amd_smi.parse([json.dumps([gpu])])[0].name == name
+
+
 def test_amd_smi_text_has_sections():
     text = "GPU: 3\n    BUS:\n        BDF: 0000:C1:00.0\n    POWER:\n        SOCKET_POWER: 140 W"
     (gpu,) = amd_smi.parse(text.splitlines())
