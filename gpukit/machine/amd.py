@@ -5,7 +5,7 @@ import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpukit.errors import ParseError
 from gpukit.machine import masks, probe, sysfs
@@ -68,7 +68,7 @@ def _from_kernel(device: Path) -> dict[str, Any]:
         microwatts = next((sysfs.read_int(file) for file in device.glob(f"hwmon/*/{name}")), None)
         return microwatts / 1e6 if microwatts else None
 
-    generation, width = sysfs.link(device, "max")
+    generation, width = _max_link(device)
     fields: dict[str, Any] = {
         "max_link_generation": generation,
         "max_link_width": width,
@@ -85,39 +85,76 @@ def _from_kernel(device: Path) -> dict[str, Any]:
     return fields
 
 
+def outer_port(device: Path) -> Path:
+    """The card's end of its link to the host.
+
+    Recent cards have PCIe bridges inside. The GPU's own link ends at one, and never steps down.
+    """
+    port = device.resolve()
+    while sysfs.read(port.parent / "vendor") == "0x1002":
+        port = port.parent
+    return port
+
+
+def _max_link(device: Path) -> tuple[int | None, int | None]:
+    """The generation and width that both the card and its slot can do, as NVML gives them."""
+    port = outer_port(device)
+    ends = zip(sysfs.link(port, "max"), sysfs.link(port.parent, "max"), strict=True)
+    generation, width = (card and min(card, slot or card) for card, slot in ends)
+    return generation, width
+
+
 def devices(gpus: Sequence[Gpu], cuda_mask_applies: bool) -> list[Device]:
     """What this process may use, in HIP's order, which is that of the kernel's compute nodes."""
     by_card = {card_of(gpu.address): gpu for gpu in gpus if gpu.address}
-    nodes = [(card, unique_id) for card, unique_id in _compute_nodes() if card in by_card]
+    nodes = _compute_nodes()
     every = []
-    for place, (card, unique_id) in enumerate(nodes):
-        parts = [index for index, node in enumerate(nodes) if node[0] == card]
+    for place, node in enumerate(nodes):
+        parts = [index for index, other in enumerate(nodes) if other.card == node.card]
         suffix = f".{parts.index(place)}" if len(parts) > 1 else ""
+        gpu = by_card.get(node.card)  # HIP also counts a GPU that the tool does not list
         every.append(
             Device(
-                label=f"GPU {by_card[card].index}{suffix}",
+                label=f"GPU {gpu.index}{suffix}" if gpu else "",
                 vendor="amd",
-                gpu=by_card[card].id,
+                gpu=gpu.id if gpu else "",
                 selector=str(place),
-                aliases=(f"GPU-{unique_id:016x}",) if unique_id else (),
+                aliases=(f"GPU-{node.unique_id:016x}",) if node.unique_id else (),
                 whole=len(parts) == 1,
             )
         )
-    left = masks.apply(os.environ.get("ROCR_VISIBLE_DEVICES"), every)
+    left = masks.apply(os.environ.get("ROCR_VISIBLE_DEVICES"), every, "rocr")
     counted = [device.model_copy(update={"selector": str(n)}) for n, device in enumerate(left)]
     fallback = os.environ.get("CUDA_VISIBLE_DEVICES") if cuda_mask_applies else None
-    return masks.apply(os.environ.get("HIP_VISIBLE_DEVICES", fallback), counted)
+    shown = masks.apply(os.environ.get("HIP_VISIBLE_DEVICES", fallback), counted, "hip")
+    return [device for device in shown if device.gpu]
 
 
-def _compute_nodes() -> list[tuple[str, int]]:
-    """Each GPU node's card and unique id. A node that the cgroup forbids cannot be read."""
+def render_files() -> list[str]:
+    """The device files of the GPUs that ROCr counts in this process."""
+    return [node.render_file for node in _compute_nodes() if node.render_file]
+
+
+class _Node(NamedTuple):
+    card: str
+    unique_id: int
+    render_file: str | None
+
+
+def _compute_nodes() -> list[_Node]:
+    """The GPU nodes that ROCr counts.
+
+    One that the cgroup forbids cannot be read, and one without its device file is passed over.
+    """
     folders = sysfs.path("/sys/class/kfd/kfd/topology/nodes").glob("[0-9]*")
     nodes = []
     for folder in sorted(folders, key=lambda folder: int(folder.name)):
         pairs = re.findall(r"^(\w+) (\d+)$", sysfs.read(folder / "properties") or "", re.MULTILINE)
         node = {name: int(value) for name, value in pairs}
-        if node.get("simd_count"):
+        minor = node.get("drm_render_minor")
+        file = f"/dev/dri/renderD{minor}" if minor else None
+        if node.get("simd_count") and (not file or sysfs.path(file).exists()):
             bus, slot = divmod(node.get("location_id", 0) >> 3, 32)
             card = f"{node.get('domain', 0):04x}:{bus:02x}:{slot:02x}"
-            nodes.append((card, node.get("unique_id", 0)))
+            nodes.append(_Node(card, node.get("unique_id", 0), file))
     return nodes

@@ -1,6 +1,8 @@
 """The *_VISIBLE_DEVICES variables: reading inherited ones, and narrowing them for a job."""
 
+import re
 from collections.abc import Sequence
+from typing import Literal
 
 from gpukit.machine.gpu import Device
 
@@ -21,16 +23,30 @@ def find(entry: str, devices: Sequence[Device]) -> Device | None:
     return matches[0] if len(matches) == 1 else None
 
 
-def apply(mask: str | None, devices: Sequence[Device]) -> list[Device]:
-    """What a mask leaves, in its order. Both runtimes stop at the first entry that is bad."""
+def apply(
+    mask: str | None,
+    devices: Sequence[Device],
+    runtime: Literal["cuda", "rocr", "hip"] | None = None,
+) -> list[Device]:
+    """What a mask leaves, in its order. Every runtime stops at the first entry that is bad.
+
+    At a repeat, CUDA shows nothing at all, ROCr stops and HIP goes on. To HIP, an entry with a
+    space or a leading zero is bad.
+    """
     if mask is None:
         return list(devices)
     visible: list[Device] = []
     for entry in mask.split(","):
+        if runtime == "hip" and re.search(r"\s|^0\d", entry):
+            break
         if not (device := find(entry.strip(), devices)):
             break
         if device not in visible:
             visible.append(device)
+        elif runtime == "cuda":
+            return []
+        elif runtime == "rocr":
+            break
     return visible
 
 

@@ -32,7 +32,7 @@ def devices(gpus: Sequence[Gpu]) -> list[Device]:
         if not answer.error:
             shown = json.loads(answer.stdout)
             return [device for id_ in shown for device in every if device.selector.endswith(id_)]
-    return masks.apply(mask, every)
+    return masks.apply(mask, every, "cuda")
 
 
 def _devices_of(gpu: Gpu) -> list[Device]:

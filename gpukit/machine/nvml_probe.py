@@ -20,7 +20,16 @@ _FAULTS = {
 }
 _UNREACHABLE = (nvml.NVML_ERROR_GPU_IS_LOST, nvml.NVML_ERROR_RESET_REQUIRED)
 _FIELD_RECOVERY_ACTION = 230
-_RECOVERY = ["none", "a GPU reset", "a reboot", "its peer traffic drained", "a drain and a reset"]
+_RECOVERY = [
+    "none",
+    "a GPU reset",
+    "a reboot",
+    "its peer traffic drained",
+    "a drain and a reset",
+    "its IMEX domain recovered",
+    "a bus reset",
+    "a reboot of the whole system",
+]
 
 
 def field(handle: Any, field_id: int) -> int:
@@ -47,6 +56,14 @@ def used_bytes(handle: Any) -> int:
     return int(memory.used)
 
 
+def processes(handle: Any) -> Any:
+    """By version: on an old driver, the plain call raises what is not an NVMLError."""
+    return either(
+        lambda: nvml.nvmlDeviceGetComputeRunningProcesses_v3(handle),
+        lambda: nvml.nvmlDeviceGetComputeRunningProcesses_v2(handle),
+    )
+
+
 def _questions(gpu: Any) -> dict[str, Callable[[], Any]]:
     def ecc(kind: int) -> Any:
         return nvml.nvmlDeviceGetTotalEccErrors(gpu, kind, nvml.NVML_VOLATILE_ECC)
@@ -70,7 +87,7 @@ def _questions(gpu: Any) -> dict[str, Callable[[], Any]]:
         "use_percent": lambda: _use_percent(gpu),
         "tenants": lambda: [
             {"pid": process.pid, "memory_bytes": process.usedGpuMemory}
-            for process in nvml.nvmlDeviceGetComputeRunningProcesses(gpu)
+            for process in processes(gpu)
         ],
         "power_limit_w": lambda: nvml.nvmlDeviceGetEnforcedPowerLimit(gpu) / 1000,
         "default_power_limit_w": lambda: nvml.nvmlDeviceGetPowerManagementDefaultLimit(gpu) / 1000,

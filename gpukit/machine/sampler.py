@@ -14,7 +14,7 @@ from typing import Any
 import pynvml as nvml
 
 from gpukit.machine import sysfs
-from gpukit.machine.nvml_probe import either, field, used_bytes
+from gpukit.machine.nvml_probe import either, field, processes, used_bytes
 
 Sensors = dict[str, Callable[[], Any]]
 
@@ -54,14 +54,17 @@ def _nvidia(uuid: str) -> Sensors:
         "memory_clock_mhz": lambda: nvml.nvmlDeviceGetClockInfo(gpu, nvml.NVML_CLOCK_MEM),
         "link_generation": lambda: nvml.nvmlDeviceGetCurrPcieLinkGeneration(gpu),
         "link_width": lambda: nvml.nvmlDeviceGetCurrPcieLinkWidth(gpu),
-        "processes": lambda: len(nvml.nvmlDeviceGetComputeRunningProcesses(gpu)),
+        "processes": lambda: len(processes(gpu)),
         "throttles": throttles,
     }
 
 
 def _amd(address: str) -> Sensors:
     """The kernel's files answer in microseconds, where amd-smi takes a second to start."""
+    from gpukit.machine.amd import outer_port  # slow to import, and of no use for NVIDIA
+
     device = sysfs.pci_device(address)
+    port = outer_port(device)
 
     def hwmon(scale: float, *names: str) -> Callable[[], float | None]:
         files = [file for name in names for file in device.glob(f"hwmon/*/{name}")]
@@ -76,8 +79,8 @@ def _amd(address: str) -> Sensors:
         "temperature_c": hwmon(1e3, "temp2_input", "temp1_input"),
         "clock_mhz": hwmon(1e6, "freq1_input"),
         "memory_clock_mhz": hwmon(1e6, "freq2_input"),
-        "link_generation": lambda: sysfs.link(device, "current")[0],
-        "link_width": lambda: sysfs.link(device, "current")[1],
+        "link_generation": lambda: sysfs.link(port, "current")[0],
+        "link_width": lambda: sysfs.link(port, "current")[1],
     }
 
 

@@ -8,6 +8,13 @@ from hypothesis import strategies as st
 from gpukit.machine import masks
 from gpukit.machine.cpus import format_list, parse_list, read_cpus
 from gpukit.machine.inventory import read_machine
+from gpukit.machine.telemetry import Telemetry
+
+
+def first_sample(gpu):
+    telemetry = Telemetry([gpu.id], 60)
+    telemetry.close()
+    return telemetry.between(0, float("inf"), [gpu.id])[0]
 
 
 @given(st.sets(st.integers(0, 300)))
@@ -61,6 +68,8 @@ def test_an_unsupported_field_is_null_and_the_gpu_is_kept(node):
         ("0,2,-1,1", ["GPU 0", "GPU 2"]),
         ("GPU-1b", ["GPU 1"]),
         ("GPU-", []),
+        ("0,1,0", []),
+        ("GPU-1b,GPU-1be8", []),
         ("", []),
     ],
 )
@@ -70,6 +79,19 @@ def test_an_inherited_cuda_mask_narrows_the_devices(node, monkeypatch, mask, lab
     machine = read_machine()
     assert [device.label for device in machine.devices] == labels
     assert len(machine.gpus) == 3
+
+
+@pytest.mark.parametrize(("versions", "count"), [(["v3"], 1), (["v2", "v3"], None)])
+def test_a_driver_without_the_newest_process_call_still_answers(node, versions, count):
+    node.nvidia({"pids": [7]}, lacks=[f"DeviceGetComputeRunningProcesses_{v}" for v in versions])
+    (gpu,) = read_machine().gpus
+    assert (gpu.tenants and len(gpu.tenants), first_sample(gpu).processes) == (count, count)
+
+
+def test_recovery_actions_are_named(node):
+    node.nvidia({"recovery": 6}, {"recovery": 99})
+    actions = [gpu.recovery for gpu in read_machine().gpus]
+    assert actions == ["a bus reset", "NVML's recovery action 99"]
 
 
 def test_mig_instances_answer_to_both_forms_of_id(node):
@@ -90,6 +112,56 @@ def test_amd_devices_follow_hip_and_stay_within_the_rocr_mask(node, monkeypatch)
     variables = masks.only(devices[1:], devices)
     assert variables["HIP_VISIBLE_DEVICES"] == "1"
     assert "ROCR_VISIBLE_DEVICES" not in variables
+
+
+@pytest.mark.parametrize(
+    ("runtime", "mask", "buses"),
+    [
+        ("ROCR", "0,0,1", ["1a"]),
+        ("HIP", "0,0,1", ["1a", "1b"]),
+        ("CUDA", "0,0,1", ["1a", "1b"]),
+        ("ROCR", "0, 1", ["1a", "1b"]),
+        ("HIP", "0, 1", ["1a"]),
+        ("HIP", "0,01", ["1a"]),
+    ],
+)
+def test_rocr_and_hip_read_a_mask_each_in_its_own_way(node, monkeypatch, runtime, mask, buses):
+    node.amd({}, {}, {})
+    monkeypatch.setenv(f"{runtime}_VISIBLE_DEVICES", mask)
+    assert [device.gpu[5:7] for device in read_machine().devices] == buses
+
+
+def test_hip_does_not_count_a_gpu_without_its_device_file(node):
+    node.amd({}, {}).write("/dev/dri/renderD129", "")
+    for n in range(2):
+        properties = f"simd_count 8\nlocation_id {(0x1A + n) << 8}\ndrm_render_minor {128 + n}"
+        node.write(f"/sys/class/kfd/kfd/topology/nodes/{9 + n}/properties", properties)
+    assert [(d.gpu, d.selector) for d in read_machine().devices] == [("0000:1b:00.0", "0")]
+
+
+def test_hip_counts_a_gpu_that_the_tool_does_not_list(node):
+    node.amd({}).write("/sys/class/kfd/kfd/topology/nodes/1/properties", "simd_count 4")
+    assert [(d.gpu, d.selector) for d in read_machine().devices] == [("0000:1a:00.0", "1")]
+
+
+def test_an_amd_cards_link_is_the_one_to_its_slot(node):
+    node.amd({})
+    folder = "/sys/devices/pci0000:00"
+    for name, vendor, speed, width in [
+        ("slot", "0x1022", 16, 16),
+        ("upstream", "0x1002", 32, 4),
+        ("downstream", "0x1002", 32, 16),
+    ]:
+        folder += f"/{name}"
+        node.write(f"{folder}/vendor", vendor)
+        node.write(f"{folder}/max_link_speed", f"{speed}.0 GT/s PCIe")
+        node.write(f"{folder}/max_link_width", 16)
+        node.write(f"{folder}/current_link_width", width)
+    device = node.root / "sys/bus/pci/devices/0000:1a:00.0"
+    device.symlink_to(device.rename(node.root / folder[1:] / device.name))
+    (gpu,) = read_machine().gpus
+    assert (gpu.max_link_generation, gpu.max_link_width) == (4, 16)
+    assert first_sample(gpu).link_width == 4
 
 
 def test_rocm_smi_serves_when_amd_smi_is_broken(node):

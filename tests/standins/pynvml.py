@@ -63,6 +63,13 @@ def instance(gpu, index):
     return {"uuid": gpu["mig"][index], "name": f"{gpu['name']} MIG 1g.10gb", "number": index}
 
 
+def missing(*_):
+    raise real.NVMLError(real.NVML_ERROR_FUNCTION_NOT_FOUND)
+
+
+processes = value(
+    "pids", lambda pids: [SimpleNamespace(pid=pid, usedGpuMemory=1 << 30) for pid in pids]
+)
 REPLACED = {
     "Init": init,
     "SystemGetCudaDriverVersion": lambda: 13000,
@@ -77,9 +84,8 @@ REPLACED = {
     "DeviceGetVbiosVersion": value("vbios"),
     "DeviceGetMemoryInfo": value("used", lambda n, *_: SimpleNamespace(total=80 << 30, used=n)),
     "DeviceGetUtilizationRates": value("use", lambda percent: SimpleNamespace(gpu=percent)),
-    "DeviceGetComputeRunningProcesses": value(
-        "pids", lambda pids: [SimpleNamespace(pid=pid, usedGpuMemory=1 << 30) for pid in pids]
-    ),
+    "DeviceGetComputeRunningProcesses_v2": processes,
+    "DeviceGetComputeRunningProcesses_v3": processes,
     "DeviceGetEnforcedPowerLimit": value("limit_mw"),
     "DeviceGetPowerManagementDefaultLimit": lambda gpu: 700_000,
     "DeviceGetPowerUsage": value("power_mw"),
@@ -106,4 +112,4 @@ REPLACED = {
 }
 for name, function in REPLACED.items():
     assert hasattr(real, f"nvml{name}"), name
-    setattr(real, f"nvml{name}", function)
+    setattr(real, f"nvml{name}", missing if name in NODE.get("lacks", ()) else function)
