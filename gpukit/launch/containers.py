@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from gpukit.launch.launcher import Job
+from gpukit.machine import amd, sysfs
 from gpukit.machine.gpu import Device
 
 Runtime = Literal["docker", "nvidia-docker", "podman", "apptainer"]
@@ -52,9 +53,10 @@ class Container:
         program, name = program_of(self.runtime), f"gpukit-{secrets.token_hex(6)}"
         flags += [word for path in mounts for word in ("--volume", f"{path}:{path}:ro")]
         flags += [f"--env={variable}" for variable in env]
+        flags += ["--stop-timeout=0"] * (program == "podman")  # or its `rm` waits for the job
         # Data-parallel ranks talk through more shared memory than a container's own 64 MB.
         start = [program, "run", "--rm", "--name", name, "--shm-size=1g", *flags, self.image]
-        remove = [program, "rm", "--force", *["--time=0"] * (program == "podman"), name]
+        remove = [program, "rm", "--force", name]
         return replace(job, command=[*start, *job.command], env=env, cleanup=remove)
 
     def _gpu_flags(self, devices: Sequence[Device]) -> list[str]:
@@ -67,6 +69,18 @@ class Container:
                 "apptainer": ["--nv"],
             }[self.runtime]
         if any(device.vendor == "amd" for device in devices):
-            nodes = ["--device", "/dev/kfd", "--device", "/dev/dri", "--group-add", "video"]
-            flags += ["--rocm"] if self.runtime == "apptainer" else nodes
+            flags += ["--rocm"] if self.runtime == "apptainer" else self._amd_flags()
         return flags
+
+    def _amd_flags(self) -> list[str]:
+        # Docker starts a container outside this cgroup. With more GPUs, HIP would count otherwise.
+        files = ["/dev/kfd", *(amd.render_files() or ["/dev/dri"])]
+        flags = [word for file in files for word in ("--device", file)]
+        if self.runtime == "podman":
+            flags.append("--security-opt=label=disable")
+            if os.geteuid():
+                # `--group-add keep-groups` means this, but bars a --group-add among the options.
+                return [*flags, "--annotation=run.oci.keep_original_groups=1"]
+        # By number, since the image may give a group's name another, or lack it.
+        groups = {path.stat().st_gid for path in map(sysfs.path, files) if path.exists()}
+        return [*flags, *(f"--group-add={group}" for group in sorted(groups))]

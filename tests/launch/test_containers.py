@@ -98,5 +98,41 @@ def test_each_runtime_is_asked_for_gpus_in_its_own_way(runtime, devices, words):
     )
 
 
+@pytest.mark.parametrize(("runtime", "user"), [("docker", 1000), ("podman", 0), ("podman", 1000)])
+def test_an_amd_container_gets_this_jobs_gpus_and_their_group(node, monkeypatch, runtime, user):
+    properties = "simd_count 8\ndrm_render_minor 130"
+    node.write("/sys/class/kfd/kfd/topology/nodes/3/properties", properties)
+    node.write("/dev/dri/renderD129", "")  # of a GPU that the cgroup forbids
+    node.write("/dev/dri/renderD130", "")
+    monkeypatch.setattr(os, "geteuid", lambda: user)
+    command = Container(runtime, "image").enclose(Job(["true"], devices=AMD)).command
+    assert [word for word in command if "/dev/" in word] == ["/dev/kfd", "/dev/dri/renderD130"]
+    group = f"--group-add={(node.root / 'dev/dri/renderD130').stat().st_gid}"
+    rootless = runtime == "podman" and user != 0
+    assert (group in command) != rootless
+    assert ("--annotation=run.oci.keep_original_groups=1" in command) == rootless
+
+
+@pytest.mark.skipif(os.access("/dev/kfd", os.W_OK), reason="needs a machine without ROCm")
+def test_amd_gpus_that_are_listed_but_cannot_be_opened_fail(node, measure):
+    node.amd({}).tool("docker", 'while [ "$1" != i ]; do shift || exit; done; shift; exec "$@"')
+    run = check(measure, image="i", runtime="docker")
+    assert "cannot open /dev/kfd" in said(run, "container.gpus")
+
+
+def test_a_users_command_stays_within_the_inherited_mask(node, measure, monkeypatch):
+    node.nvidia({}, {})
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-1b")
+    masked = f'[ "$CUDA_VISIBLE_DEVICES" = {node.gpus[1]["uuid"]} ]'
+    cases = f"*-L) nvidia-smi;; *--env=CUDA_VISIBLE_DEVICES*mine) {masked};; *mine) exit 1;;"
+    node.tool("podman", f'case "$*" in {cases} esac')
+    run = check(measure, image="i", command=["mine"])
+    assert said(run, "container.command").startswith("pass")
+
+
+def test_podman_3_can_remove_a_container():
+    assert "--time=0" not in Container("podman", "image").enclose(Job(["true"])).cleanup
+
+
 def test_the_ngc_tag_is_sixty_days_old():
     assert ngc_tag(date(2026, 2, 15)) == "25.12-py3"

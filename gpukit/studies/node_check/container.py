@@ -10,6 +10,7 @@ from gpukit.launch.containers import Container, installed_runtime, ngc_tag
 from gpukit.launch.failures import Output
 from gpukit.launch.launcher import Job
 from gpukit.launch.runner import Attempt, Reading, Runner
+from gpukit.machine import masks
 from gpukit.machine.gpu import Device
 from gpukit.parse import amd_smi, ngc_resnet, nvidia_smi_list, rocm_smi
 from gpukit.parse.common import card_of
@@ -18,9 +19,14 @@ from gpukit.studies.node_check.evidence import Evidence, naming
 from gpukit.studies.node_check.params import ContainerCheck
 from gpukit.text import figure, lines
 
+# AMD's tools list GPUs from sysfs, even for a user who may not compute on them.
+_AMD_LISTING = (
+    "[ -r /dev/kfd ] && [ -w /dev/kfd ] || { echo cannot open /dev/kfd >&2; exit 1; }; "
+    "amd-smi list --json 2>/dev/null || rocm-smi --showbus --json"
+)
 _LISTINGS = {
     "nvidia": ["nvidia-smi", "-L"],
-    "amd": ["sh", "-c", "amd-smi list --json 2>/dev/null || rocm-smi --showbus --json"],
+    "amd": ["sh", "-c", _AMD_LISTING],
 }
 _PASS_GPUS_IN = {
     "docker": "Install the NVIDIA Container Toolkit, or for AMD allow /dev/kfd and /dev/dri.",
@@ -62,7 +68,8 @@ def check(
             return False
     if params.command:
         command = [placeholders.fill(word, {"gpus": len(devices)}) for word in params.command]
-        run("command", Job(command, devices=devices), partial(_read_rate, params.parser))
+        env = masks.only(devices, devices) if devices else {}
+        run("command", Job(command, env, devices=devices), partial(_read_rate, params.parser))
     return True
 
 
