@@ -14,6 +14,8 @@ from pathlib import Path
 import pytest
 
 import gpukit as library
+from gpukit.errors import Refused
+from gpukit.launch import slurm as commands
 from gpukit.launch.placeholders import free_ports
 from tests.helpers import eventually, said
 
@@ -130,6 +132,56 @@ def test_an_interrupt_cancels_the_jobs(scan):
         process.communicate()
     assert process.returncode == 130
     assert eventually(lambda: not slurm("squeue", "-h"))
+
+
+def test_stopped_and_held_jobs_have_not_ended(scan, tmp_path, monkeypatch):
+    job = commands.submit(
+        ["sh", "-c", "touch began; sleep 600"], ["--requeue"], tmp_path, tmp_path / "log"
+    )
+    eventually((tmp_path / "began").exists)
+    with monkeypatch.context() as patch:
+        patch.setenv("SQUEUE_NAMES", "another")
+        assert commands.states()[job][0] == "RUNNING"
+    slurm("scancel", "--signal=STOP", job)
+    eventually(lambda: commands.states()[job][0] == "STOPPED")
+    assert "STOPPED" in commands.ACTIVE
+    slurm("scancel", "--signal=CONT", job)
+    slurm("scontrol", "requeuehold", "state=specialexit", job)
+    eventually(lambda: slurm("squeue", "-h", "-j", job, "-o", "%T") == "SPECIAL_EXIT")
+    assert commands.states()[job][0] == "PENDING"
+    commands.cancel([job])
+
+
+def test_a_state_of_a_later_slurm_is_not_an_end(node):
+    node.tool("squeue", "echo '7|NAPPING|None'; echo '8|OUT_OF_MEMORY|None'")
+    assert [state in commands.ACTIVE for state, _ in commands.states().values()] == [True, False]
+
+
+def test_any_reason_for_a_drain_is_read(scan):
+    slurm("scontrol", "update", "nodename=n1", "state=drain", b"reason=fan | 90\xb0C\nsee ticket")
+    try:
+        found = commands.nodes(None, "n[1-2]")
+    finally:
+        slurm("scontrol", "update", "nodename=n1", "state=resume")
+    assert found["n1"].startswith("it is drained (fan | 90") and found["n2"] is None
+
+
+def test_a_node_of_a_hidden_partition_is_found(node):
+    node.tool("sinfo", 'case "$*" in *--all*) echo "n1|idle~|none";; esac')
+    node.tool("scontrol", "echo n1")
+    assert commands.nodes(None, "n1") == {"n1": None}
+
+
+def test_odd_paths_and_words_reach_the_job_or_are_refused(scan, tmp_path):
+    word = 'it\'s 5%j "$HOME" `id`;\n#SBATCH -H'
+    (folder := tmp_path / word).mkdir()
+    job = commands.submit(["echo", word], [], folder, folder / "log")
+    eventually(lambda: commands.states()[job][0] == "COMPLETED")
+    assert (folder / "log").read_text() == f"{word}\n"
+    with pytest.raises(Refused, match="backslashes"):
+        commands.submit(["true"], [], tmp_path, tmp_path / "a\\b")
+    with pytest.raises(Refused, match="no job id"):
+        commands.submit(["true"], ["--test-only"], tmp_path, tmp_path / "log")
 
 
 @pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
