@@ -50,7 +50,8 @@ def main(config):
     threads, events = process.options.numberOfThreads.value(), process.maxEvents.input.value()
     service = process.ThroughputService
     assert service.printEventSummary.value() and process.MessageLogger.cerr.ThroughputService
-    assert process.MessageLogger.cerr.threshold.value() == "INFO"
+    assert getattr(process.MessageLogger.cerr, "threshold", Value("INFO")).value() == "INFO"
+    assert getattr(process.MessageLogger.cerr, "enable", Value(True)).value()
     launch = {
         "threads": threads,
         "streams": process.options.numberOfStreams.value(),

@@ -77,6 +77,17 @@ def test_other_options_and_an_earlier_csv_is_kept(launches, gpukit, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "logger", ["", "cerr=cms.untracked.PSet(enable=cms.untracked.bool(False))"]
+)
+def test_the_summary_is_printed_whatever_the_users_logger(launches, measure, tmp_path, logger):
+    own = f'process.MessageLogger = cms.Service("MessageLogger", {logger})'
+    (tmp_path / "hlt.py").write_text(CONFIG + own)
+    cmsrun = {"config": "hlt.py", "threads": "1"}
+    run = measure(notebook="scan", cmsrun=cmsrun, repeats=1, warmup=0)
+    assert [trial.status for trial in run.trials] == ["ok"]
+
+
+@pytest.mark.parametrize(
     ("flags", "words"),
     [
         ("--input-xml report.xml", "--input-xml: not supported"),

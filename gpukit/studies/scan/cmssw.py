@@ -36,7 +36,11 @@ if {events} >= 0:
 # The summary is an info message, which the logger drops unless its category is let through.
 if not hasattr(process, "MessageLogger"):
     process.load("FWCore.MessageService.MessageLogger_cfi")
+if not hasattr(process.MessageLogger, "cerr"):
+    process.MessageLogger.cerr = cms.untracked.PSet()
 _stderr = process.MessageLogger.cerr
+if hasattr(_stderr, "enable"):
+    _stderr.enable = cms.untracked.bool(True)
 _stderr.ThroughputService = cms.untracked.PSet(limit=cms.untracked.int32(10**9))
 if hasattr(_stderr, "threshold") and _stderr.threshold.value() not in ("INFO", "DEBUG"):
     _stderr.threshold = cms.untracked.string("INFO")
