@@ -11,6 +11,7 @@ import pytest
 
 from gpukit.launch.slurm import hostlist
 from gpukit.studies.history import rules
+from gpukit.studies.history.findings import judge
 from tests.helpers import problems, said
 from tests.standins.fleet import EXAMPLE, FIRST_NIGHT, synthetic_check
 
@@ -95,6 +96,93 @@ def test_unlike_runs_are_not_compared(history, tmp_path):
     assert history().verdict == "fail"
     file.write_text(file.read_text().replace("H100 80GB HBM3", "H100 PCIe"))
     assert history().verdict == "pass"
+
+
+TOO_SLOW = {"speeds": {"matmul_bf16": 3}}
+
+
+@pytest.mark.parametrize(
+    ("gpus", "params", "drained"),
+    [
+        ([{"framework": {"problem": "no_torch", "error": "No module named torch"}}], {}, False),
+        ([{}], {"container": {"image": "any", "runtime": "docker"}}, False),
+        ([{}], {"expect": {"model": "V100"}}, False),
+        ([{}], {"expect": {"pci_id": "10de:1db4"}}, False),
+        ([TOO_SLOW | {"pids": [7]}], {}, False),
+        ([{"aborts": True, "pids": [7]}], {}, False),
+        ([{}], {"expect": {"gpus": 2}}, True),
+        ([{}, {"listed": False}], {}, True),
+        ([{"aborts": True}], {}, True),
+        ([{"ecc": [0, 2]}], {"expect": {"model": "V100"}}, True),
+        ([TOO_SLOW | {"pids": [7]}, TOO_SLOW], {}, True),
+        ([{"pids": [7]}, {"peer": {"intact": False}}], {}, True),
+    ],
+)
+def test_only_a_fault_of_the_node_drains_it(node, measure, history, gpus, params, drained):
+    node.nvidia(*gpus).tool("docker", "exit 127")
+    assert measure(notebook="node_check", python=node.python, **params).verdict == "fail"
+    run = history("outputs")
+    assert (run.verdict, bool(run.summary.drain)) == ("fail", drained)
+
+
+def test_a_job_that_was_given_no_gpu_drains_nothing(node, measure, history, monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_ID", "1")
+    node.nvidia({"listed": False})
+    assert ("driver", "fail") in problems(measure(notebook="node_check", python=node.python))
+    assert history("outputs").summary.drain == ""
+
+
+def change_machine(folder, change):
+    info = json.loads((folder / "run.json").read_text())
+    change(info["machine"])
+    (folder / "run.json").write_text(json.dumps(info))
+
+
+def test_a_busy_gpu_is_spared_and_its_slow_neighbour_is_not(history, tmp_path):
+    for n, slow in enumerate([(), (), (), (), [0], [0, 1]]):
+        folder = tmp_path / f"runs/{n}"
+        synthetic_check(folder, f"n{n}", 2, speed=lambda gpu, _, s=slow: 0.8 if gpu in s else 1)
+        change_machine(folder, lambda machine: machine["gpus"][0].update(use_percent=100))
+    assert history().summary.drain == "n5"
+
+
+def test_digests_without_faults_are_still_judged(node, measure, history):
+    node.nvidia({"ecc": [0, 2]})
+    measure(notebook="node_check", python=node.python)
+    run = history("outputs")
+    (trial,) = run.trials
+    details = {key: v for key, v in trial.details.items() if key not in ("faults", "busy")}
+    bare = trial.model_copy(update={"details": details})
+    assert judge(run.params, run.info, [bare]).drain == run.summary.drain != ""
+
+
+def test_training_is_compared_on_as_many_gpus_and_drains_nothing(history, tmp_path):
+    train = json.loads((EXAMPLE / "trials.jsonl").read_text().splitlines()[-1])
+    for n in range(4):
+        synthetic_check(tmp_path / f"runs/{n}", f"n{n}", gpus=2)
+        rates = [m | {"value": m["value"] * (2 if n else 1)} for m in train["measurements"]]
+        with (tmp_path / f"runs/{n}/trials.jsonl").open("a") as file:
+            print(json.dumps(train | {"measurements": rates}), file=file)
+    assert set(problems(history())) == {("outlier", "fail")}  # and no drain
+    change_machine(tmp_path / "runs/0", lambda machine: machine["devices"].pop())
+    assert problems(history()) == []
+
+
+def test_many_gains_do_not_hide_a_lasting_drop(history, tmp_path):
+    for night in range(12):
+
+        def speed(gpu, metric, late=night >= 8):
+            return (0.7 if (gpu, metric) == (15, "device_to_host") else 1.5) if late else 1
+
+        synthetic_check(tmp_path / f"runs/{night}", "n", gpus=16, night=night, speed=speed)
+    assert ("step", "warn") in problems(history())
+
+
+def test_a_node_whose_nightly_runs_have_stopped_does_not_pass(history, tmp_path):
+    for host, nights in (("stopped", 5), ("late", 7), ("steady", 8)):
+        for night in range(nights):
+            synthetic_check(tmp_path / f"runs/{host}{night}", host, night=night)
+    assert said(history(), "missed").endswith("stopped missed 2 nights: 2026-01-06, 2026-01-07.")
 
 
 def test_damaged_and_unfinished_folders_are_reported_and_passed_over(history, tmp_path):

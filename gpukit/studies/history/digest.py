@@ -3,9 +3,13 @@
 import hashlib
 import json
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from gpukit.machine.inventory import Machine
 from gpukit.records import Measurement, Summary, Trial
+from gpukit.studies.node_check.evidence import Evidence
+from gpukit.studies.node_check.grades import grade_all
+from gpukit.studies.node_check.health import tenancy
 from gpukit.studies.run import Run
 from gpukit.studies.scan.metrics import speed_metrics
 from gpukit.studies.scan.points import overlapped
@@ -14,6 +18,11 @@ from gpukit.studies.scan.recipe import describe
 WHOLE_NODE = "node"
 # These may differ between runs that are alike. An interpreter's path changes with its software.
 _INCIDENTAL = ("name", "seed", "python", "expect", "references", "select", "rerun", "timeout")
+# The node check's findings whose failure no software, parameter or other process explains.
+_HARDWARE = {
+    *("pci.lost", "driver.ecc", "driver.remap", "driver.reset", "driver.lost", "driver.xid"),
+    *(f"correctness.{name}" for name in ("memory", "matmul", "copies", "repeatability")),
+}
 
 
 def digest(run: Run, path: str) -> Trial:
@@ -31,6 +40,12 @@ def digest(run: Run, path: str) -> Trial:
         "setup": _setup(run),
         "cases": {f.check: f.status for f in summary.findings} if info.notebook == "smoke" else {},
     }
+    if info.notebook == "node_check":
+        evidence = Evidence(run.params, info, run.trials)
+        busy = [label for label in evidence.devices if tenancy(label, evidence)]
+        failed = dict.fromkeys(f.check for f in summary.findings if f.status == "fail")
+        details["busy"] = busy
+        details["faults"] = [check for check in failed if _is_fault(check, evidence, busy)]
     return Trial(
         id=path,
         status="ok",
@@ -38,9 +53,39 @@ def digest(run: Run, path: str) -> Trial:
         wall_s=((info.finished or info.started) - info.started).total_seconds(),
         case=info.name,
         axes={"host": run.machine.host},
-        measurements=tuple(_figures(run, model)),
+        measurements=tuple(_figures(run, _as_used(model, run.machine))),
         details=details,
     )
+
+
+def _as_used(model: str, machine: Machine) -> str:
+    """A run that was given only some of a node's GPUs is no peer of one that had them all."""
+    usable = sum(device.whole for device in machine.devices)
+    return model + f" ({usable} usable)" * (usable != len(machine.gpus))
+
+
+def _is_fault(check: str, evidence: Evidence, busy: Sequence[str]) -> bool:
+    """Whether a failed finding of a node check tells against the node's GPUs or their driver."""
+    machine, params = evidence.machine, evidence.params
+    if check == "pci":
+        return len(machine.cards or machine.gpus) < (params.expect.gpus or 0)
+    if check == "driver":
+        # A working driver shows no GPU to a job that asked for none.
+        unasked = machine.confinement and not machine.gpus
+        return not unasked or any(driver.fault for driver in machine.drivers)
+    if check == "correctness.load":
+        return any(
+            trial.failure and "plan" in trial.details and label not in busy
+            for case in ("check", "retry")
+            for label, trial in evidence.by_device(case).items()
+        )
+    if check == "speed.gpu_to_gpu":
+        copies = peers.measurements if (peers := evidence.trial("peers")) else ()
+        return not busy or not all(copy.details["intact"] for copy in copies)
+    if check.startswith("speed."):
+        low = (grade for grade in grade_all(evidence) if grade.status == "fail")
+        return any(check == f"speed.{g.metric}" and g.device not in busy for g in low)
+    return check in _HARDWARE and check != f"correctness.{params.inject}"
 
 
 def _summary(run: Run) -> Summary:

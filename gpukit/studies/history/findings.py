@@ -4,7 +4,7 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import islice, pairwise
 
 from gpukit.launch.slurm import hostlist
@@ -17,6 +17,7 @@ from gpukit.studies.node_check.health import TENANT
 from gpukit.text import count, figure, shorten
 
 _MOST = 50  # findings of one kind; the list of nodes to drain is always whole
+_URGENCY = {"fail": 0, "warn": 1, "pass": 2, "skip": 2}
 
 
 class HistorySummary(Summary):
@@ -28,13 +29,9 @@ def judge(_params: History, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     lines, causes = series.timelines(trials), info.facts.get("causes", {})
     runs = [line[-1] for line in lines]
     odd, trends = series.outliers(runs), series.trends(lines)
-    failed = [
-        r for r in runs if r.details["notebook"] == "node_check" and r.details["verdict"] == "fail"
-    ]
-    suspects = [*failed, *(each.run for each in odd)]
-    blameless = {o.run.id for o in odd if TENANT in causes.get(o.key, "")}
-    blameless |= {run.id for run in failed if TENANT in run.details["headline"]}
-    drain = hostlist(host_of(run).partition(".")[0] for run in suspects if run.id not in blameless)
+    suspects = [*filter(_is_faulty, runs), *(o.run for o in odd if _is_to_blame(o, causes))]
+    drain = hostlist(host_of(run).partition(".")[0] for run in suspects)
+    newest = max((run.started for run in runs), default=info.started)
     kinds = [
         _drain(drain),
         _gaps(trials),
@@ -42,10 +39,10 @@ def judge(_params: History, info: RunInfo, trials: Sequence[Trial]) -> Summary:
         _steps(trends),
         _verdicts(runs),
         _odd_versions(runs),
-        (finding for line in lines for finding in (*_flaky(line), *_missed(line))),
+        (finding for line in lines for finding in (*_flaky(line), *_missed(line, newest))),
     ]
     findings = [
-        f for kind in kinds for f in islice(sorted(kind, key=lambda f: f.status != "fail"), _MOST)
+        f for kind in kinds for f in islice(sorted(kind, key=lambda f: _URGENCY[f.status]), _MOST)
     ]
     read = sum(not trial.failure for trial in trials)
     headline = f"{count(read, 'run')} of {count(len(set(map(host_of, runs))), 'node')}."
@@ -54,6 +51,23 @@ def judge(_params: History, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     headline += f" {problem.message}" if problem else " Nothing stands out." * bool(read)
     verdict = verdict_of(findings) if read else "fail"
     return HistorySummary(verdict=verdict, headline=headline, findings=tuple(findings), drain=drain)
+
+
+def _is_faulty(run: Trial) -> bool:
+    """A digest without `faults` has only its headline to go by."""
+    details = run.details
+    if "faults" in details or details["notebook"] != "node_check":
+        return bool(details.get("faults"))
+    return details["verdict"] == "fail" and TENANT not in details["headline"]
+
+
+def _is_to_blame(odd: Outlier, causes: dict[str, str]) -> bool:
+    """A whole node's figure also depends on its CPUs, its software or a transfer's other end."""
+    if odd.device == WHOLE_NODE:
+        return False
+    if "busy" in odd.run.details:
+        return odd.device not in odd.run.details["busy"]
+    return TENANT not in causes.get(odd.key, "")
 
 
 def _drain(nodes: str) -> Iterator[Finding]:
@@ -181,10 +195,12 @@ def _flaky(line: Sequence[Trial]) -> Iterator[Finding]:
             yield Finding(check="flaky", status="warn", message=message)
 
 
-def _missed(line: Sequence[Trial]) -> Iterator[Finding]:
+def _missed(line: Sequence[Trial], newest: datetime) -> Iterator[Finding]:
     """Only a run that is usually a day after the last can have missed a night."""
     gaps = [(a.started, (b.started - a.started) / timedelta(days=1)) for a, b in pairwise(line)]
     if len(line) >= rules.FEWEST_RUNS and round(statistics.median(days for _, days in gaps)) == 1:
+        # One that has stopped, while other runs go on, has missed every night since.
+        gaps.append((line[-1].started, (newest - line[-1].started) / timedelta(days=1)))
         missed = [
             f"{start + timedelta(days=n):%Y-%m-%d}"
             for start, days in gaps
