@@ -121,3 +121,41 @@ def test_margos_flags_become_the_right_directions(node, transfer, gpu_rank, flag
     assert run.trials[-1].jobs[0].command[-1] == flag
     assert f"{pull} by PULL 1.05 GB/s" in said(run, "gpu-margo-p2p-bw")
     assert "not validated" in said(run, "gpu-margo-p2p-bw")
+
+
+def stand_in_mercury(node, server="true", rate="9.00"):
+    node.tool("hg_perf_server", f"{server}; echo na+sm://1 > port.cfg")
+    table = f"# WARNING verifying data\n# Size Bandwidth (MB/s) Time (us)\n4099 {rate} 1.00"
+    node.tool("hg_bw_write", f"echo '{table}'")
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "# [1.0] hg->test [error] a.c:1 hg_perf_bulk_transfer_cb() Error detected in bulk transfer",
+        "# [1.0] hg: [error] a.c:1\n # hg_perf_verify_data(): Error detected in bulk transfer",
+    ],
+)
+def test_wrong_data_that_only_mercurys_server_saw_fails(node, transfer, log):
+    stand_in_mercury(node, server=f"echo '{log}' >&2")
+    assert problems(transfer(tools="hg_bw_write")) == [("hg_bw_write", "fail")]
+
+
+def test_mercury_that_moved_nothing_fails(node, transfer):
+    stand_in_mercury(node, rate="0.00")
+    assert "it moved nothing" in said(transfer(tools="hg_bw_write"), "hg_bw_write")
+
+
+def test_a_direction_or_tool_that_was_asked_for_and_not_run_never_passes(node, transfer):
+    stand_in_mercury(node.nvidia({}))
+    assert transfer(tools="hg_bw_write").verdict == "pass"
+    run = transfer(tools="hg_bw_write", directions="gpu-to-host")
+    assert problems(run) == [("gpu-to-host", "fail")]
+    node.tool("gpu-margo-p2p-bw", "exit 1")
+    run = transfer(tools=["hg_bw_write", "gpu-margo-p2p-bw"], directions="host-to-host")
+    assert problems(run) == [("gpu-margo-p2p-bw", "warn")]
+
+
+def test_a_gpu_that_pytorch_cannot_use_warns(node, transfer):
+    node.nvidia({})
+    assert problems(transfer(env={"CUDA_VISIBLE_DEVICES": ""})) == [("gpu", "warn")]

@@ -22,6 +22,8 @@ def judge(params: Transfer, info: RunInfo, trials: Sequence[Trial]) -> Summary:
         trial.case for trial in trials if trial.case not in (None, "builtin")
     ):
         findings += _other(str(tool), [trial for trial in trials if trial.case == tool])
+    if not hello.failure:
+        findings += _unmeasured(params, info, trials)
     peaks = [
         f"{trial.id} {figure(_peak(trial.measurements).value)} GB/s"
         for trial in trials
@@ -54,6 +56,33 @@ def _place(params: Transfer, hello: Trial) -> tuple[Finding, str]:
         check="place", status="skip" if params.is_local else "warn", message=message, advice=advice
     )
     return finding, "between two processes on one machine"
+
+
+def _unmeasured(params: Transfer, info: RunInfo, trials: Sequence[Trial]) -> Iterator[Finding]:
+    """What was asked for or is there to test, and has no result, although nothing failed."""
+    if any(trial.failure and trial.status != "skipped" for trial in trials):
+        return
+    measured = {(t.axes | m.labels).get("direction") for t in trials for m in t.measurements}
+    for direction in dict.fromkeys(params.directions):
+        if direction not in measured and "builtin" not in params.tools:
+            message = f"{direction} was asked for, and none of these tools measures it."
+            advice = "Add builtin to `tools`."
+            yield Finding(check=direction, status="fail", message=message, advice=advice)
+    for tool in dict.fromkeys(params.tools):
+        if info.finished and all(trial.case != tool for trial in trials):
+            message = f"{tool} did not run: it measures none of these directions."
+            yield Finding(check=tool, status="warn", message=message)
+    hello = next(trial for trial in trials if trial.id == PLACES)
+    lacking = {trial.details["no_gpu"]["rank"] for trial in trials if "no_gpu" in trial.details}
+    hosts = {hello.details[f"rank{rank}"]["host"].partition(".")[0] for rank in lacking}
+    here = info.machine["host"].partition(".")[0]
+    if info.machine.get("devices") and hosts and (params.is_local or here in hosts):
+        yield Finding(
+            check="gpu",
+            status="warn",
+            message=f"{here} has a GPU that PyTorch did not see, so it is untested.",
+            advice="Name a GPU build of PyTorch with `python`. Under Slurm, give --gpus.",
+        )
 
 
 def _peak(measurements: Sequence[Measurement]) -> Measurement:

@@ -1,5 +1,6 @@
 """The output of each kind of transfer trial, as measurements."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from gpukit.errors import Refused
@@ -17,6 +18,7 @@ _FAULTS = {
     "missing": "never arrived",
     "corrupt": "is corrupt",
 }
+_WRONG_DATA = re.compile(r"Error detected in bulk transfer|\[error\].*verify")
 
 
 def _stdout(outputs: Sequence[Output]) -> Iterator[str]:
@@ -70,11 +72,14 @@ def from_mercury(concurrency: int, verifying: bool, outputs: Sequence[Output]) -
     except Refused as error:
         return Reading(failure=_unusable(str(error), outputs))
     if verifying:
-        # It also logs errors that it recovers from, such as finding no huge pages.
+        # A server that finds wrong data only logs it, and its client ends well. Mercury also logs
+        # errors that it recovers from, such as finding no huge pages.
         printed = (line for output in outputs for line in lines(output.stdout, output.stderr))
-        errors = (line for line in printed if "[error]" in line and "verify" in line)
+        errors = (line for line in printed if _WRONG_DATA.search(line))
         problem = next(errors, None if rows[0].validated else "it did not say that it verified")
         return Reading(failure=_unusable(problem, outputs) if problem else None, status="failed")
+    if not any(row.value for row in rows):
+        return Reading(failure=_unusable("it moved nothing", outputs))
     return Reading(
         [
             Measurement(
