@@ -155,6 +155,8 @@ class RunInfo(Record):
     started: datetime
     finished: datetime | None = None
     """Set once every planned trial has a record. A run without it is incomplete."""
+    trial_count: int | None = None
+    """How many it then had. A run that has since lost some is incomplete again."""
     machine: dict[str, Any]
     versions: dict[str, str]
     facts: dict[str, Any] = {}

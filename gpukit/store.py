@@ -17,7 +17,7 @@ from typing import BinaryIO, Self
 from pydantic import ValidationError
 
 from gpukit.errors import Refused
-from gpukit.records import FORMAT_VERSION, RunInfo, Trial
+from gpukit.records import FORMAT_VERSION, RunInfo, Summary, Trial
 from gpukit.text import slug
 
 _PROBE = os.urandom(1 << 16)  # random, for some file systems compress
@@ -188,6 +188,14 @@ class RunFolder:
         except OSError as error:
             raise _cannot_write(self.logs, error) from None
 
+    def read_summary(self) -> Summary | None:
+        """The one that was written when the run had finished. Judging it again takes longer."""
+        try:
+            summary = Summary.model_validate_json(self.summary.read_bytes())
+        except (OSError, ValueError):
+            return None
+        return summary if summary.complete else None
+
     def write_info(self, info: RunInfo) -> None:
         write_whole(self.info, info.model_dump_json(indent=1) + "\n")
 
@@ -214,6 +222,11 @@ class RunFolder:
                     "`gpukit resume` measures that trial again"
                 ) from None
         return trials
+
+    def is_torn(self) -> bool:
+        with self.trials.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
+            return file.read() not in (b"", b"\n")
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -242,6 +255,13 @@ class RunFolder:
             file.seek(file.read().rfind(b"\n") + 1)
             file.truncate()
             yield Journal(file)
+
+
+def run_folders(top: Path) -> Iterator[RunFolder]:
+    for name, inside, files in os.walk(top):
+        if (folder := RunFolder(Path(name))).info.name in files:
+            inside.clear()
+            yield folder
 
 
 def _try_lock(file: BinaryIO | int) -> bool:

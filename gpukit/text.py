@@ -4,10 +4,11 @@ import codecs
 import difflib
 import io
 import math
+import os
 import re
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
@@ -117,6 +118,11 @@ def map_texts(value: Any, change: Callable[[str, str], str], name: str = "") -> 
     return value
 
 
+def typed_path(text: str | os.PathLike[str]) -> Path:
+    """A path as a person gave it. `~` is the home folder, and `~nobody` stays as it is."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def slug(text: str) -> str:
     """A short form of any text that is safe as a file name."""
     return re.sub(r"[^A-Za-z0-9._]+", "-", text).strip("-.")[:60] or "x"
@@ -141,6 +147,11 @@ def size(size_bytes: int) -> str:
     """4 KiB, 1.5 GiB."""
     power = min(4, max(0, size_bytes.bit_length() - 1) // 10)
     return f"{round(size_bytes / 1024**power, 1):g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
+def some(names: Sequence[str], most: int, joint: str = "; ") -> str:
+    """The first few, and how many more there are."""
+    return joint.join([*names[:most], *[f"and {len(names) - most} more"] * (len(names) > most)])
 
 
 def count(number: int, noun: str) -> str:

@@ -11,7 +11,8 @@ from pathlib import Path
 from gpukit.errors import Refused
 from gpukit.records import Scalar
 from gpukit.shipped import WORKLOADS
-from gpukit.text import suggestion
+from gpukit.spec.fields import spell as spell
+from gpukit.text import suggestion, typed_path
 
 # `${VAR}`, `{print $1}` and `{"a": 1}` are not placeholders. `{{name}}` stands for `{name}`.
 _PLACEHOLDER = re.compile(r"\{\{([^\W\d]\w*)\}\}|(?<!\$)\{([^\W\d]\w*)\}")
@@ -34,10 +35,6 @@ def fill(text: str, values: Mapping[str, Scalar]) -> str:
     return _PLACEHOLDER.sub(lambda m: f"{{{m[1]}}}" if m[1] else spell(values[m[2]]), text)
 
 
-def spell(value: Scalar) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
 def standard(root: Path, python: str | None) -> dict[str, Scalar]:
     """The placeholders that mean the same in every job of a run."""
     return {"root": str(root), "python": interpreter(root, python), "workloads": str(WORKLOADS)}
@@ -46,7 +43,7 @@ def standard(root: Path, python: str | None) -> dict[str, Scalar]:
 def interpreter(root: Path, python: str | None) -> str:
     if python is None:
         return sys.executable
-    return str(root / Path(python).expanduser()) if "/" in python else python
+    return str(root / typed_path(python)) if "/" in python else python
 
 
 def require_program(program: str, cwd: Path, search_path: str | None = None) -> None:

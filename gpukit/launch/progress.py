@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gpukit.records import Trial
 from gpukit.secrecy.masking import Secrets
-from gpukit.text import figure, plain, shorten
+from gpukit.text import figure, plain, shorten, some
 
 # Past this many lines, good trials get at most one a second, so that a notebook stays small.
 _FREE_LINES = 200
@@ -28,9 +28,8 @@ class Progress:
     def ended(self, title: str, trial: Trial) -> None:
         if self._lines > _FREE_LINES and time.monotonic() - self._last_line < 1:
             return
-        figures = [f"{m.metric} {figure(m.value)} {m.unit}".strip() for m in trial.measurements[:3]]
-        more = len(trial.measurements) - len(figures)
-        outcome = ", ".join(figures + [f"and {more} more"] * bool(more)) or trial.status
+        figures = [f"{m.metric} {figure(m.value)} {m.unit}".strip() for m in trial.measurements]
+        outcome = some(figures, 3, ", ") or trial.status
         self.say(f"{title}: {trial.failure.message if trial.failure else outcome}")
 
     def say(self, text: str) -> None:

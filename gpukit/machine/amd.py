@@ -85,20 +85,9 @@ def _from_kernel(device: Path) -> dict[str, Any]:
     return fields
 
 
-def outer_port(device: Path) -> Path:
-    """The card's end of its link to the host.
-
-    Recent cards have PCIe bridges inside. The GPU's own link ends at one, and never steps down.
-    """
-    port = device.resolve()
-    while sysfs.read(port.parent / "vendor") == "0x1002":
-        port = port.parent
-    return port
-
-
 def _max_link(device: Path) -> tuple[int | None, int | None]:
     """The generation and width that both the card and its slot can do, as NVML gives them."""
-    port = outer_port(device)
+    port = sysfs.outer_port(device)
     ends = zip(sysfs.link(port, "max"), sysfs.link(port.parent, "max"), strict=True)
     generation, width = (card and min(card, slot or card) for card, slot in ends)
     return generation, width

@@ -61,10 +61,8 @@ def _nvidia(uuid: str) -> Sensors:
 
 def _amd(address: str) -> Sensors:
     """The kernel's files answer in microseconds, where amd-smi takes a second to start."""
-    from gpukit.machine.amd import outer_port  # slow to import, and of no use for NVIDIA
-
     device = sysfs.pci_device(address)
-    port = outer_port(device)
+    port = sysfs.outer_port(device)
 
     def hwmon(scale: float, *names: str) -> Callable[[], float | None]:
         files = [file for name in names for file in device.glob(f"hwmon/*/{name}")]

@@ -27,6 +27,17 @@ def pci_device(address: str) -> Path:
     return path("/sys/bus/pci/devices") / address
 
 
+def outer_port(device: Path) -> Path:
+    """An AMD card's end of its link to the host.
+
+    Recent cards have PCIe bridges inside. The GPU's own link ends at one, and never steps down.
+    """
+    port = device.resolve()
+    while read(port.parent / "vendor") == "0x1002":
+        port = port.parent
+    return port
+
+
 def link(device: Path, which: str) -> tuple[int | None, int | None]:
     """The generation and width of a PCI device's `current` or `max` link."""
     generations = {"2.5": 1, "5": 2, "8": 3, "16": 4, "32": 5, "64": 6}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from gpukit.parse.common import json_documents, not_this, number, pci_address
+from gpukit.parse.common import all_of, json_documents, not_this, number, pci_address
 from gpukit.records import Record
 
 _BYTES = {"B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}  # amd-smi's MB is a MiB
@@ -33,7 +33,7 @@ class AmdGpu(Record):
 
 def parse(lines: Iterable[str]) -> list[AmdGpu]:
     """One record a GPU. The outputs of several subcommands, one after another, are merged."""
-    text = list(lines)
+    text = all_of(lines)
     fields: dict[int, dict[str, Any]] = {}
     for entry in _json_entries("\n".join(text)) or _text_entries(text):
         fields.setdefault(entry["gpu"], {}).update(_flatten(entry))

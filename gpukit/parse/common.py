@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from gpukit import limits
 from gpukit.errors import ParseError
 from gpukit.text import shorten
 
@@ -32,6 +33,18 @@ def number(text: object) -> float | None:
     except ValueError:
         return None
     return value if math.isfinite(value) else None
+
+
+def all_of(lines: Iterable[str]) -> list[str]:
+    """All the lines of a format that cannot be parsed as it streams by."""
+    found, chars = [], 0
+    for line in lines:
+        if (chars := chars + len(line) + 1) > limits.LISTING_CHARS:
+            raise ParseError(
+                f"it is over {limits.LISTING_CHARS >> 20} MiB, the limit for this format"
+            )
+        found.append(line)
+    return found
 
 
 def not_this(format_name: str, found: Iterable[str]) -> ParseError:

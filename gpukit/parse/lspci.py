@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from gpukit.parse.common import not_this, pci_address
+from gpukit.parse.common import all_of, not_this, pci_address
 from gpukit.records import Record
 
 Vendor = Literal["nvidia", "amd"]
@@ -39,7 +39,7 @@ def gpu_vendor(vendor_id: str, pci_class: str) -> Vendor | None:
 
 
 def parse(lines: Iterable[str]) -> list[PciGpu]:
-    text = list(lines)
+    text = all_of(lines)
     devices = [match for line in text if (match := _LINE.fullmatch(line.strip()))]
     if not devices:
         raise not_this("lspci", text)

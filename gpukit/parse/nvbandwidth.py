@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from gpukit.errors import ParseError
-from gpukit.parse.common import json_documents, not_this, number
+from gpukit.parse.common import all_of, json_documents, not_this, number
 from gpukit.records import Record
 
 
@@ -19,7 +19,7 @@ class NvbandwidthRow(Record):
 
 
 def parse(lines: Iterable[str]) -> list[NvbandwidthRow]:
-    text = list(lines)
+    text = all_of(lines)
     reports = [
         d["nvbandwidth"]
         for d in json_documents("\n".join(text))

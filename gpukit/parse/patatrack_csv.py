@@ -1,10 +1,12 @@
 """The CSV files of patatrack-scripts, in every layout that it has written."""
 
 import csv
+import re
 from collections.abc import Iterable, Sequence
 
 from pydantic import ValidationError
 
+from gpukit import limits
 from gpukit.errors import ParseError
 from gpukit.parse.common import not_this, number
 from gpukit.records import Record
@@ -44,6 +46,9 @@ _LAYOUTS = {
     12: (*_SETUP, "min_events", "max_events", *_RATE, *_OVERLAP_ONLY),
     16: tuple(HEADINGS),
 }
+_LONGEST_LINE = 2000
+_DECIMAL = re.compile(r"[\d., ]*?\d([.,])\d+")
+_EITHER = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 
 
 class ScanRow(Record):
@@ -71,12 +76,16 @@ def parse(lines: Iterable[str]) -> list[ScanRow]:
     first = ""
     for line_number, line in enumerate(lines, start=1):
         first = first or line.strip()
-        cells = _cells(line)
+        cells = _cells(line[:_LONGEST_LINE])
+        while len(cells) > len(header) and not cells[-1]:  # a spreadsheet pads its rows
+            cells.pop()
         fields = [_FIELDS.get(cell.lower(), "") for cell in cells]
         if "throughput" in fields:
             header = fields
         elif _is_data(cells, header):
             rows.append(_row(cells, header, f"line {line_number}"))
+        if len(rows) > limits.TRIALS:
+            raise ParseError(f"it has over {limits.TRIALS:,} rows, the limit")
     if header and not rows:
         raise ParseError("it has a header and no rows: no repeat of that scan succeeded")
     if not rows:
@@ -85,22 +94,33 @@ def parse(lines: Iterable[str]) -> list[ScanRow]:
 
 
 def _cells(line: str) -> list[str]:
-    """A spreadsheet may have saved it with semicolons or tabs, and then with decimal commas."""
+    """A spreadsheet may have saved it with semicolons or tabs, and in another country's numbers."""
     delimiter = next((mark for mark in ";\t" if line.count(mark) > 1), ",")
     try:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:
         return []
-    cells = [cell.strip().replace(",", ".") for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+    cells = [" ".join(cell.split()) for cell in cells]
+    # `1,234` may be a thousand or a unit. The row's other numbers tell which mark is decimal.
+    sure = [
+        match[1]
+        for cell in cells
+        if (match := _DECIMAL.fullmatch(cell)) and not _EITHER.fullmatch(cell)
+    ]
+    if not sure and (
+        unclear := next((c for c in cells if "," in c and _EITHER.fullmatch(c)), None)
+    ):
+        raise ParseError(f"{unclear} may or may not be over a thousand: save it without separators")
+    decimal = "," if "," in sure else "."
+    thousands = rf"(?<=\d)[ {'.' if decimal == ',' else ','}](?=\d{{3}}(?!\d))"
+    is_mixed = decimal == "," and "." in sure
+    return [(c if is_mixed else re.sub(thousands, "", c)).replace(",", ".") for c in cells]
 
 
 def _is_data(cells: Sequence[str], header: Sequence[str]) -> bool:
     """Titles and notes are passed over. A row that is damaged is not."""
     numbers = sum(number(cell) is not None for cell in cells)
-    return numbers >= (1 if header else 5) and 2 * numbers >= len(cells)
+    return numbers >= (1 if header else 5) and 2 * numbers >= sum(map(bool, cells))
 
 
 def _row(cells: Sequence[str], header: Sequence[str], where: str) -> ScanRow:

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from gpukit.parse.amd_smi import AmdGpu, amd_pci_id
-from gpukit.parse.common import json_documents, not_this, number, pci_address
+from gpukit.parse.common import all_of, json_documents, not_this, number, pci_address
 
 
 def parse(lines: Iterable[str]) -> list[AmdGpu]:
-    text = list(lines)
+    text = all_of(lines)
     sections: dict[str, dict[str, str]] = {}
     for document in json_documents("\n".join(text)):
         for name, section in document.items() if isinstance(document, dict) else ():

@@ -17,14 +17,14 @@ def x_axis(frame: pd.DataFrame, title: str) -> alt.X:
     values = sorted(set(frame.x.tolist()))
     wide = values[0] > 0 and values[-1] >= 100 * values[0]
     scale = alt.Scale(type="log" if wide else "linear", zero=False, nice=False, padding=40)
-    ticks = alt.Axis(values=values if len(values) <= 16 else alt.Undefined, format="~g")
+    ticks = alt.Axis(values=values if len(values) <= 16 else alt.Undefined, format=",.10~r")
     return alt.X("x:Q", title=title, scale=scale, axis=ticks)
 
 
 def by_curve(frame: pd.DataFrame) -> dict[str, Any]:
     """Colour and shape both tell the curves apart."""
     curves = alt.Scale(domain=frame.curve.unique().tolist())
-    legend = alt.Legend(title=None, columns=4) if frame.curve.nunique() > 1 else None
+    legend = alt.Legend(title=None) if frame.curve.nunique() > 1 else None
     return {
         "color": alt.Color("curve:N", scale=curves, legend=legend),
         "shape": alt.Shape("curve:N", scale=curves, legend=legend),
@@ -52,5 +52,11 @@ def curves(means: pd.DataFrame, repeats: pd.DataFrame, x_title: str, y_title: st
         .mark_text(color=STATUS_COLOURS["fail"], fontWeight="bold", fontSize=12)
         .encode(text="text:N", y=alt.value({"expr": "height + 4 - 14 * datum.row"}))
     )
-    drawing = intervals + lines + dots + centres
+    # A click in the legend picks a curve out.
+    picked = alt.selection_point(name="picked", fields=["curve"], bind="legend")
+    fading = alt.condition(picked, alt.value(1), alt.value(0.15))
+    intervals, lines, centres = (
+        part.encode(opacity=fading) for part in (intervals, lines, centres)
+    )
+    drawing = intervals + lines + dots + centres.add_params(picked)
     return drawing + lost if means.lost.any() else drawing

@@ -32,7 +32,11 @@ _LONGEST_POLL_S = 15
 
 def _slurms_time(text: str) -> str:
     """Slurm's own spellings stay, in which a bare number is minutes."""
-    return text if re.fullmatch(r"[\d:-]+", text) else str(math.ceil(seconds(text) / 60))
+    return (
+        text
+        if re.fullmatch(r"[\d:-]+|UNLIMITED|INFINITE", text)
+        else str(math.ceil(seconds(text) / 60))
+    )
 
 
 class Request(Section):
@@ -49,6 +53,8 @@ def prepare(
     params: Params, request: Request
 ) -> tuple[Params, list[str], Mapping[str | None, str | None]]:
     """The parameters as the jobs get them, sbatch's options, and the nodes with their troubles."""
+    if any(word.startswith(("-M", "--cluster=", "--clusters")) for word in request.sbatch):
+        raise Refused("--clusters would hide the jobs from squeue: set SLURM_CLUSTERS instead")
     options = [f"--job-name=gpukit-{slug(params.name or params.notebook)}", "--nodes=1"]
     if isinstance(params, Transfer):
         if request.each_node:
@@ -62,7 +68,7 @@ def prepare(
     options += [f"--time={request.time}"] * bool(request.time)
     # A job that is given one CPU of a GPU node would measure that CPU.
     options += ["--exclusive"] * (
-        not any(word.startswith(("-c", "--cpus", "--overs")) for word in request.sbatch)
+        not any(word.startswith(("-c", "--cpus", "-s", "--overs")) for word in request.sbatch)
     )
     if not request.each_node:
         return (
@@ -131,7 +137,8 @@ def _submit(batch: Batch, folder: Path, nodes: Mapping[str | None, str | None]) 
                     command, options, Path(batch.root), folder / f"{job.folder}.log"
                 )
             except Refused as refusal:
-                job.state, job.reason = "NOT_SUBMITTED", str(refusal)
+                hint = "; a list of nodes needs --each-node" * ("number of nodes" in str(refusal))
+                job.state, job.reason = "NOT_SUBMITTED", f"{refusal}{hint}"
             batch.jobs.append(job)
             batch.write(folder)
     except KeyboardInterrupt:

@@ -17,6 +17,7 @@ from gpukit.report.order import CONTROLS
 from gpukit.store import RunFolder
 from gpukit.studies import NAMES, study_named
 from gpukit.studies.run import Judge, Run, read_params
+from gpukit.text import typed_path
 
 
 def start(notebook: str, variables: Mapping[str, Any], judge: Judge | None = None) -> Run:
@@ -28,7 +29,7 @@ def start(notebook: str, variables: Mapping[str, Any], judge: Judge | None = Non
         _answer(notebook, variables, judge)
     root = Path.cwd() if _role() else project.root_of(Path.cwd())
     named = variables.get("run_folder")
-    folder = root / Path(named).expanduser() if named else None
+    folder = root / typed_path(named) if named else None
     if folder and RunFolder(folder).info.exists():
         run = Run.load(folder)
         _require_notebook(notebook, run.info.notebook)

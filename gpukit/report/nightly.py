@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -19,6 +20,8 @@ from gpukit.report.show import page_of
 from gpukit.store import RunFolder, write_whole
 
 _LISTED_RUNS = 300
+_DEBIANS_LONGEST_COMMAND = 998
+_NOTIFYING_S = 600
 
 
 def run_night(
@@ -49,14 +52,16 @@ def run_night(
             _prune(folder / "runs", keep_logs_s)
     print(*troubles, f"Index: {folder / 'index.html'}", sep="\n", flush=True)
     if troubles and on_failure:
-        env = os.environ | {"GPUKIT_INDEX": str(folder / "index.html")}
-        try:
-            subprocess.run(
-                shlex.split(on_failure), input="\n".join(troubles) + "\n", text=True, env=env
-            )
-        except OSError as error:
-            print(f"gpukit: cannot run {on_failure}: {error.strerror}", file=sys.stderr)
+        _notify(on_failure, troubles, folder / "index.html")
     return not troubles
+
+
+def _notify(command: str, troubles: Sequence[str], index: Path) -> None:
+    text, env = "\n".join(troubles) + "\n", os.environ | {"GPUKIT_INDEX": str(index)}
+    try:
+        subprocess.run(shlex.split(command), input=text, text=True, env=env, timeout=_NOTIFYING_S)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        print(f"gpukit: the command of --on-failure failed: {error}", file=sys.stderr)
 
 
 def _run_one(file: str, runs: Path) -> str | None:
@@ -78,14 +83,24 @@ def _prune(runs: Path, keep_s: float) -> None:
 
 def crontab_line(schedule: str, arguments: Sequence[str], folder: Path) -> str:
     """cron gives a job almost no environment, and ends its command at a bare %."""
-    if len(schedule.split()) != 5 and not schedule.startswith("@"):
+    if not re.fullmatch(r"\s*(@[a-z]+|[\w*/,~-]+([ \t]+[\w*/,~-]+){4})\s*", schedule):
         raise Refused(f"--crontab takes five fields, such as '0 2 * * *', not {schedule!r}")
     kept = [
         f"{name}={os.environ[name]}" for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ
     ]
-    command = shlex.join(["env", *kept, sys.executable, "-m", "gpukit", "nightly", *arguments])
-    here, there = shlex.quote(str(Path.cwd())), shlex.quote(str(folder))
-    line = f"cd {here} && mkdir -p {there} && {command} >{there}/last.log 2>&1"
-    if "\n" in line + schedule:
+    words = ["env", *kept, sys.executable, "-m", "gpukit", "nightly", *arguments]
+    here, there = _for_cron(str(Path.cwd())), _for_cron(str(folder))
+    line = (
+        f"cd {here} && mkdir -p {there} && {' '.join(map(_for_cron, words))} >{there}/last.log 2>&1"
+    )
+    if "\n" in line + schedule or "\r" in line + schedule:
         raise Refused("a crontab line cannot hold a line break")
-    return f"{schedule} {line}".replace("%", r"\%")
+    if len(line) > _DEBIANS_LONGEST_COMMAND:
+        print("gpukit: Debian's cron refuses so long a line: shorten PATH", file=sys.stderr)
+    return f"{schedule} {line}"
+
+
+def _for_cron(word: str) -> str:
+    """Quoted so that no backslash stands before a %, or inside quotes with one."""
+    parts = (shlex.quote(part).replace("\\", "\\''") if part else "" for part in word.split("%"))
+    return r"\%".join(parts) or "''"

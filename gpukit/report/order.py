@@ -12,11 +12,12 @@ from gpukit import project
 from gpukit.errors import Refused
 from gpukit.records import OwnNotebook
 from gpukit.shipped import NOTEBOOKS, PARAMETERS
-from gpukit.spec.document import Document, Number
+from gpukit.spec.document import Document
+from gpukit.spec.fields import spell
 from gpukit.spec.model import Params
 from gpukit.studies import NAMES, study_named
 from gpukit.studies.run import Run, Source, params_of, read_document
-from gpukit.text import suggestion
+from gpukit.text import suggestion, typed_path
 
 CONTROLS = ("run_folder", "resume")  # of every notebook, and of no parameter file
 
@@ -50,7 +51,7 @@ def _notebook_for(document: Document) -> Path | None:
     """A path, or a name: beside the parameter file's folder first, then here."""
     wanted = str(document.values["notebook"])
     if wanted.endswith(".ipynb"):
-        if not project.preamble(file := Path(wanted).expanduser().absolute()):
+        if not project.preamble(file := typed_path(wanted).absolute()):
             raise Refused(f"{wanted} never calls lab.start, so it makes no run")
         return file
     folder = Path(document.source).absolute().parent
@@ -81,8 +82,7 @@ def _ask(file: Path, document: Document) -> Order:
 
 def _like(default: ast.expr | None, value: Any) -> Any:
     """Where the notebook's default is text, `7.10` stays text."""
-    if isinstance(default, ast.Constant) and isinstance(default.value, str):
-        return (
-            value.text if isinstance(value, Number) else str(value) if type(value) is int else value
-        )
+    is_text = isinstance(default, ast.Constant) and isinstance(default.value, str)
+    if is_text and isinstance(value, int | float):
+        return spell(value)
     return json.loads(json.dumps(value, default=str))

@@ -1,18 +1,21 @@
 """The parts that all reports share. Every piece of a user's text is escaped by the templates."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import altair as alt
 import jinja2
 import pandas as pd
-import yaml
 from IPython.display import HTML, display
+from markupsafe import Markup, escape
 
 from gpukit.machine.cpus import format_list
 from gpukit.records import Finding, Trial, verdict_of
 from gpukit.report.exports import MARKS
 from gpukit.report.page import CHART_TYPE, TEMPLATES
+from gpukit.spec.document import dump
+from gpukit.studies import QUESTIONS
 from gpukit.studies.run import Run
 from gpukit.studies.smoke.findings import unmet_of
 from gpukit.text import count, figure
@@ -23,6 +26,12 @@ STATUS_COLOURS = {"pass": "#2e8b62", "warn": "#d99a00", "fail": "#c8372d", "skip
 STATUS_SCALE = alt.Scale(domain=list(STATUS_COLOURS), range=list(STATUS_COLOURS.values()))
 _MOST_ROWS = 500
 
+
+def _prose(text: str) -> Markup:
+    """Text in which `backticks` mark code, and nothing else is markup."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(TEMPLATES),
     autoescape=True,
@@ -30,7 +39,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     undefined=jinja2.StrictUndefined,
 )
-_templates.filters |= {"figure": figure, "counted": count, "cpu_list": format_list}
+_templates.filters |= {"prose": _prose, "figure": figure, "counted": count, "cpu_list": format_list}
 _templates.globals["marks"] = MARKS
 
 
@@ -41,10 +50,12 @@ def _theme() -> Any:
             "font": "system-ui, sans-serif",
             "view": {"stroke": None, "continuousWidth": 560, "continuousHeight": 260},
             "axis": axis | {"gridColor": "#e9ecef", "domainColor": "#adb5bd", "labelLimit": 240},
-            "legend": axis | {"orient": "top", "labelLimit": 320},
+            "legend": axis | {"orient": "top", "columns": 4, "symbolOpacity": 1, "labelLimit": 320},
             "header": axis,
             "title": {"anchor": "start", "fontSize": 14},
             "range": {"category": PALETTE},
+            "mark": {"color": PALETTE[0]},
+            "text": {"color": "#1d2329"},
         }
     }
 
@@ -55,10 +66,14 @@ alt.renderers.enable("gpukit")
 alt.data_transformers.disable_max_rows()
 
 
-def _part(macro: str, **values: Any) -> None:
+def html_of(macro: str, **values: Any) -> str:
     html = getattr(_templates.get_template("parts.html.j2").module, macro)(**values)
     # The two classes keep JupyterLab from reading dollar signs as mathematics.
-    display(HTML(f'<div class="gk tex2jax_ignore mathjax_ignore">{html}</div>'))
+    return f'<div class="gk tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def _part(macro: str, **values: Any) -> None:
+    display(HTML(html_of(macro, **values)))
 
 
 def page_of(name: str, **values: Any) -> str:
@@ -68,8 +83,8 @@ def page_of(name: str, **values: Any) -> str:
 
 def verdict(run: Run, title: str) -> None:
     """The verdict, and each problem with its next step."""
-    problems = [f for status in ("fail", "warn") for f in run.findings if f.status == status]
-    _part("verdict", run=run, title=title, problems=problems)
+    question = "" if run.info.own and run.info.own.judges else QUESTIONS[run.info.notebook]
+    _part("verdict", run=run, title=title, question=question)
 
 
 def steps(run: Run, step_of: Callable[[Finding], str]) -> None:
@@ -97,23 +112,29 @@ def chart(drawing: Any, data: pd.DataFrame) -> None:
     if data.empty:
         note("Nothing was measured for this chart.")
         return
-    spec = drawing.to_dict(validate=False)
-    display({CHART_TYPE: spec, "text/plain": "<chart>"}, raw=True)
+    display(bundle_of(drawing), raw=True)
+
+
+def bundle_of(drawing: Any) -> dict[str, Any]:
+    return {CHART_TYPE: drawing.to_dict(validate=False), "text/plain": "<chart>"}
 
 
 def table(frame: pd.DataFrame, folded: str | None = None) -> None:
     """A table with sensible digits. With a `folded` title, it opens on a click."""
+    if not frame.empty:
+        display(HTML(table_html(frame, folded)))
 
+
+def table_html(frame: pd.DataFrame, folded: str | None = None) -> str:
     def text(value: Any) -> str:
         return (
             "" if pd.isna(value) else figure(value, 4) if isinstance(value, float) else str(value)
         )
 
-    if not frame.empty:
-        rows = [list(map(text, row)) for row in frame.head(_MOST_ROWS).itertuples(index=False)]
-        numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
-        header = list(zip(frame.columns, numeric, strict=True))
-        _part("table", header=header, rows=rows, hidden=len(frame) - len(rows), folded=folded)
+    rows = [list(map(text, row)) for row in frame.head(_MOST_ROWS).itertuples(index=False)]
+    header = list(zip(frame.columns, [dtype.kind in "iuf" for dtype in frame.dtypes], strict=True))
+    hidden = len(frame) - len(rows)
+    return html_of("table", header=header, rows=rows, hidden=hidden, folded=folded) if rows else ""
 
 
 def failures(trials: Sequence[Trial]) -> None:
@@ -146,5 +167,5 @@ def provenance(run: Run, more_versions: Sequence[Mapping[str, str]] = ()) -> Non
     versions = dict(run.info.versions)
     for found in more_versions:
         versions |= {f"{name} (workload)": version for name, version in found.items()}
-    parameters = yaml.safe_dump(run.shown_parameters, sort_keys=False, allow_unicode=True)
+    parameters = dump(run.shown_parameters)
     _part("provenance", run=run, versions=versions, parameters=parameters)

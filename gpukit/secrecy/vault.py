@@ -9,12 +9,12 @@ from pathlib import Path
 
 from gpukit.errors import Refused
 from gpukit.secrecy.masking import Secrets
-from gpukit.text import slug
+from gpukit.text import slug, typed_path
 
 
 def _places(ticket: str) -> list[Path]:
     """A container's home may be read-only. The temporary folder then serves, until a reboot."""
-    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
+    state = os.environ.get("XDG_STATE_HOME") or typed_path("~/.local/state")
     name = f"gpukit-secrets-{slug(ticket)}.json"
     return [Path(state, "gpukit", name), Path(tempfile.gettempdir(), name)]
 

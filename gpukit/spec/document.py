@@ -19,6 +19,12 @@ from gpukit.text import decode
 
 Key = tuple[str | int, ...]
 
+_SLIPS = {
+    "\t": "indent with spaces, not tabs",
+    "\N{NO-BREAK SPACE}": "there is a no-break space, as in text from a web page: retype it",
+    "```": "remove Markdown's ``` lines",
+    "\\": "put a regular expression in single quotes",
+}
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
@@ -91,6 +97,33 @@ def read_value(text: str, source: str) -> Any:
     return _Reader(source).read(text)
 
 
+def dump(value: Any) -> str:
+    """YAML that reads back as the value, here and in papermill."""
+    return yaml.dump(
+        value,
+        Dumper=_Dumper,
+        sort_keys=False,
+        allow_unicode=True,
+        default_flow_style=None,
+        width=100,
+    )
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_data(self, data: Any) -> yaml.Node:
+        if isinstance(data, Number):
+            return yaml.compose(data.text)  # type: ignore[return-value]
+        if isinstance(data, str) and not isinstance(scalar(data), str):
+            return self.represent_scalar("tag:yaml.org,2002:str", data, style='"')
+        node = super().represent_data(data)
+        if isinstance(node, yaml.MappingNode):
+            node.flow_style = False
+        return node
+
+
 def _first_step(parent: object, dotted: str, source: str) -> tuple[str | int, str]:
     """Split off the first step of a dotted key. Existing names may hold dots: `rocm-7.1.0`."""
     head, _, rest = dotted.partition(".")
@@ -114,7 +147,11 @@ class _Reader:
             node = yaml.compose(text, Loader=yaml.BaseLoader)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise Refused(f"{self.source}, line {line}: not valid YAML: {error.problem}") from None
+            near = "\n".join(text.split("\n")[max(0, line - 2) : line])
+            hint = next((f"; {hint}" for sign, hint in _SLIPS.items() if sign in near), "")
+            raise Refused(
+                f"{self.source}, line {line}: not valid YAML: {error.problem}{hint}"
+            ) from None
         except yaml.YAMLError:
             raise Refused(f"{self.source} is not YAML text") from None
         except RecursionError:

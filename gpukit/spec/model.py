@@ -50,11 +50,23 @@ def validate(model: type[Model], document: Document, *, via_papermill: bool = Fa
     try:
         return model.model_validate(document.values, context={"via_papermill": via_papermill})
     except ValidationError as error:
-        messages = dict.fromkeys(_explain(detail, document) for detail in error.errors())
+        messages = dict.fromkeys(
+            ": ".join(filter(None, [document.place(key), ".".join(map(str, key)), message]))
+            for key, message in map(_explain, error.errors()[:100])
+        )
         raise Refused("\n".join(list(messages)[:10])) from None
 
 
-def _explain(error: ErrorDetails, document: Document) -> str:
+def problems(model: type[BaseModel], document: Document) -> dict[Key, str]:
+    """What is wrong with each value."""
+    try:
+        model.model_validate(document.values)
+    except ValidationError as error:
+        return dict(map(_explain, error.errors()))
+    return {}
+
+
+def _explain(error: ErrorDetails) -> tuple[Key, str]:
     key: Key = tuple(step for step in error["loc"] if step != "[key]")
     message = error["msg"]
     if error["type"] == "unknown_key":
@@ -67,5 +79,4 @@ def _explain(error: ErrorDetails, document: Document) -> str:
         if error["type"] in ("model_type", "dict_type"):
             message = "expected `key: value` pairs"
         message = f"{message[0].lower()}{message[1:]} (got {shorten(repr(error['input']), 60)})"
-    dotted = ".".join(map(str, key))
-    return ": ".join(part for part in (document.place(key), dotted, message) if part)
+    return key, message

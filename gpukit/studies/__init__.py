@@ -9,7 +9,15 @@ from gpukit.text import suggestion
 if TYPE_CHECKING:
     from gpukit.studies.study import Study
 
-NAMES = ("node_check", "scan", "compare", "smoke", "transfer", "history")
+QUESTIONS = {
+    "node_check": "Is this machine what was promised, and as fast as its kind should be?",
+    "scan": "How does a program's throughput change with threads, jobs, batch size and placement?",
+    "compare": "Did the new driver, ROCm, CUDA or framework make it slower, or make it crash?",
+    "smoke": "Does training still work, in every mode that we rely on?",
+    "transfer": "Does data move intact, and how fast, between GPU and host memory on two nodes?",
+    "history": "Which node is the odd one out, and on which night did things change?",
+}
+NAMES = tuple(QUESTIONS)
 
 
 def study_named(name: str) -> "Study":

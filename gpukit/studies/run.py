@@ -6,7 +6,7 @@ import platform
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from importlib import metadata
@@ -27,7 +27,7 @@ from gpukit.spec.model import Params, validate
 from gpukit.store import RunFolder
 from gpukit.studies import NAMES, mishaps, study_named
 from gpukit.studies.tidy import tidy
-from gpukit.text import count, suggestion
+from gpukit.text import count, suggestion, typed_path
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,7 +68,7 @@ def params_of(document: Document, *, via_papermill: bool = False) -> Params:
 
 
 def _document(source: str | PathLike[str]) -> Document:
-    path = Path(source).expanduser()
+    path = typed_path(source)
     if path.suffix == ".ipynb":
         return Document({"notebook": str(path)}, path.stem, str(path))
     if path.is_file() or path.name != str(source):
@@ -111,7 +111,7 @@ class Run:
         if out is None:
             folder = RunFolder.create_under(root / "outputs", str(given["name"]))
         else:
-            folder = RunFolder.create(root / Path(out).expanduser())
+            folder = RunFolder.create(root / typed_path(out))
         info = RunInfo.model_validate(
             given
             | {"notebook": params.notebook, "seed": seed, "started": datetime.now(UTC)}
@@ -123,9 +123,12 @@ class Run:
         return cls(folder, info, ())
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> Self:
-        folder = RunFolder(Path(path).expanduser().absolute())
-        run = cls(folder, folder.read_info(), folder.read_trials())
+    def load(cls, path: str | PathLike[str], *, samples: bool = True) -> Self:
+        folder = RunFolder(typed_path(path).absolute())
+        info, trials = folder.read_info(), folder.read_trials(samples=samples)
+        if info.finished and (len(trials) < (info.trial_count or 0) or folder.is_torn()):
+            info = info.model_copy(update={"finished": None})
+        run = cls(folder, info, trials)
         try:
             run.machine  # noqa: B018
         except ValueError:
@@ -137,6 +140,8 @@ class Run:
         with self.folder.journal(patience_s=5):
             if self.complete:
                 return
+            if self.folder.read_info().finished:  # its last line was torn, and has now been cut
+                self.folder.write_info(self.info)
         now = read_machine()
         for part, before in self.machine.identity().items():
             if (after := now.identity()[part]) != before:
@@ -155,19 +160,20 @@ class Run:
             raise Refused(f"this run is judged by {made_by}, and cannot finish without it")
         with Runner.open(self.folder) as runner:
             study_named(self.info.notebook).measure(self._params_with(runner.secrets), runner)
-            trials = list(runner.done.values())
-            findings = list(mishaps.clock_findings(trials))
-            if self.info.notebook != "node_check" and any(trial.jobs for trial in trials):
-                findings += mishaps.gpu_findings(self.machine)  # the node check has its own
-            finished = datetime.now(UTC)
-            if judge:
-                info = self.folder.read_info().model_copy(update={"finished": finished})
-                findings += judge(type(self)(self.folder, info, self.folder.read_trials()))
-            runner.update_info(
-                findings=tuple(map(Finding.model_validate, findings)), finished=finished
-            )
+            runner.update_info(**self._ending(list(runner.done.values()), judge))
         vault.discard(self.info.ticket)
         return self.load(self.path)
+
+    def _ending(self, trials: Sequence[Trial], judge: Judge | None) -> dict[str, Any]:
+        """What run.json gains, all at once, when the last trial has its record."""
+        ending = {"finished": datetime.now(UTC), "trial_count": len(trials)}
+        findings = list(mishaps.clock_findings(trials))
+        if self.info.notebook != "node_check" and any(trial.jobs for trial in trials):
+            findings += mishaps.gpu_findings(self.machine)  # the node check has its own
+        if judge:
+            run = self.load(self.path)
+            findings += judge(replace(run, info=run.info.model_copy(update=ending)))
+        return ending | {"findings": tuple(map(Finding.model_validate, findings))}
 
     def settled(self) -> Self:
         """The run after an interruption, once its last job is gone and has released the lock."""

@@ -14,11 +14,9 @@ import torch
 
 from .links import MpiLink, TorchLink, Wait
 from .patterns import Batch
-from .protocol import emit, emit_fact, emit_stage
+from .protocol import BATCH_BYTES, MOST_MESSAGES, emit, emit_fact, emit_stage
 from .timing import seconds_each, synchronize
 
-_BATCH_BYTES = 512 << 20
-_MOST_MESSAGES = 512
 _LARGEST_FOR_LATENCY = 64 << 10
 
 
@@ -121,7 +119,7 @@ class _End:
     ) -> None:
         self.link, self.sends, self.device = link, sends, device
         self.size, self.window, self.fault = size, window, fault
-        count = max(2, window, min(_MOST_MESSAGES, _BATCH_BYTES // size))
+        count = max(2, window, min(MOST_MESSAGES, BATCH_BYTES // size))
         self.batch = Batch(count, size, device)
         self.wire = list(self.batch.messages)  # the memory that the transport is handed
         if staged:

@@ -9,6 +9,10 @@ import time
 from contextlib import contextmanager
 from typing import Any, Iterator
 
+# A transfer is timed in batches of at most so much. gpukit sets its deadline by them.
+BATCH_BYTES = 512 << 20
+MOST_MESSAGES = 512
+
 
 def emit(**record: Any) -> None:
     sys.stdout.write(json.dumps(record) + "\n")

@@ -13,7 +13,7 @@ from gpukit.studies.compare.params import Compare
 from gpukit.studies.compare.trials import VERSIONS
 from gpukit.studies.scan.findings import conditions, overlap_findings
 from gpukit.studies.scan.points import by_point
-from gpukit.text import count, shorten
+from gpukit.text import count, shorten, some
 
 _SPEED: dict[str, Outcome] = {
     "slower": "fail",
@@ -81,10 +81,7 @@ def judge(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> Summary:
 def _headline(told: Sequence[Told]) -> str:
     ranked = sorted(told, key=lambda pair: ("fail", "warn", "pass", "skip").index(pair[0].status))
     clauses = list(dict.fromkeys(clause for _, clause in ranked if clause))
-    more = [f"and {len(clauses) - _MOST_CLAUSES} more below"] * (len(clauses) > _MOST_CLAUSES)
-    return (
-        "; ".join([*clauses[:_MOST_CLAUSES], *more]) + "." if clauses else "Nothing was compared."
-    )
+    return f"{some(clauses, _MOST_CLAUSES)}." if clauses else "Nothing was compared."
 
 
 def _check(kind: str, workload: str) -> str:

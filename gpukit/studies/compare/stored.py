@@ -13,6 +13,7 @@ from gpukit.studies.run import Run
 from gpukit.studies.scan import imported
 from gpukit.studies.scan.metrics import speed_metrics
 from gpukit.studies.scan.points import axes_order
+from gpukit.text import typed_path
 
 
 @dataclass
@@ -30,7 +31,7 @@ class Stored:
 def load(params: Compare, root: Path) -> Stored:
     stored = Stored()
     files = [
-        (name, workload, root / Path(file).expanduser())
+        (name, workload, root / typed_path(file))
         for name, stack in params.stacks.items()
         for workload, listed in stack.runs.items()
         for file in listed

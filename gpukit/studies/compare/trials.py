@@ -19,7 +19,7 @@ from gpukit.studies.compare.schedule import Turn, play
 from gpukit.studies.scan.recipe import Recipe, describe, points_of
 from gpukit.studies.scan.trials import describe_points, trial_id
 from gpukit.studies.sensors import SAMPLE_INTERVAL_S
-from gpukit.text import count, lines
+from gpukit.text import count, lines, typed_path
 
 VERSIONS = "versions-"  # how the ids of the trials that ask a stack for its versions begin
 
@@ -106,7 +106,7 @@ def _recipes(
     """For each workload and stack."""
     recipes = {}
     for number, (name, stack) in enumerate(params.stacks.items()):
-        setup = root / Path(stack.setup).expanduser() if stack.setup else None
+        setup = root / typed_path(stack.setup) if stack.setup else None
         if setup and not setup.is_file():
             raise Refused(f"stack {name}: the set-up script {setup} does not exist")
         sourcing = ["bash", "-c", _SOURCE_THEN_RUN, "{setup}"] if setup else []

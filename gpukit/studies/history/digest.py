@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from gpukit.machine.inventory import Machine
-from gpukit.records import Measurement, Summary, Trial
+from gpukit.records import Measurement, Trial
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.node_check.grades import grade_all
 from gpukit.studies.node_check.health import tenancy
@@ -26,7 +26,7 @@ _HARDWARE = {
 
 
 def digest(run: Run, path: str) -> Trial:
-    info, summary = run.info, _summary(run)
+    info, summary = run.info, run.folder.read_summary() or run.summary
     recipe = {key: value for key, value in info.parameters.items() if key not in _INCIDENTAL}
     model = run.machine.describe_gpus() if run.machine.gpus else run.machine.cpus.model
     kind = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:8]
@@ -86,15 +86,6 @@ def _is_fault(check: str, evidence: Evidence, busy: Sequence[str]) -> bool:
         low = (grade for grade in grade_all(evidence) if grade.status == "fail")
         return any(check == f"speed.{g.metric}" and g.device not in busy for g in low)
     return check in _HARDWARE and check != f"correctness.{params.inject}"
-
-
-def _summary(run: Run) -> Summary:
-    """Judging a thousand runs again would take a minute, so a run's own summary serves."""
-    try:
-        stored = Summary.model_validate_json(run.folder.summary.read_bytes())
-    except (OSError, ValueError):
-        return run.summary
-    return stored if stored.complete else run.summary
 
 
 def _setup(run: Run) -> dict[str, str]:

@@ -73,7 +73,7 @@ def _is_to_blame(odd: Outlier, causes: dict[str, str]) -> bool:
 def _drain(nodes: str) -> Iterator[Finding]:
     if nodes:
         command = f"scontrol update state=drain reason=gpukit nodename={nodes}"
-        advice = f"Check them again, and if they stay so: {command}"
+        advice = f"Check them again, and if they stay so: `{command}`"
         yield Finding(
             check="drain",
             status="fail",
@@ -86,7 +86,7 @@ def _gaps(trials: Sequence[Trial]) -> Iterator[Finding]:
     for trial in trials:
         if trial.failure and trial.status == "failed":
             message = f"{host_of(trial) or 'Slurm'}: {trial.failure.message.rstrip('.')}."
-            advice = "Once that is mended: gpukit collect --rerun, with the batch's folder."
+            advice = "Once that is mended: `gpukit collect --rerun`, with the batch's folder."
             yield Finding(check="job", status="fail", message=message, advice=advice)
         elif trial.failure:
             message = f"{trial.id} was passed over: {trial.failure.message}."

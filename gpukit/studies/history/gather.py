@@ -18,7 +18,7 @@ from gpukit.studies.history.series import current, outliers
 from gpukit.studies.node_check.causes import cause_of
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.run import Run
-from gpukit.text import count, tail
+from gpukit.text import count, tail, typed_path
 
 _MOST_CAUSES = 200
 
@@ -30,7 +30,7 @@ class History(Params):
 
 def plan(params: History, _machine: Machine, root: Path) -> list[str]:
     for name in params.runs:
-        if not (root / Path(name).expanduser()).is_dir():
+        if not (root / typed_path(name)).is_dir():
             raise Refused(f"runs: {root / name} is not a folder")
     return [f"Read {count(len(dict(_find(params, root))), 'run folder')}"]
 
@@ -45,7 +45,7 @@ def measure(params: History, runner: Runner) -> None:
 
 def _find(params: History, root: Path) -> Iterator[tuple[Path, BatchJob | None]]:
     for top in params.runs:
-        for name, inside, files in os.walk((root / Path(top).expanduser()).resolve()):
+        for name, inside, files in os.walk((root / typed_path(top)).resolve()):
             folder = RunFolder(Path(name))
             # The runs that come with gpukit are of nobody's fleet, and are read only if named.
             inside[:] = sorted(
@@ -63,12 +63,11 @@ def _find(params: History, root: Path) -> Iterator[tuple[Path, BatchJob | None]]
 
 
 def _read(path: Path, name: str, job: BatchJob | None, runner: Runner) -> Trial | None:
-    folder = RunFolder(path)
     try:
-        if (info := folder.read_info()).notebook == "history":
+        if RunFolder(path).read_info().notebook == "history":
             return None
-        if info.finished:
-            return digest(Run(folder, info, folder.read_trials(samples=False)), name)
+        if (run := Run.load(path, samples=False)).complete:
+            return digest(run, name)
         reason = "it is unfinished"
     except (Refused, ValueError, LookupError, StopIteration) as error:
         reason = str(error) if isinstance(error, Refused) else "its records are damaged"

@@ -25,7 +25,7 @@ def cause_of(label: str, reading: Measurement, evidence: Evidence) -> Cause:
         _throttled(gpu, usage)
         or _slow_clock(gpu, usage, reading)
         or (
-            "its clocks, power and temperature look normal",
+            "unknown, for its clocks, power and temperature look normal",
             "Try another build of PyTorch. If it stays low, report the GPU.",
         )
     )

@@ -10,7 +10,7 @@ from gpukit.records import Finding, Outcome
 from gpukit.studies.node_check.evidence import Evidence, Note, grouped
 from gpukit.text import count, figure
 
-TENANT = "another process"  # a history finds these words, and then blames no hardware
+TENANT = "another process"  # all that tells of one in a history whose digests have no `busy`
 _RESET = "Have the GPU reset, or the machine rebooted, and check again."
 _MANY_CORRECTED = 1000
 _IDLE_USE_PERCENT = 10

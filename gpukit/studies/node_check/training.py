@@ -48,7 +48,7 @@ def _finding(rate: Measurement, evidence: Evidence) -> Finding:
     if share is None or share >= _WARN_BELOW:
         return Finding(check=check, status="pass", message=message)
     cause, advice = cause_of(label, rate, evidence)
-    message += f" On {label}, {cause}. Slow or busy CPUs also lower this rate."
+    message += f" Likely cause on {label}: {cause}. Slow or busy CPUs also lower this rate."
     return Finding(check=check, status="warn", message=message, advice=advice)
 
 

@@ -26,7 +26,7 @@ from gpukit.studies.node_check import container as container_rung
 from gpukit.studies.node_check.evidence import CPU, Evidence, for_computing, has_no_gpu, naming
 from gpukit.studies.node_check.grades import COPIES, grade_all
 from gpukit.studies.node_check.params import NodeCheck
-from gpukit.text import lines, slug
+from gpukit.text import lines, slug, typed_path
 
 _SAMPLE_INTERVAL_S = 0.05
 _LONGEST_RETRY_S = 60  # a short second reading could not clear a GPU that fades in a long one
@@ -34,7 +34,7 @@ _LONGEST_RETRY_S = 60  # a short second reading could not clear a GPU that fades
 
 def plan(params: NodeCheck, machine: Machine, root: Path) -> list[str]:
     machine, inside = for_computing(machine), params.container
-    references.look_up(machine.gpus, [root / file for file in params.references])
+    references.look_up(machine.gpus, [root / typed_path(file) for file in params.references])
     placeholders.check([inside.image or ""], ["ngc_tag"])
     placeholders.check(inside.command or [], ["gpus"])
     if not inside.image and inside != type(inside)():
@@ -53,7 +53,9 @@ def plan(params: NodeCheck, machine: Machine, root: Path) -> list[str]:
 
 def measure(params: NodeCheck, runner: Runner) -> None:
     machine = for_computing(runner.machine)
-    found = references.look_up(machine.gpus, [runner.root / file for file in params.references])
+    found = references.look_up(
+        machine.gpus, [runner.root / typed_path(file) for file in params.references]
+    )
     runner.remember("references", lambda: {id_: entry.model_dump() for id_, entry in found.items()})
     container = container_rung.container_of(params.container, runner.info.started.date())
     works = container and container_rung.check(container, params.container, machine.devices, runner)

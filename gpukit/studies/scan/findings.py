@@ -11,7 +11,7 @@ from gpukit.studies.scan.params import Scan, Workload
 from gpukit.studies.scan.patatrack import INPUT
 from gpukit.studies.scan.points import PointResult, best_and_cheapest, by_point, overlapped
 from gpukit.studies.sensors import gpus_stayed_idle, hardware_throttle
-from gpukit.text import count, figure
+from gpukit.text import count, figure, some
 
 _MOST_NAMED = 12
 
@@ -37,21 +37,16 @@ def judge(params: Scan, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     return Summary(verdict=verdict_of(findings), headline=headline, findings=tuple(findings))
 
 
-def _some(names: Sequence[str]) -> str:
-    more = f"; and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return "; ".join(names[:_MOST_NAMED]) + more
-
-
 def _repeats(points: Sequence[PointResult]) -> Iterator[Finding]:
     if empty := [point.name for point in points if not point.good]:
-        message = f"No repeat succeeded at {_some(empty)}."
-        advice = "The failures show the end of each kind of log."
+        message = f"No repeat succeeded at {some(empty, _MOST_NAMED)}."
+        advice = "Read the logs, which the report shows under Failures."
         yield Finding(check="points", status="fail", message=message, advice=advice)
     partial = [point for point in points if 0 < len(point.good) < len(point.trials)]
     if partial:
         lost = [f"{len(p.trials) - len(p.good)} of {len(p.trials)} at {p.name}" for p in partial]
         advice = "The figures rest on the other repeats. See the failures for the cause."
-        message = f"Repeats were lost: {_some(lost)}."
+        message = f"Repeats were lost: {some(lost, _MOST_NAMED)}."
         yield Finding(check="repeats", status="warn", message=message, advice=advice)
     if points and not empty and not partial:
         repeats = count(sum(len(point.trials) for point in points), "repeat")
@@ -86,7 +81,7 @@ def overlap_findings(points: Sequence[PointResult]) -> Iterator[Finding]:
         yield Finding(
             check="overlap",
             status="warn",
-            message=f"Concurrent jobs overlapped for under 90% of their time: {_some(apart)}.",
+            message=f"Concurrent jobs overlapped for under 90% of their time: {some(apart, _MOST_NAMED)}.",
             advice="Make the jobs longer. Where none counts, the best-overlapping one is shown.",
         )
 

@@ -19,6 +19,7 @@ from gpukit.records import Scalar
 from gpukit.store import RunFolder, make_fresh
 from gpukit.studies.scan import cmssw, metrics
 from gpukit.studies.scan.params import PLACEHOLDERS, Workload
+from gpukit.text import typed_path
 
 Point = dict[str, Scalar]
 
@@ -168,7 +169,7 @@ class Recipe:
         program, *arguments = (placeholders.fill(word, values) for word in self._command)
         cwd = self.root / placeholders.fill(self._cwd, values)
         if "/" in program and not (cwd / program).exists():
-            program = str(self.root / Path(program).expanduser())
+            program = str(self.root / typed_path(program))
         env = {name: placeholders.fill(text, values) for name, text in self.workload.env.items()}
         return Job([program, *arguments], {**self.base_env, **env}, cwd)
 

@@ -16,7 +16,7 @@ from gpukit.studies.scan import imported, patatrack
 from gpukit.studies.scan.params import Scan
 from gpukit.studies.scan.recipe import Recipe, describe, points_of
 from gpukit.studies.sensors import SAMPLE_INTERVAL_S
-from gpukit.text import count, slug
+from gpukit.text import count, slug, typed_path
 
 T = TypeVar("T")
 
@@ -99,5 +99,5 @@ def _imported(params: Scan, root: Path) -> list[Trial]:
     return [
         trial
         for number, (file, label) in enumerate(files)
-        for trial in imported.csv_trials(root / Path(file).expanduser(), f"csv{number}", label)
+        for trial in imported.csv_trials(root / typed_path(file), f"csv{number}", label)
     ]

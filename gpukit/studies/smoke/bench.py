@@ -21,6 +21,7 @@ from gpukit.studies.smoke import config
 from gpukit.studies.smoke.expectations import Examiner, Leavings, Unmet
 from gpukit.studies.smoke.params import Expectation
 from gpukit.studies.smoke.suite import Entry
+from gpukit.text import typed_path
 
 _BIG_BYTES = 1 << 20
 _TEXT_FIELDS = ("contains", "not_contains", "equals", "file")
@@ -130,7 +131,7 @@ class Bench:
     def _job(self) -> Job:
         case = self.entry.case
         program, *arguments = map(self._text, [*(case.command or ()), *case.args])
-        program = str(self.root / Path(program).expanduser()) if "/" in program else program
+        program = str(self.root / typed_path(program)) if "/" in program else program
         env = {name: self._text(text) for name, text in case.env.items()}
         return Job([program, *arguments], env, self._workdir)
 

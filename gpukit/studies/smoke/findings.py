@@ -8,7 +8,7 @@ from gpukit.studies.sensors import gpus_stayed_idle
 from gpukit.studies.smoke.expectations import Unmet
 from gpukit.studies.smoke.params import Smoke
 from gpukit.studies.smoke.suite import expand
-from gpukit.text import count, figure
+from gpukit.text import count, figure, some
 
 _MOST_NAMED = 5
 
@@ -30,8 +30,7 @@ def judge(params: Smoke, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     parts = [f"{statuses['pass']} of {count(len(findings), 'case')} passed"]
     for status, verb in (("fail", "failed"), ("warn", "warned")):
         if names := [finding.check for finding in findings if finding.status == status]:
-            more = ", …" * (len(names) > _MOST_NAMED)
-            parts.append(f"{len(names)} {verb} ({', '.join(names[:_MOST_NAMED])}{more})")
+            parts.append(f"{len(names)} {verb} ({some(names, _MOST_NAMED, ', ')})")
     parts += [f"{statuses['skip']} skipped"] * bool(statuses["skip"])
     headline = "; ".join(parts) + "."
     return Summary(verdict=verdict_of(findings), headline=headline, findings=tuple(findings))
@@ -44,8 +43,7 @@ def _finding(name: str, trial: Trial | None, known_failure: str | None) -> Findi
         return Finding(check=name, status="skip", message=f"Skipped: {trial.failure.message}.")
     if trial.failure:
         causes = list(dict.fromkeys([trial.failure.message, *map(str, unmet_of(trial))]))
-        more = f"; and {len(causes) - 2} more" * (len(causes) > 2)
-        message = f"{'; '.join(causes[:2])}{more}."
+        message = f"{some(causes, 2)}."
         if known_failure:
             message = f"Known to fail ({known_failure}): {message}"
             return Finding(check=name, status="warn", message=message)

@@ -65,8 +65,11 @@ class Expectation(Section):
     stream: Literal["stdout", "stderr"] | None = None
     """The default is both, unless `file` is given."""
     equals: bool | int | float | str | None = None
+    """The value, or the number of matches or files, that is wanted."""
     min: float | None = None
+    """The least that will do."""
     max: float | None = None
+    """The most that will do."""
     take: Literal["last", "first", "all"] | None = None
     """Which captured values are checked. The default is the last."""
     same_as: Text | None = None

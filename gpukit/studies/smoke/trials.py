@@ -16,7 +16,7 @@ from gpukit.studies.sensors import SAMPLE_INTERVAL_S
 from gpukit.studies.smoke.bench import Bench
 from gpukit.studies.smoke.params import Smoke
 from gpukit.studies.smoke.suite import Entry, chosen, expand, with_needs
-from gpukit.text import count, slug
+from gpukit.text import count, slug, typed_path
 
 _TOO_FEW_GPUS = "too few GPUs"
 
@@ -73,7 +73,7 @@ def _selection(params: Smoke, benches: Mapping[str, Bench], root: Path) -> list[
     suite = {name: bench.entry for name, bench in benches.items()}
     names = chosen(suite, params.select) if params.select else set(suite)
     if params.rerun:
-        earlier = RunFolder(root / Path(params.rerun).expanduser())
+        earlier = RunFolder(root / typed_path(params.rerun))
         if (info := earlier.read_info()).notebook != "smoke":
             raise Refused(f"rerun: {earlier.path} is a run of {info.notebook}")
         settled = {

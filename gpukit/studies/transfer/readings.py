@@ -8,7 +8,7 @@ from gpukit.launch.failures import Output
 from gpukit.launch.runner import Reading
 from gpukit.parse import margo, mercury, workload
 from gpukit.records import Failure, Measurement, Scalar
-from gpukit.text import lines, size
+from gpukit.text import count, lines, size
 
 _FAULTS = {
     "flipped": "has a flipped bit",
@@ -25,15 +25,11 @@ def _stdout(outputs: Sequence[Output]) -> Iterator[str]:
     return lines(*(output.stdout for output in outputs))
 
 
-def _unusable(message: str, outputs: Sequence[Output]) -> Failure:
-    return Failure(signature=message.partition(": ")[0], message=message, tail=outputs[-1].tail())
-
-
 def places(outputs: Sequence[Output]) -> Reading:
     facts = workload.read(_stdout(outputs)).facts
     if missing := [rank for rank in "01" if f"rank{rank}" not in facts]:
         return Reading(
-            details=facts, failure=_unusable(f"rank {missing[0]} never started", outputs)
+            details=facts, failure=outputs[-1].unusable(f"rank {missing[0]} never started")
         )
     return Reading(details=facts)
 
@@ -55,13 +51,13 @@ def builtin(points: int, asked: bool, outputs: Sequence[Output]) -> Reading:
     if fault := transcript.facts.get("fault"):
         message = (
             f"message {fault['message']} of {size(fault['size_bytes'])} {_FAULTS[fault['kind']]}: "
-            f"{fault['wrong_bytes']:,} wrong bytes, the first at offset {fault['offset']:,}"
+            f"{count(fault['wrong_bytes'], 'wrong byte')}, the first at offset {fault['offset']:,}"
         )
         return Reading(
             found, details, Failure(signature=f"data {fault['kind']}", message=message), "failed"
         )
     if sum(m.metric == "bandwidth" for m in found) != points or "route" not in details:
-        return Reading(found, details, _unusable("it ended without all its results", outputs))
+        return Reading(found, details, outputs[-1].unusable("it ended without all its results"))
     return Reading(found, details)
 
 
@@ -70,16 +66,16 @@ def from_mercury(concurrency: int, verifying: bool, outputs: Sequence[Output]) -
     try:
         rows = mercury.parse(_stdout(outputs))
     except Refused as error:
-        return Reading(failure=_unusable(str(error), outputs))
+        return Reading(failure=outputs[-1].unusable(str(error)))
     if verifying:
         # A server that finds wrong data only logs it, and its client ends well. Mercury also logs
         # errors that it recovers from, such as finding no huge pages.
         printed = (line for output in outputs for line in lines(output.stdout, output.stderr))
         errors = (line for line in printed if _WRONG_DATA.search(line))
         problem = next(errors, None if rows[0].validated else "it did not say that it verified")
-        return Reading(failure=_unusable(problem, outputs) if problem else None, status="failed")
+        return Reading(failure=outputs[-1].unusable(problem) if problem else None, status="failed")
     if not any(row.value for row in rows):
-        return Reading(failure=_unusable("it moved nothing", outputs))
+        return Reading(failure=outputs[-1].unusable("it moved nothing"))
     return Reading(
         [
             Measurement(
@@ -98,7 +94,7 @@ def from_margo(directions: Mapping[str, str], outputs: Sequence[Output]) -> Read
     try:
         rows = margo.parse(_stdout(outputs))
     except Refused as error:
-        return Reading(failure=_unusable(str(error), outputs))
+        return Reading(failure=outputs[-1].unusable(str(error)))
     found = []
     for row in rows:
         labels: dict[str, Scalar] = {"direction": directions[row.op], "op": row.op}
@@ -106,5 +102,5 @@ def from_margo(directions: Mapping[str, str], outputs: Sequence[Output]) -> Read
         found.append(Measurement(metric="bandwidth", value=row.gb_s, unit="GB/s", labels=labels))
     whole = {row.op for row in rows if row.total_bytes} == set(directions)
     return Reading(
-        found, failure=None if whole else _unusable("PULL or PUSH moved nothing", outputs)
+        found, failure=None if whole else outputs[-1].unusable("PULL or PUSH moved nothing")
     )

@@ -19,12 +19,12 @@ from gpukit.shipped import WORKLOADS
 from gpukit.store import RunFolder, make_fresh
 from gpukit.studies.transfer import readings
 from gpukit.studies.transfer.params import Direction, Tool, Transfer
+from gpukit.workloads.protocol import BATCH_BYTES, MOST_MESSAGES
 
 PLACES = "places"
 VERIFYING = "-verify"  # how the ids of Mercury's verifying passes end
 _MPIEXEC = ["mpiexec", "-n", "2"]
 _SLOWEST_BYTES_S = 50e6  # a point moves at least two batches, however slow the network
-_BATCH_BYTES = 512 << 20
 
 
 def plan(params: Transfer, machine: Machine, root: Path) -> list[str]:
@@ -93,7 +93,9 @@ class _Maker:
             *(["--inject", params.inject] if params.inject else []),
         ]
         batches = sum(
-            2 * max(size * n, min(_BATCH_BYTES, 512 * size)) for size in sizes for n in windows
+            2 * max(size * n, min(BATCH_BYTES, MOST_MESSAGES * size))
+            for size in sizes
+            for n in windows
         )
         points = len(sizes) * len(windows)
         takes_s = points * (params.warmup + 1.25 * params.duration) + batches / _SLOWEST_BYTES_S

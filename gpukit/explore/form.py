@@ -1,0 +1,155 @@
+"""A form made from a parameter model. A field that is left empty keeps its default."""
+
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import ipywidgets as widgets
+from pydantic import BaseModel, TypeAdapter
+
+from gpukit.errors import Refused
+from gpukit.explore.parts import named, on_change, row, trouble
+from gpukit.report.show import html_of
+from gpukit.spec.document import Document, Key, dump, read_value, scalar
+from gpukit.spec.fields import one_or_many, spell
+from gpukit.spec.model import Params, problems
+from gpukit.spec.outline import Entry, outline
+
+_NOT_FOR_PEOPLE = ("notebook", "patatrack")
+_MOST_ROWS = 14
+
+
+class Field:
+    def __init__(self, key: Key, entry: Entry) -> None:
+        self.key, self.entry = key, entry
+        self.input, self.error = self._input(), widgets.HTML()
+        label = widgets.HTML(html_of("label", name=entry.name))
+        help_ = widgets.HTML(html_of("note", text=entry.help))
+        is_small = self._is_switch or self._is_menu
+        parts = (
+            [row(self.input, help_), self.error] if is_small else [self.input, self.error, help_]
+        )
+        beside = widgets.VBox(parts)
+        self.widget = named("field", widgets.HBox([label, beside]))
+        named("-".join(["field", *map(str, key)]), self.widget)
+
+    @property
+    def _is_switch(self) -> bool:
+        return self.entry.kind == "true or false"
+
+    @property
+    def _is_menu(self) -> bool:
+        return self.entry.shape == "one" and bool(self.entry.choices)
+
+    def _input(self) -> Any:
+        entry = self.entry
+        if self._is_switch:
+            return widgets.Checkbox(entry.default, indent=False, layout={"width": "auto"})
+        if self._is_menu:
+            choices = dict.fromkeys([entry.default, *entry.choices])
+            return widgets.Dropdown(options=[(entry.spell(each), each) for each in choices])
+        default = entry.spell(entry.default)
+        if entry.shape == "one" and entry.kind != "command":
+            return widgets.Text(placeholder=default or entry.kind)
+        hint = {"list": "one on each line", "nested": "YAML"}.get(entry.shape, "as in a shell")
+        example = default or entry.spell(list(entry.choices))
+        area = widgets.Textarea(placeholder=f"{hint}: {example}" if example else hint, rows=1)
+        on_change(area, lambda: setattr(area, "rows", min(_MOST_ROWS, 1 + area.value.count("\n"))))
+        return area
+
+    def fill(self, value: Any) -> None:
+        """Show a value of a valid parameter file."""
+        if self._is_switch:
+            value = TypeAdapter(bool).validate_python(value)
+        elif self.entry.shape == "nested":
+            value = dump(value).strip() if value else ""
+        elif self.entry.shape == "list":
+            value = "\n".join(map(spell, one_or_many(value)))
+        elif not self._is_menu:
+            value = " ".join(map(_word, value)) if isinstance(value, list) else spell(value)
+        self.input.value = value
+
+    def read(self) -> Any:
+        """None for the default."""
+        value = self.input.value
+        if self._is_switch or self._is_menu:
+            return None if value == self.entry.default else value
+        if self.entry.shape == "nested":
+            return read_value(value, self.entry.name)
+        lines = value.splitlines() if self.entry.shape == "list" else [value]
+        is_text = self.entry.kind in ("text", "command")
+        found = [text if is_text else scalar(text) for line in lines if (text := line.strip())]
+        return (found if self.entry.shape == "list" else found[0]) if found else None
+
+
+def _word(value: Any) -> str:
+    """Quoted as for a shell, except that a placeholder's braces need no quotes."""
+    text = spell(value)
+    bare = text.replace("{", "").replace("}", "")
+    return text if shlex.quote(bare) == bare else shlex.quote(text)
+
+
+class Form:
+    def __init__(
+        self, model: type[BaseModel], values: Mapping[str, Any], changed: Callable[[], None]
+    ) -> None:
+        self._model, self._notebook = model, values["notebook"]
+        self.fields: dict[Key, Field] = {}
+        self._folds: dict[Key, Any] = {}
+        self._error = widgets.HTML()
+        entries = [entry for entry in outline(model) if entry.name not in _NOT_FOR_PEOPLE]
+        # What the file sets comes first, with the model's first own key. The rest is folded away.
+        leading = next(entry.name for entry in entries if entry.name not in Params.model_fields)
+        self._more = {entry.name for entry in entries} - {leading, *values}
+        shown, folded = (
+            list(self._rows((), [e for e in entries if (e.name in self._more) == more], values))
+            for more in (False, True)
+        )
+        more = self._fold((), "More parameters", folded, len(values) == 1)
+        self.widget = widgets.VBox([self._error, *shown, more])
+        for field in self.fields.values():
+            on_change(field.input, changed)
+
+    def _rows(self, key: Key, entries: list[Entry], values: Mapping[str, Any]) -> Iterator[Any]:
+        for entry in entries:
+            here, value = (*key, entry.name), values.get(entry.name)
+            if entry.shape == "section" and entry.model:
+                rows = list(self._rows(here, outline(entry.model), value or {}))
+                yield self._fold(here, f"{entry.name}: {entry.help}", rows, bool(value))
+            else:
+                field = self.fields[here] = Field(here, entry)
+                if value is not None:
+                    field.fill(value)
+                yield field.widget
+
+    def _fold(self, key: Key, title: str, rows: list[Any], is_open: bool) -> Any:
+        fold = self._folds[key] = widgets.Accordion([widgets.VBox(rows)], titles=[title])
+        fold.selected_index = 0 if is_open else None
+        return fold
+
+    def values(self) -> dict[str, Any] | None:
+        """As in a parameter file. None if there are errors, which then show by their fields."""
+        values: dict[str, Any] = {"notebook": self._notebook}
+        errors: dict[Key, str] = {}
+        for key, field in self.fields.items():
+            try:
+                if (value := field.read()) is not None:
+                    holder = values.setdefault(str(key[0]), {}) if key[1:] else values
+                    holder[str(key[-1])] = value
+            except Refused as refusal:
+                errors[key] = str(refusal)
+        errors = errors or problems(self._model, Document(values))
+        self._show(errors)
+        return None if errors else values
+
+    def _show(self, errors: Mapping[Key, str]) -> None:
+        shown: dict[Key, list[str]] = {}
+        for key, message in errors.items():
+            at = next((key[:length] for length in (2, 1) if key[:length] in self.fields), ())
+            inside = ".".join(map(str, key[len(at) :]))
+            shown.setdefault(at, []).append(f"{inside}: {message}" if inside else message)
+            for fold in {key[:1], *[()] * bool(at and at[0] in self._more)} & self._folds.keys():
+                self._folds[fold].selected_index = 0
+        for key, field in self.fields.items():
+            field.error.value = trouble("\n".join(shown.get(key, ())))
+        self._error.value = trouble("\n".join(shown.get((), ())))

@@ -1,0 +1,176 @@
+"""The panel that lists, filters and opens finished runs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import ipywidgets as widgets
+
+from gpukit.errors import Refused
+from gpukit.explore import pair
+from gpukit.explore.live import Live
+from gpukit.explore.parts import button, named, offer, on_change, row, set_visible, trouble
+from gpukit.records import Trial
+from gpukit.report.exports import MARKS
+from gpukit.report.show import html_of
+from gpukit.secrecy.masking import Secrets
+from gpukit.store import RunFolder, run_folders
+from gpukit.studies import NAMES
+from gpukit.studies.run import Run
+from gpukit.text import count, tail, typed_path
+
+_MOST_LISTED = 1000
+
+
+@dataclass(frozen=True)
+class _Listed:
+    path: Path
+    started: str
+    notebook: str
+    verdict: str
+    words: str
+
+    @property
+    def label(self) -> str:
+        return f"{self.started}  {MARKS.get(self.verdict, '?')} {self.verdict}  {self.words}"
+
+
+class Past:
+    def __init__(self, root: Path, live: Live) -> None:
+        self._root, self._live = root, live
+        self._listed: list[_Listed] = []
+        self._opened: Path | None = None
+        self._says = named("says", widgets.HTML())
+        self._folder = widgets.Text("outputs", description="Folder", continuous_update=False)
+        self._words = named("filter", widgets.Text(placeholder="name, host, GPU or date"))
+        self._notebook = widgets.Dropdown(
+            options=[("any notebook", ""), *zip(NAMES, NAMES, strict=True)]
+        )
+        verdicts = [(word, word) for word in ("pass", "warn", "fail", "incomplete", "unreadable")]
+        self._verdict = widgets.Dropdown(options=[("any verdict", ""), *verdicts])
+        self._runs, self._count = named("runs", widgets.Select(rows=8)), widgets.Label()
+        self._banner, self._report = named("chosen", widgets.HTML()), widgets.HTML()
+        self._trial, self._log = (
+            named("trial", widgets.Select(rows=6)),
+            named("log", widgets.HTML()),
+        )
+        self._other = named("other", widgets.Dropdown(description="With"))
+        self._pair = named("pair", widgets.HTML())
+        self._resume = button("Resume", self._resume_run, self._says, button_style="primary")
+        self._judge = button("Judge with intervals", self._judge_pair, self._says)
+        comparing = widgets.VBox([row(self._other, self._judge), self._pair])
+        self._views = widgets.Tab(
+            [self._report, widgets.VBox([self._trial, self._log]), comparing],
+            titles=["Report", "Logs", "Compare"],
+        )
+        self.widget = widgets.VBox(
+            [
+                row(self._folder, button("Refresh", self.refresh, self._says), self._count),
+                named("sieves", row(self._words, self._notebook, self._verdict)),
+                *(self._runs, self._says, self._banner, row(self._resume), self._views),
+            ]
+        )
+        on_change(self._folder, self.refresh)
+        for sieve in (self._words, self._notebook, self._verdict):
+            on_change(sieve, self._filter)
+        on_change(self._runs, self._open_if_new)
+        on_change(self._trial, self._open_log)
+        on_change(self._other, self._compare)
+        self.refresh()
+
+    def refresh(self, chosen: Path | None = None) -> None:
+        found = map(_read, run_folders(self._root / typed_path(self._folder.value)))
+        self._listed = sorted(found, key=lambda each: each.started, reverse=True)
+        self._opened = None  # it may have changed
+        self._filter(chosen)
+
+    def _filter(self, chosen: Path | None = None) -> None:
+        shown = [
+            each
+            for each in self._listed
+            if self._notebook.value in ("", each.notebook)
+            and self._verdict.value in ("", each.verdict)
+            and all(word in each.label.lower() for word in self._words.value.lower().split())
+        ]
+        self._count.value = f"{len(shown):,} of {count(len(self._listed), 'run')}"
+        options = [(each.label, each.path) for each in shown[:_MOST_LISTED]]
+        offer(self._runs, options, chosen or self._runs.value)
+        if not options:
+            self._open()
+
+    def _open_if_new(self) -> None:
+        if self._runs.value not in (None, self._opened):
+            self._open()
+
+    def _open(self) -> None:
+        path = self._opened = self._runs.value
+        self._banner.value = ""
+        for widget in (self._views, self._resume):
+            set_visible(widget, False)
+        try:
+            run = path and Run.load(path)
+            self._banner.value = (
+                html_of("banner", run=run) if run and not run.folder.report.exists() else ""
+            )
+        except Refused as refusal:
+            run, self._banner.value = None, trouble(str(refusal))
+        if not run:
+            return
+        report = run.folder.report
+        self._report.value = html_of(
+            "frame", page=report.read_text("utf-8") if report.exists() else ""
+        )
+        trials = sorted((t for t in run.trials if t.jobs), key=lambda trial: trial.status == "ok")
+        offer(self._trial, [(f"{t.status}  {t.id}", t) for t in trials[:_MOST_LISTED]])
+        others = sorted(self._listed, key=lambda each: each.notebook != run.info.notebook)
+        listed = [(each.label, each.path) for each in others[:_MOST_LISTED] if each.path != path]
+        offer(self._other, [("choose a second run", ""), *listed])
+        set_visible(self._views, True)
+        set_visible(self._resume, not run.complete)
+
+    def _open_log(self) -> None:
+        trial = self._trial.value
+        self._log.value = "".join(_logs(self._runs.value, trial)) if trial else ""
+
+    def _compare(self) -> None:
+        self._pair.value = ""
+        set_visible(self._judge, False)
+        if self._other.value:
+            try:
+                runs = Run.load(self._runs.value), Run.load(self._other.value)
+                self._pair.value = pair.side_by_side(*runs)
+                set_visible(self._judge, all(run.info.notebook == "scan" for run in runs))
+            except Refused as refusal:
+                self._pair.value = trouble(str(refusal))
+
+    def _resume_run(self) -> None:
+        self._live.resume(self._runs.value)
+
+    def _judge_pair(self) -> None:
+        self._live.run(pair.comparison_of(self._runs.value, self._other.value))
+
+
+def _read(folder: RunFolder) -> _Listed:
+    try:
+        run = Run(folder, info := folder.read_info(), ())
+        verdict = (
+            (folder.read_summary() or Run.load(run.path).summary).verdict if run.complete else ""
+        )
+        words = [info.name, run.machine.host, run.machine.describe_gpus(), folder.path.name]
+    except (Refused, ValueError):
+        return _Listed(folder.path, "", "", "unreadable", folder.path.name)
+    started = f"{info.started:%Y-%m-%d %H:%M:%S}"
+    return _Listed(folder.path, started, info.notebook, verdict or "incomplete", " · ".join(words))
+
+
+def _logs(folder: Path, trial: Trial) -> Iterator[str]:
+    """The end of each. A record from elsewhere cannot name a file outside its folder."""
+    if trial.failure:
+        yield trouble(trial.failure.message)
+    for job in trial.jobs:
+        for name in (job.stdout, job.stderr):
+            log = (folder / name).resolve()
+            is_there = log.is_relative_to(folder.resolve()) and log.is_file()
+            text = Secrets().mask("\n".join(tail(log))) if is_there else ""
+            state = "The end of" if text else "Nothing is in" if is_there else "There is no"
+            yield html_of("note", text=f"{state} {name}") + html_of("log", text=text)
