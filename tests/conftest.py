@@ -20,6 +20,10 @@ def _has_gpu():
     return bool(read_machine().devices)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--all-faults", action="store_true", help="every fault in every kind of run")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not _has_gpu():
         pytest.skip("needs a real GPU")
@@ -28,6 +32,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path.with_name(f"{tmp_path.name}-state")))
 
 
 @pytest.fixture

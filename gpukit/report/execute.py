@@ -9,7 +9,6 @@ from typing import Any
 
 import nbformat
 import papermill
-from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
 from gpukit import project
@@ -134,6 +133,6 @@ def _papermill(file: Path, parameters: dict[str, Any], role: Role) -> NotebookNo
     except papermill.PapermillExecutionError as error:
         where = f"{file.name} stopped with {error.ename}: "
         raise Refused(where * (error.ename != Refused.__name__) + error.evalue) from None
-    except DeadKernelError:
-        raise Refused("the notebook's kernel died") from None
+    except RuntimeError as error:  # nbclient's DeadKernelError, or a death before the first cell
+        raise Refused(f"the notebook's kernel was lost: {error}") from None
     return executed

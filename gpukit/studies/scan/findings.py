@@ -77,11 +77,11 @@ def overlap_findings(points: Sequence[PointResult]) -> Iterator[Finding]:
         for point in points
         if point.case != INPUT and not all(map(overlapped, point.good))
     ]
-    if apart:
+    if where := some(apart, _MOST_NAMED):
         yield Finding(
             check="overlap",
             status="warn",
-            message=f"Concurrent jobs overlapped for under 90% of their time: {some(apart, _MOST_NAMED)}.",
+            message=f"Concurrent jobs overlapped for under 90% of their time: {where}.",
             advice="Make the jobs longer. Where none counts, the best-overlapping one is shown.",
         )
 

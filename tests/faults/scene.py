@@ -1,0 +1,125 @@
+"""A small run of each kind, in a real `gpukit` process, for a fault to befall."""
+
+import json
+import os
+import subprocess
+import sys
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+import gpukit
+from gpukit.store import RunFolder
+from gpukit.studies.run import Run, read_params
+from tests.helpers import eventually
+from tests.standins.fleet import synthetic_check
+
+# While the file `hold` exists, every job but the first says so and waits.
+GATE = """
+cd "$(dirname "$0")"
+mkdir first 2>/dev/null || while [ -e hold ]; do touch waiting; sleep 0.05; done
+cd "$OLDPWD"
+"""
+RATE = {"rate": {"regex": r"(\d+) img/s", "unit": "img/s"}}
+
+
+class Scene:
+    def __init__(self, kind, node, tmp_path):
+        self.kind, self.node, self.folder = kind, node, RunFolder(tmp_path / "disk/run")
+        self.folder.path.parent.mkdir(exist_ok=True)
+        self.console, self.file = tmp_path / "console", tmp_path / "p.yml"
+        # Every process that descends from the command inherits this.
+        self.env = {"GPUKIT_TEST_MARK": uuid.uuid4().hex, "TMPDIR": str(tmp_path / "tmp")}
+        (tmp_path / "tmp").mkdir()
+        node.nvidia({"use": 5}, {"use": 5})
+        self.file.write_text(json.dumps({"notebook": kind, **self._parameters(tmp_path)}))
+
+    def _parameters(self, tmp_path):
+        def gated(name, command):
+            return self.node.tool(name, f'{GATE}exec {command} "$@"')
+
+        command = [gated("program", "sh -c 'sleep 0.15; echo 100 img/s'")]
+        if self.kind == "history":
+            for number in range(40):
+                synthetic_check(tmp_path / f"fleet/{number}", f"n{number}")
+        return {
+            "node_check": {"python": gated("checker", self.node.python)},
+            "scan": {"command": command, "axes": {"n": [1, 2]}, "metrics": RATE},
+            "compare": {"command": command, "stacks": {"old": {}, "new": {}}, "metrics": RATE},
+            "smoke": {
+                "command": command,
+                "expect": [{"contains": "img/s"}],
+                "cases": {"a": {"matrix": {"n": [1, 2, 3, 4]}}, "b": {"needs": "a", "gpus": 1}},
+            },
+            "transfer": {
+                "python": gated("mover", sys.executable),
+                **{"directions": "host-to-host", "sizes": "4KiB", "duration": 0.2, "timeout": 30},
+            },
+            "history": {"runs": "fleet"},
+        }[self.kind]
+
+    def create(self):
+        Run.create(read_params(self.file), self.folder.path)
+
+    def start(self):
+        """`gpukit run`, or `gpukit resume` if the run has begun."""
+        begun = self.folder.info.exists()
+        arguments = ["resume"] if begun else ["run", self.file, "--out"]
+        with self.console.open("a") as console:
+            command = [sys.executable, "-m", "gpukit", *arguments, self.folder.path]
+            options = {"env": os.environ | self.env, "stdout": console, "stderr": subprocess.STDOUT}
+            return psutil.Popen(command, **options)
+
+    def run_with(self, fault):
+        """The exit status, when the fault comes in the middle. A history has no jobs to hold."""
+        hold, waiting = self.node.bin / "hold", self.node.bin / "waiting"
+        if self.kind == "history":
+            self.create()
+            fault()
+            return self.end(self.start())
+        hold.touch()
+        process = self.start()
+        eventually(waiting.exists)
+        fault()
+        hold.unlink()
+        return self.end(process)
+
+    def end(self, process):
+        status = process.wait(300)
+        eventually(lambda: not self.processes())
+        assert "Traceback" not in self.console.read_text()
+        self.check_not_passed_unfinished()
+        return status
+
+    def processes(self):
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("GPUKIT_TEST_MARK") == self.env["GPUKIT_TEST_MARK"]:
+                    found.append(process)
+        return found
+
+    def records(self):
+        """The whole lines of trials.jsonl."""
+        data = self.folder.trials.read_bytes() if self.folder.trials.exists() else b""
+        return data[: data.rfind(b"\n") + 1]
+
+    def check_not_passed_unfinished(self):
+        if self.folder.info.exists() and not (run := gpukit.load(self.folder.path)).complete:
+            assert run.verdict == "fail"
+            for file, sign in ((self.folder.summary, '"fail"'), (self.folder.report, "Incomplete")):
+                assert not file.exists() or sign in Path(file).read_text()
+
+    def finish(self):
+        """Resume. What was on record stays, nothing is there twice, and all files are written."""
+        before = self.records()
+        status = self.end(self.start())
+        run = gpukit.load(self.folder.path)
+        assert run.complete and self.records().startswith(before), self.console.read_text()
+        assert len({trial.id for trial in run.trials}) == len(run.trials)
+        assert status == run.exit_status(strict=False)
+        assert self.folder.read_summary().verdict == run.verdict
+        assert "Incomplete" not in self.folder.report.read_text()
+        return run
