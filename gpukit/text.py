@@ -18,6 +18,8 @@ from gpukit.errors import ParseError, Refused
 
 _BLOCK_CHARS = 1 << 20
 _TAIL_BYTES = 1 << 16
+# For the bytes of a log that are not UTF-8.
+_AS_WINDOWS_1252 = {0xDC00 + n: bytes([n]).decode("cp1252", "replace") for n in range(128, 256)}
 _ESCAPES_AND_CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
@@ -49,12 +51,15 @@ def blocks(path: Path) -> Iterator[str]:
     """
     try:
         with path.open("rb") as raw:
-            stream = io.TextIOWrapper(raw, _encoding(raw.peek(8)), errors="replace")
+            encoding = _encoding(raw.peek(8))
+            errors = "replace" if "16" in encoding else "surrogateescape"
+            stream = io.TextIOWrapper(raw, encoding, errors)
             seen, most = 0, limits.log_bytes()
             while block := stream.read(_BLOCK_CHARS):
                 if max(seen := seen + len(block), path.stat().st_size) > most:  # a pipe has no size
                     raise Refused(f"{path} is {limits.past_log_limit()}")
-                yield plain(block + stream.readline(_BLOCK_CHARS))
+                block = plain(block + stream.readline(_BLOCK_CHARS))
+                yield block if block.isascii() else block.translate(_AS_WINDOWS_1252)
     except OSError as error:
         raise Refused(f"cannot read {path}: {error.strerror}") from None
 

@@ -52,7 +52,7 @@ def gpukit():
     """Run the command as a user does."""
 
     def run(*arguments, **options):
-        command = [sys.executable, "-m", "gpukit", *map(str, arguments)]
+        command = [sys.executable, "-P", "-m", "gpukit", *map(str, arguments)]
         return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
 
     return run

@@ -5,6 +5,10 @@ import time
 
 import psutil
 
+from gpukit.shipped import NOTEBOOKS
+
+EXAMPLES = NOTEBOOKS.parent / "outputs/examples"
+
 
 def python(code):
     return [sys.executable, "-S", "-c", code]

@@ -4,7 +4,14 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from gpukit.parse.common import all_of, json_documents, not_this, number, pci_address
+from gpukit.parse.common import (
+    all_of,
+    json_documents,
+    not_this,
+    number,
+    pci_address,
+    refusing_damage,
+)
 from gpukit.records import Record
 
 _BYTES = {"B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}  # amd-smi's MB is a MiB
@@ -31,6 +38,7 @@ class AmdGpu(Record):
     ecc_uncorrected: int | None = None
 
 
+@refusing_damage
 def parse(lines: Iterable[str]) -> list[AmdGpu]:
     """One record a GPU. The outputs of several subcommands, one after another, are merged."""
     text = all_of(lines)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from gpukit.errors import ParseError
-from gpukit.parse.common import not_this, number
+from gpukit.parse.common import not_this, number, refusing_damage
 from gpukit.records import Record
 
 _OPENING = re.compile(r"%MSG-\w ThroughputService:")
@@ -29,6 +29,7 @@ class CmsrunRow(Record):
     """The service's own figure, which skips only the first block. The last row has it."""
 
 
+@refusing_damage
 def parse(lines: Iterable[str]) -> list[CmsrunRow]:
     found: list[re.Match[str]] = []
     first, trouble, average, inside = "", "", None, False

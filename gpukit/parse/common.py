@@ -3,13 +3,15 @@
 import json
 import math
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any, TypeVar
 
 from gpukit import limits
 from gpukit.errors import ParseError
 from gpukit.text import shorten
 
+T = TypeVar("T")
 GB_PER_MIB = 2**20 / 1e9
 _ADDRESS = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}):([0-9a-f]{2})(?:\.([0-7]))?")
 
@@ -33,6 +35,21 @@ def number(text: object) -> float | None:
     except ValueError:
         return None
     return value if math.isfinite(value) else None
+
+
+def refusing_damage(parse: Callable[[Iterable[str]], T]) -> Callable[[Iterable[str]], T]:
+    """Turn what a number out of range or a missing column raises into a ParseError."""
+
+    @wraps(parse)
+    def guarded(lines: Iterable[str]) -> T:
+        try:
+            return parse(lines)
+        except (ValueError, LookupError, ArithmeticError) as error:
+            cause = "a column is missing" if isinstance(error, LookupError) else "a value is unfit"
+            detail = shorten(" ".join(str(error).split()), 160)
+            raise ParseError(f"the output is damaged: {cause} ({detail})") from None
+
+    return guarded
 
 
 def all_of(lines: Iterable[str]) -> list[str]:

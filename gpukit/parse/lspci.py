@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from gpukit.parse.common import all_of, not_this, pci_address
+from gpukit.parse.common import all_of, not_this, pci_address, refusing_damage
 from gpukit.records import Record
 
 Vendor = Literal["nvidia", "amd"]
@@ -38,6 +38,7 @@ def gpu_vendor(vendor_id: str, pci_class: str) -> Vendor | None:
     return vendor if vendor and pci_class in _CLASSES[vendor] else None
 
 
+@refusing_damage
 def parse(lines: Iterable[str]) -> list[PciGpu]:
     text = all_of(lines)
     devices = [match for line in text if (match := _LINE.fullmatch(line.strip()))]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from gpukit.errors import ParseError
-from gpukit.parse.common import GB_PER_MIB, not_this, number
+from gpukit.parse.common import GB_PER_MIB, not_this, number, refusing_damage
 from gpukit.records import Record
 
 
@@ -20,6 +20,7 @@ class MargoRow(Record):
     gb_s: float
 
 
+@refusing_damage
 def parse(lines: Iterable[str]) -> list[MargoRow]:
     rows: list[MargoRow] = []
     header: list[str] = []

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from gpukit.parse.common import GB_PER_MIB, not_this
+from gpukit.parse.common import GB_PER_MIB, not_this, refusing_damage
 from gpukit.records import Record
 
 _HEADER = re.compile(r"# Size\s.*\((MiB/s|MB/s|ops/s|RPC/s)\).*Time")
@@ -21,6 +21,7 @@ class MercuryRow(Record):
     validated: bool
 
 
+@refusing_damage
 def parse(lines: Iterable[str]) -> list[MercuryRow]:
     rows = []
     first, unit, validated = "", "", False

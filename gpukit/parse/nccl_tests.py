@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from gpukit.errors import ParseError
-from gpukit.parse.common import not_this, number
+from gpukit.parse.common import not_this, number, refusing_damage
 from gpukit.records import Record
 
 _TIMES = ("time", "cputime")
@@ -30,6 +30,7 @@ class NcclRow(Record):
         return max(self.out_of_place.busbw_gb_s, self.in_place.busbw_gb_s)
 
 
+@refusing_damage
 def parse(lines: Iterable[str]) -> list[NcclRow]:
     rows: list[NcclRow] = []
     header: list[str] = []

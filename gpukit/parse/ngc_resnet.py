@@ -4,7 +4,7 @@ import re
 import statistics
 from collections.abc import Iterable, Sequence
 
-from gpukit.parse.common import not_this, number
+from gpukit.parse.common import not_this, number, refusing_damage
 from gpukit.records import Record
 
 _TF1_HEADER = re.compile(r"Step\s+Epoch\s+Img/sec\s+Loss\s+LR")
@@ -20,6 +20,7 @@ class ResnetRow(Record):
     """The loss was printed, and was not a finite number."""
 
 
+@refusing_damage
 def parse(lines: Iterable[str]) -> list[ResnetRow]:
     rows = []
     first = ""

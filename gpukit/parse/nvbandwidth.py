@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from gpukit.errors import ParseError
-from gpukit.parse.common import all_of, json_documents, not_this, number
+from gpukit.parse.common import all_of, json_documents, not_this, number, refusing_damage
 from gpukit.records import Record
 
 
@@ -18,6 +18,7 @@ class NvbandwidthRow(Record):
     unit: str
 
 
+@refusing_damage
 def parse(lines: Iterable[str]) -> list[NvbandwidthRow]:
     text = all_of(lines)
     reports = [

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from gpukit.errors import ParseError
-from gpukit.parse.common import all_of, not_this
+from gpukit.parse.common import all_of, not_this, refusing_damage
 from gpukit.records import Record
 
 _GPU = re.compile(r"GPU (\d+): (.+?) \(UUID: (\S+)\)")
@@ -25,6 +25,7 @@ class ListedGpu(Record):
     mig: tuple[ListedInstance, ...] = ()
 
 
+@refusing_damage
 def parse(lines: Iterable[str]) -> list[ListedGpu]:
     text = [line.strip() for line in all_of(lines)]
     found: list[tuple[re.Match[str], list[ListedInstance]]] = []

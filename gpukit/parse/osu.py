@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from gpukit.parse.common import not_this
+from gpukit.parse.common import not_this, refusing_damage
 from gpukit.records import Record
 
 _HEADER = re.compile(r"# Size\s+Bandwidth \(MB/s\)")
@@ -18,6 +18,7 @@ class OsuRow(Record):
     """None if it was not validated."""
 
 
+@refusing_damage
 def parse(lines: Iterable[str]) -> list[OsuRow]:
     rows = []
     first, in_table = "", False

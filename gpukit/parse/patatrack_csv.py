@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from gpukit import limits
 from gpukit.errors import ParseError
-from gpukit.parse.common import not_this, number
+from gpukit.parse.common import not_this, number, refusing_damage
 from gpukit.records import Record
 from gpukit.text import shorten
 
@@ -70,6 +70,7 @@ class ScanRow(Record):
     overlap_uncertainty: float | None = None
 
 
+@refusing_damage
 def parse(lines: Iterable[str]) -> list[ScanRow]:
     rows: list[ScanRow] = []
     header: list[str] = []

@@ -5,9 +5,17 @@ from collections.abc import Iterable
 from typing import Any
 
 from gpukit.parse.amd_smi import AmdGpu, amd_pci_id
-from gpukit.parse.common import all_of, json_documents, not_this, number, pci_address
+from gpukit.parse.common import (
+    all_of,
+    json_documents,
+    not_this,
+    number,
+    pci_address,
+    refusing_damage,
+)
 
 
+@refusing_damage
 def parse(lines: Iterable[str]) -> list[AmdGpu]:
     text = all_of(lines)
     sections: dict[str, dict[str, str]] = {}

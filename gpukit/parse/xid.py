@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from gpukit.parse.common import not_this, pci_address
+from gpukit.parse.common import not_this, pci_address, refusing_damage
 from gpukit.records import Record
 
 # Faults of the GPU, its firmware or its links. Programs can cause most other codes.
@@ -50,6 +50,7 @@ class XidEvent(Record):
     text: str
 
 
+@refusing_damage
 def parse(lines: Iterable[str]) -> list[XidEvent]:
     """The events. A kernel log may well have none."""
     events = []

@@ -31,7 +31,8 @@ def redacted_copy(run: Run, path: Path, *, logs: bool = True) -> Run:
     """
     info = run.info.model_dump(mode="json")
     trials = [trial.model_dump(mode="json", exclude_none=True) for trial in run.trials]
-    secrets, disguise = Secrets.among(run.info.parameters), _Disguise([info, trials])
+    own = {"host": run.machine.host, "user": run.info.user}  # first, to get the plainest masks
+    secrets, disguise = Secrets.among(run.info.parameters), _Disguise([own, info, trials])
 
     def mask(value: Any) -> Any:
         return map_texts(secrets.mask(value), disguise.apply)

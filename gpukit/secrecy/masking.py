@@ -66,18 +66,14 @@ class Secrets:
             aside.replace(log)
 
     @cached_property
-    def _everywhere(self) -> list[str]:
-        """The longest first, for one may hold another."""
-        known = {*filter(is_distinctive, self.own), *_inherited()}
-        return sorted(known, key=lambda secret: (-len(secret), secret))
+    def _everywhere(self) -> set[str]:
+        return {*filter(is_distinctive, self.own), *_inherited()}
 
     def _hide(self, secret: str) -> str:
         return f"<secret-{self.own.index(secret) + 1}>" if secret in self.own else "<secret>"
 
     def _text(self, text: str) -> str:
-        if present := [secret for secret in self._everywhere if secret in text]:
-            text = re.sub("|".join(map(re.escape, present)), lambda m: self._hide(m[0]), text)
-        return replace_in(text, self._hide)
+        return replace_in(text, self._hide, self._everywhere)
 
 
 def _inherited() -> list[str]:

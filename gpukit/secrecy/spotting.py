@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 _ENDINGS = ("secret", "password", "passwd", "passphrase", "token", "apikey", "credentials")
 _KINDS_OF_KEY = {"api", "access", "secret", "private", "license", "account", "subscription"}
@@ -56,9 +56,10 @@ def is_distinctive(value: str) -> bool:
     return len(value) >= (10 if value.isalpha() or value.isdecimal() else 6)
 
 
-def replace_in(text: str, hide: Callable[[str], str]) -> str:
-    """The text with `hide` of each secret in place of it."""
-    spans = []
+def replace_in(text: str, hide: Callable[[str], str], known: Iterable[str] = ()) -> str:
+    """The text with `hide` of each secret in place of it: of the known ones, and of any other."""
+    present = (re.escape(secret) for secret in known if secret in text)
+    spans = [match.span() for pattern in present for match in re.finditer(pattern, text)]
     if any(hint in text for hint in _SHAPE_HINTS):
         shaped = (match.span(match.lastindex or 0) for match in _SHAPES.finditer(text))
         spans += [(start, end) for start, end in shaped if _may_be_secret(text[start:end])]

@@ -7,12 +7,10 @@ import pandas as pd
 import pytest
 
 import gpukit
-from gpukit.shipped import NOTEBOOKS
-
-EXAMPLES = sorted((NOTEBOOKS.parent / "outputs/examples").glob("*/run.json"))
+from tests.helpers import EXAMPLES
 
 
-@pytest.fixture(params=EXAMPLES, ids=lambda file: file.parent.name)
+@pytest.fixture(params=sorted(EXAMPLES.glob("*/run.json")), ids=lambda file: file.parent.name)
 def example(request):
     return request.param.parent
 

@@ -29,6 +29,9 @@ def test_text_stays_as_typed(tmp_path, typed):
         ("1h 30m", 5400),
         ("1:30:00", 5400),
         ("1e-3", 0.001),
+        ("1 hour, 30 Minutes", 5400),
+        ("PT30M", 1800),
+        ("2-00:00:00", 172_800),
     ],
 )
 def test_durations(tmp_path, typed, seconds):
@@ -41,6 +44,9 @@ def test_durations(tmp_path, typed, seconds):
         ("expect:\n  gpu: 4", "p.yml, line 3: expect.gpu: unknown key; did you mean gpus?"),
         ("seed: 1\nseed: 2", "line 3: the key seed is given twice"),
         ("sustain: soon", "'soon' is not a duration"),
+        ("sustain: 1:30", "may be minutes or hours"),
+        ("memory_fraction: 2,5%", "write it like 2%, 2.5%"),
+        ("expect:\n\tgpus: 4", "indent with spaces"),
         ("memory_fraction: 90", "write 90% for a percentage"),
         ("expect: {pci_id: 1db4}", "is not a PCI id"),
         ("expect: {gpus: true}", "expected a number"),
@@ -52,6 +58,20 @@ def test_bad_parameters_name_their_cause(tmp_path, text, message):
     with pytest.raises(Refused) as refusal:
         read(tmp_path, text)
     assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("typed", "size_bytes"),
+    [("4 KiB", 4096), ("4K", 4096), ("4Ki", 4096), ("4kB", 4000), ("1.5 megabytes", 1_500_000)],
+)
+def test_sizes(typed, size_bytes):
+    assert read_params({"notebook": "transfer", "sizes": typed}).sizes == [size_bytes]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
+    (tmp_path / "à b.yml").write_bytes("notebook: history\r\n\r\nname: Zoé\r\n".encode(encoding))
+    assert read_params("à b.yml").name == "Zoé"
 
 
 def test_set_reaches_nested_keys_and_is_blamed_for_its_errors(tmp_path):

@@ -4,9 +4,9 @@ import json
 import random
 from datetime import UTC, datetime, timedelta
 
-from gpukit.shipped import NOTEBOOKS
+from tests.helpers import EXAMPLES
 
-EXAMPLE = NOTEBOOKS.parent / "outputs/examples/node_check-h100"
+EXAMPLE = EXAMPLES / "node_check-h100"
 FIRST_NIGHT = datetime(2026, 1, 1, 2, tzinfo=UTC)
 
 

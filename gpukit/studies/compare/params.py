@@ -19,7 +19,7 @@ def _by_workload(value: Any) -> Any:
 
 class Stack(Section):
     env: Environment = {}
-    """Variables to set, over the workload's."""
+    """Variables to set, over the workload's. `$VAR` is not expanded, and warns: use `setup`."""
     prefix: Words = []
     """Words before the command, such as a container's `exec`, or `conda run`."""
     python: Text | None = None
@@ -27,7 +27,7 @@ class Stack(Section):
     setup: Text | None = None
     """A script that bash sources first."""
     command: Command | None = None
-    """Its own command, in place of the workload's."""
+    """Its own command, in place of the workload's. In any command, `{stack}` is its name."""
     runs: Annotated[dict[Text, Texts], BeforeValidator(_by_workload)] = {}
     """Finished scan folders or patatrack CSVs, in place of running. May be given by workload."""
 
@@ -42,9 +42,9 @@ EXAMPLE = {
 
 class Compare(Rounds):
     stacks: dict[Text, Stack] = {}
-    """By name. The first is the baseline."""
+    """Two or more, by name. The first is the baseline."""
     workloads: dict[Text, Workload] = {}
-    """Several, by name. Each takes what it leaves out from the keys at the top level."""
+    """Several, by name. Each takes what it leaves out from the top level; `env` is merged."""
     margin: Fraction = 0.02
     """A difference in speed of up to this much does not matter."""
     alpha: Fraction = Field(default=0.05, gt=0)

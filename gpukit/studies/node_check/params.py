@@ -25,7 +25,7 @@ class Expect(Section):
     gpus: Count | None = None
     """How many GPUs there should be."""
     model: Text | None = None
-    """Words that each GPU's name should hold, such as V100."""
+    """Whole words that each GPU's name should hold, such as V100."""
     pci_id: PciId | None = None
     """The vendor and device id that each should have, such as 10de:1db4."""
 
@@ -61,7 +61,7 @@ class Training(Section):
     compile: bool = False
     """Use torch.compile, which is faster and takes about a minute to start."""
     lstm: bool = False
-    """Also train an LSTM word language model."""
+    """Also train a two-layer LSTM word model (650 units, dropout 0.5)."""
 
 
 class NodeCheck(Params):

@@ -111,19 +111,19 @@ class Workload(Section):
     command: Command | None = None
     """A list, or a string that is split as a shell would. No shell runs."""
     axes: Axes = {}
-    """Values by name. Every combination is a point, and `{name}` stands for its value."""
+    """Lists of values, by name. Every combination is a point, and `{name}` is its value."""
     env: Environment = {}
     """Variables to set."""
     cwd: Text = "{root}"
     """Where jobs start."""
     jobs: Positive = Field(default=1, le=limits.JOBS)
-    """Copies to run at the same time, unless `jobs` is an axis."""
+    """Copies to run at the same time, unless `jobs` is an axis. At most 512."""
     slots: Texts = []
     """Where the jobs run, taken in turn, such as cpus=1-15:amd=0."""
     layout: Layout = Layout()
     """How jobs are placed when there are no slots."""
     metrics: dict[Text, Metric] = {}
-    """What to read from the output. The first is the one that points are ranked by."""
+    """What to read from the output, by name. Points are ranked by the first."""
     parser: Parser | None = None
     """A known format to read. With no metric and no parser, wall time is measured."""
     cmsrun: Cmsrun = Cmsrun()
@@ -175,7 +175,7 @@ class Rounds(Workload, Params):
     wait: Duration = 0
     """A pause between trials."""
     telemetry: bool = True
-    """Whether the GPUs' sensors are sampled."""
+    """Sample the GPUs' sensors five times a second."""
 
 
 class Scan(Rounds):
@@ -184,7 +184,7 @@ class Scan(Rounds):
     csv_files: Texts = []
     """CSV files of patatrack-scripts to show, with or without a command of this run's own."""
     patatrack: Patatrack | None = None
-    """Set by `gpukit scan`."""
+    """Set by `gpukit scan`, from its flags."""
 
     @model_validator(mode="before")
     @classmethod

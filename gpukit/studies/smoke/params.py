@@ -117,36 +117,36 @@ class Settings(Section):
     config: Text | None = None
     """A YAML or JSON file. It is never changed."""
     set: dict[Text, JsonValue] = {}
-    """Changes to the copy, by path: a.b, a[0], a[name], +new.key, or a[+] to append."""
+    """Changes to the copy, by path: `a.b`, `a[0]`, `a[name]`, `+new.key`, or `a[+]` to append."""
     expect: Expectations = []
     """What must hold, beyond exit status 0 and no traceback."""
     logs: Texts = []
     """Globs of workers' logs, which must exist and hold no traceback."""
     keep: Texts = []
-    """Globs of files to keep, though they are over 1 MiB."""
+    """Globs of files to keep. Others over 1 MiB, logs apart, go once no case needs them."""
     cpus: Positive | None = None
     """The CPUs that it gets to itself. The default is 1."""
     gpus: Count | None = None
-    """The GPUs that it sees. The default is none."""
+    """The GPUs that it sees. The default is none. With too few it is skipped."""
     timeout: Timeout | None = None
     """The default is 10 minutes."""
 
 
 class Case(Settings):
     matrix: Axes = {}
-    """Makes a case for every combination, in which `{name}` stands for the value."""
+    """Makes a case for every combination, named like train[Adam], with `{name}` as the value."""
     needs: Texts = []
     """Cases that must pass first. `{needs}` is the folder of the first."""
     inputs: dict[Text, Text] = {}
     """Files or folders to copy into its folder, by their names there."""
     files: dict[Text, Text] = {}
-    """Files to write into its folder, by name."""
+    """Text to write into its folder, by file name."""
     tags: Texts = []
     """Words to select it by."""
     tracebacks: bool = False
     """Allow tracebacks in its output."""
     known_failure: Text | None = None
-    """Why it is known to fail. It then only warns."""
+    """Why it is known to fail. It then warns, whether it fails or passes."""
 
 
 class Smoke(Settings, Params):

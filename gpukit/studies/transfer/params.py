@@ -27,25 +27,25 @@ Many = BeforeValidator(one_or_many)
 
 class Transfer(Params):
     directions: Annotated[list[Direction], Many] = []
-    """The default is all four, and skips those that lack a GPU."""
+    """The default is all four, and skips those that lack a GPU. One that is named must run."""
     sizes: Annotated[list[Size], Many, Field(min_length=1)] = [4 << 10, 1 << 20, 64 << 20]
-    """Of one message."""
+    """Of one message, up to 1 GiB."""
     concurrency: Annotated[list[Annotated[Positive, Field(le=512)]], Many, Field(min_length=1)] = [
         4
     ]
     """Messages in flight at once."""
     duration: Timeout = 2
-    """For each point."""
+    """For each point, with its checking."""
     warmup: Duration = 0.2
     """Before each point."""
     transport: Literal["auto", "gloo", "nccl", "mpi"] = "auto"
-    """`auto` is NCCL or RCCL between two GPUs, and otherwise gloo."""
+    """`auto` is NCCL or RCCL between two GPUs, and otherwise gloo. `mpi` needs mpi4py."""
     staged: bool = False
     """Go through pinned host memory even if the transport can take GPU memory."""
     launcher: Words = []
-    """What starts the two ranks, such as srun -N2. The default is two processes here."""
+    """What starts exactly two ranks, such as srun -N2. The default is two processes here."""
     prefixes: list[Words] = []
-    """Or a prefix for each rank, such as [[], [ssh, node2]]."""
+    """Or a prefix for each rank, such as `[[], [ssh, node2]]`."""
     interfaces: Texts = []
     """The network interface for gloo and NCCL: one for both ranks, or one for each."""
     env: Environment = {}
