@@ -73,7 +73,7 @@ def run_on_slurm(options: argparse.Namespace) -> int:
         for node, trouble in nodes.items():
             print(f"{node or 'one job'}: {trouble or shlex.join(['sbatch', *sbatch])}")
         return 0
-    return _finish(cluster.submit(order.params, request, options.out, order.own), options)
+    return _finish(cluster.submit(order.params, request, options.out, order), options)
 
 
 def _collect(options: argparse.Namespace) -> int:

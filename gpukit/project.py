@@ -53,6 +53,12 @@ def preamble(notebook: Path) -> list[str]:
     return sources[: last + 1]
 
 
+def measures_as_shipped(notebook: Path) -> bool:
+    """Whether it is a shipped notebook, or a copy in which only the report has been edited."""
+    shipped = NOTEBOOKS / notebook.name
+    return shipped.exists() and preamble(notebook) == preamble(shipped)
+
+
 def declared_parameters(notebook: Path) -> dict[str, ast.expr | None]:
     """The names in the cell tagged `parameters`, each with its default."""
     cell = next((source for source, tags in _code_cells(notebook) if "parameters" in tags), "")

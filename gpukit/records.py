@@ -137,7 +137,7 @@ class OwnNotebook(Record):
 
     file: str | None = None
     parameters: dict[str, Any] = {}
-    """The values that were given for parameters which only that notebook has."""
+    """The values that were given for its `parameters` cell."""
     judges: bool = False
     """It adds findings, so the run cannot finish without it."""
 

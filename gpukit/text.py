@@ -107,15 +107,16 @@ def tail(path: Path) -> list[str]:
     return [plain(line) for line in text.splitlines()]
 
 
-def map_texts(value: Any, change: Callable[[str, str], str], name: str = "") -> Any:
-    """A copy of JSON-like data with `change(name, text)` for each text in it, keys included.
+def map_texts(value: Any, change: Callable[[str | None, str], str], name: str | None = "") -> Any:
+    """A copy of JSON-like data with `change(name, text)` for each text in it.
 
-    The name is the text's key. In a list it is the flag before it, or else `key[]`. Keys have none.
+    The name is the text's key. In a list it is the flag before it, or else `key[]`. That of a key
+    is None.
     """
     if isinstance(value, str):
         return change(name, value)
     if isinstance(value, dict):
-        return {map_texts(k, change): map_texts(v, change, str(k)) for k, v in value.items()}
+        return {map_texts(k, change, None): map_texts(v, change, str(k)) for k, v in value.items()}
     if isinstance(value, list | tuple):
         flags = [w if isinstance(w, str) and re.fullmatch(r"--?[\w.-]+", w) else "" for w in value]
         pairs = zip(["", *flags], value, strict=False)

@@ -106,7 +106,11 @@ def test_a_spreadsheets_numbers_are_read_or_called_ambiguous(tmp_path, row):
     header = SAMPLES["patatrack-csv"].partition("\n")[0].upper().replace(", ", row[1])
     (file := tmp_path / "scan.csv").write_text(f"{header}\n{row}")
     assert parse_file("patatrack-csv", file)[0].throughput == 1234.5
-    file.write_text("2;1;4;4;1;900;1,234;1")
+    file.write_text(
+        f"events;10,000;;\n{header.replace(row[1], ';')};date\n2;1;4;4;1;9;1,234;1;2.1.26"
+    )
+    assert parse_file("patatrack-csv", file)[0].throughput == 1.234
+    file.write_text('2,1,4,4,1,900,"1,234",1')
     with pytest.raises(Refused, match="may or may not be over a thousand"):
         parse_file("patatrack-csv", file)
 

@@ -14,6 +14,9 @@ from gpukit.secrecy.masking import Secrets
         ("Authorization: Bearer abc.def-123456", "def-123"),
         ("WANDB_API_KEY=0123abcd python train.py", "0123abcd"),
         ('{"client_secret": "abc"}', "abc"),
+        ("DB_PASSWORD=$tr0ngPass99 --password=Xy1&abcd99", "99"),
+        ('PASSWORD="two words" postgres://u:p@ss9words@h', "words"),
+        ("secretKey=zzz HF_TOKEN_RO=zzz --wandb-key 4f9a0zzz1c", "zzz"),
         ("train.py --hf-token q1w2e3 --steps 5", "q1w2e3"),
         ("https://example.org/?a=1&access_token=9f8e7d6c&b=2", "9f8e7d6c"),
         ("-----BEGIN PRIVATE KEY-----\n" + "MIIE" * 9 + "\n-----END PRIVATE KEY-----", "MIIE"),
@@ -32,6 +35,7 @@ def test_a_secret_is_masked(text, secret):
         "--max-tokens 512 --tokenizer gpt2-medium --eos-token <|end|>",
         "SyntaxError: Unexpected token: identifier",
         "cache_key=9f8e7d6c5b4a checksum=9f8e7d6c5b4a",
+        "METRIC_KEY=throughput MODEL_KEY=resnet50_fp16 output_token=Paris",
         "TOKEN_FILE=/run/x HF_TOKEN=$HF_TOKEN USE_AUTH_TOKEN=true",
         r"api_key=(\S+)",
         "task-0123456789012345678901234",
@@ -58,4 +62,4 @@ texts = st.lists(words | st.text(max_size=8), max_size=5).map("".join)
 )
 def test_masked_parameters_can_be_put_back(parameters):
     secrets = Secrets.among(parameters)
-    assert secrets.unmask(secrets.mask(parameters)) == parameters
+    assert secrets.reveal(secrets.conceal(parameters)) == parameters

@@ -95,7 +95,7 @@ class Live:
                 self._console.value = html_of(
                     "log", text="\n".join(tail(console)[-_CONSOLE_LINES:])
                 )
-                with suppress(Refused, OSError):  # there is no run.json yet
+                with suppress(Exception):  # there is no run.json yet; nor may a chart end the run
                     self._draw(folder)
                 # Watching is to take little CPU time from what is being measured.
                 pause_s = max(_POLL_S, 10 * (time.monotonic() - began))
@@ -111,9 +111,8 @@ class Live:
         self._bar.max = most = max(done + 1, expected(run.params, run.machine) if expected else 0)
         self._bar.value = done
         if not self._stopping.is_set():
-            self._state.value = f"{count(done, 'trial')} done" + f", of about {most}" * bool(
-                expected
-            )
+            of_most = f", of about {most}" if expected else ""
+            self._state.value = f"{count(done, 'trial')} done{of_most}"
         if drawing := so_far(run):
             shown = {"output_type": "display_data", "data": bundle_of(drawing), "metadata": {}}
             self._chart.outputs = (shown,)

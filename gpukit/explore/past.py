@@ -109,9 +109,8 @@ class Past:
             set_visible(widget, False)
         try:
             run = path and Run.load(path)
-            self._banner.value = (
-                html_of("banner", run=run) if run and not run.folder.report.exists() else ""
-            )
+            if run and not (run.complete and run.folder.report.exists()):
+                self._banner.value = html_of("banner", run=run)
         except Refused as refusal:
             run, self._banner.value = None, trouble(str(refusal))
         if not run:
@@ -152,15 +151,13 @@ class Past:
 
 def _read(folder: RunFolder) -> _Listed:
     try:
-        run = Run(folder, info := folder.read_info(), ())
-        verdict = (
-            (folder.read_summary() or Run.load(run.path).summary).verdict if run.complete else ""
-        )
+        run = Run.load(folder.path, samples=False)
+        info, verdict = run.info, run.stored_summary.verdict if run.complete else "incomplete"
         words = [info.name, run.machine.host, run.machine.describe_gpus(), folder.path.name]
-    except (Refused, ValueError):
+    except Refused:
         return _Listed(folder.path, "", "", "unreadable", folder.path.name)
     started = f"{info.started:%Y-%m-%d %H:%M:%S}"
-    return _Listed(folder.path, started, info.notebook, verdict or "incomplete", " · ".join(words))
+    return _Listed(folder.path, started, info.notebook, verdict, " · ".join(words))
 
 
 def _logs(folder: Path, trial: Trial) -> Iterator[str]:

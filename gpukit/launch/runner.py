@@ -24,6 +24,7 @@ from gpukit.machine.cpus import format_list
 from gpukit.machine.inventory import Machine
 from gpukit.records import Exit, Failure, Measurement, RunInfo, Sample, Scalar, Status, Trial
 from gpukit.secrecy import vault
+from gpukit.secrecy.trials import masked, revealed
 from gpukit.store import Journal, RunFolder
 
 _KEPT_SAMPLES = 600
@@ -31,7 +32,6 @@ _PATIENCE_MS = 500
 _LAST_WORDS_S = 2
 _FOR_EVER_S = 1e9
 _LEAST_CLOCK_STEP_S = 0.25
-_WORDY_FIELDS = {"stack", "case", "axes", "jobs", "details", "failure"}
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,10 @@ class Attempt:
     keep_samples: bool = False
     partners: bool = False
     """Its jobs wait for each other, so when one fails the others are soon stopped."""
+    times_itself: bool = False
+    """Its figure may rest on the time of day, so it runs again if the clock is set meanwhile."""
+    reread: bool = False
+    """A later trial reads its logs, so it is the study that masks them."""
 
 
 @dataclass
@@ -87,9 +91,9 @@ class Runner:
         self.folder = folder
         info = folder.read_info()
         self.secrets = vault.fetch(info.ticket)
-        self.info: RunInfo = info.model_copy(update={"facts": self.secrets.unmask(info.facts)})
+        self.info: RunInfo = info.model_copy(update={"facts": self.secrets.reveal(info.facts)})
         self.root = Path(self.info.root)
-        self.done = {t.id: _reworded(t, self.secrets.unmask) for t in folder.read_trials()}
+        self.done = {t.id: revealed(t, self.secrets) for t in folder.read_trials()}
         self.progress = Progress(self.secrets)
         self._journal = journal
         self._launcher = launcher
@@ -126,7 +130,8 @@ class Runner:
 
     def update_info(self, **fields: Any) -> None:
         self.info = self.info.model_copy(update=fields)
-        wordy = self.secrets.mask(self.info.model_dump(include={"facts", "findings"}))
+        wordy = self.secrets.mask(self.info.model_dump(include={"findings"}))
+        wordy["facts"] = self.secrets.conceal(self.info.facts)
         self.folder.write_info(RunInfo.model_validate(dict(self.info) | wordy))
 
     def run(self, attempt: Attempt) -> Trial:
@@ -191,10 +196,11 @@ class Runner:
         attempt = flight.attempt
         self.folder.require_room()
         trial = self._trial(flight)
-        for output in flight.outputs.values():
+        for output in () if attempt.reread else flight.outputs.values():
             self.secrets.scrub(output.stdout)
             self.secrets.scrub(output.stderr)
-        spoilt = "clock_step_s" in trial.details and trial.status in ("ok", "invalid")
+        explained = not trial.failure or trial.failure.signature.endswith("runs backwards")
+        spoilt = "clock_step_s" in trial.details and explained
         if spoilt and attempt.id not in self._run_again:
             self._run_again.add(attempt.id)
             self.progress.say(f"{attempt.title}: the clock was set meanwhile, so it runs again")
@@ -215,7 +221,7 @@ class Runner:
 
     def record(self, trial: Trial) -> Trial:
         if trial.id not in self.done:
-            self._journal.append(_reworded(trial, self.secrets.mask))
+            self._journal.append(masked(trial, self.secrets))
             self.done[trial.id] = trial
         return self.done[trial.id]
 
@@ -241,7 +247,7 @@ class Runner:
         wall_s = max(output.exit.wall_s for output in outputs)
         gpus = {gpu for output in outputs for gpu in output.exit.gpus}
         samples = self._samples(flight.began, time.monotonic(), gpus)
-        clock = _clock_step(flight)
+        clock = _clock_step(flight) if attempt.times_itself else {}
         try:
             reading = attempt.read(outputs)
         except Refused as error:
@@ -283,10 +289,6 @@ class Runner:
             return measurement
         usage = telemetry.usage(self._samples(window[0], window[1], gpus), window[1] - window[0])
         return measurement.model_copy(update={"details": details, "usage": usage})
-
-
-def _reworded(trial: Trial, change: Callable[[Any], Any]) -> Trial:
-    return Trial.model_validate(dict(trial) | change(trial.model_dump(include=_WORDY_FIELDS)))
 
 
 def _clock_step(flight: _Flight) -> dict[str, float]:

@@ -72,64 +72,70 @@ class ScanRow(Record):
 
 @refusing_damage
 def parse(lines: Iterable[str]) -> list[ScanRow]:
-    rows: list[ScanRow] = []
+    found: dict[int, dict[str, str]] = {}
     header: list[str] = []
-    first = ""
+    first = delimiter = ""
     for line_number, line in enumerate(lines, start=1):
         first = first or line.strip()
-        cells = _cells(line[:_LONGEST_LINE])
-        while len(cells) > len(header) and not cells[-1]:  # a spreadsheet pads its rows
-            cells.pop()
+        # A spreadsheet may have saved it with semicolons or tabs.
+        mark = next((mark for mark in ";\t" if line.count(mark) > 1), ",")
+        cells = _cells(line[:_LONGEST_LINE], mark, len(header))
         fields = [_FIELDS.get(cell.lower(), "") for cell in cells]
         if "throughput" in fields:
             header = fields
         elif _is_data(cells, header):
-            rows.append(_row(cells, header, f"line {line_number}"))
-        if len(rows) > limits.TRIALS:
+            found[line_number], delimiter = _named(cells, header, line_number), mark
+        if len(found) > limits.TRIALS:
             raise ParseError(f"it has over {limits.TRIALS:,} rows, the limit")
-    if header and not rows:
+    if header and not found:
         raise ParseError("it has a header and no rows: no repeat of that scan succeeded")
-    if not rows:
+    if not found:
         raise not_this("patatrack-scripts CSV", [first])
-    return rows
+    grouping = _grouping({cell for row in found.values() for cell in row.values()}, delimiter)
+    return [_row(cells, grouping, line_number) for line_number, cells in found.items()]
 
 
-def _cells(line: str) -> list[str]:
-    """A spreadsheet may have saved it with semicolons or tabs, and in another country's numbers."""
-    delimiter = next((mark for mark in ";\t" if line.count(mark) > 1), ",")
+def _cells(line: str, delimiter: str, columns: int) -> list[str]:
     try:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:
         return []
     cells = [" ".join(cell.split()) for cell in cells]
-    # `1,234` may be a thousand or a unit. The row's other numbers tell which mark is decimal.
-    sure = [
-        match[1]
-        for cell in cells
-        if (match := _DECIMAL.fullmatch(cell)) and not _EITHER.fullmatch(cell)
-    ]
-    if not sure and (
-        unclear := next((c for c in cells if "," in c and _EITHER.fullmatch(c)), None)
-    ):
-        raise ParseError(f"{unclear} may or may not be over a thousand: save it without separators")
-    decimal = "," if "," in sure else "."
-    thousands = rf"(?<=\d)[ {'.' if decimal == ',' else ','}](?=\d{{3}}(?!\d))"
-    is_mixed = decimal == "," and "." in sure
-    return [(c if is_mixed else re.sub(thousands, "", c)).replace(",", ".") for c in cells]
+    while len(cells) > columns and not cells[-1]:  # a spreadsheet pads its rows
+        cells.pop()
+    return cells
 
 
 def _is_data(cells: Sequence[str], header: Sequence[str]) -> bool:
     """Titles and notes are passed over. A row that is damaged is not."""
-    numbers = sum(number(cell) is not None for cell in cells)
+    numbers = sum(number(re.sub(r"(?<=\d)[., ](?=\d)", "", cell)) is not None for cell in cells)
     return numbers >= (1 if header else 5) and 2 * numbers >= sum(map(bool, cells))
 
 
-def _row(cells: Sequence[str], header: Sequence[str], where: str) -> ScanRow:
+def _named(cells: Sequence[str], header: Sequence[str], line_number: int) -> dict[str, str]:
     outgrew_header = len(header) == 8 and tuple(header) == _LAYOUTS[8]
     fields = _LAYOUTS.get(len(cells), ()) if not header or outgrew_header else header
     if len(fields) < len(cells) or any(fields[len(cells) :]):
-        raise ParseError(f"{where} has {len(cells)} values, which fits no layout: is it cut short?")
-    values = {field: number(cell) for field, cell in zip(fields, cells, strict=False) if field}
+        raise ParseError(
+            f"line {line_number} has {len(cells)} values, which fits no layout: is it cut short?"
+        )
+    return {field: cell for field, cell in zip(fields, cells, strict=False) if field}
+
+
+def _grouping(cells: set[str], delimiter: str) -> str:
+    """The marks that group thousands. `1,234` may be either, so the other numbers must tell."""
+    either = {cell for cell in cells if _EITHER.fullmatch(cell)}
+    decimal = {match[1] for cell in cells - either if (match := _DECIMAL.fullmatch(cell))}
+    if not decimal and (commas := sorted(cell for cell in either if "," in cell)):
+        if delimiter != ";":  # which is what goes with decimal commas
+            raise ParseError(f"{commas[0]} may or may not be over a thousand: save it ungrouped")
+        decimal = {","}
+    return " " + "".join({".", ","} - decimal if decimal else ())
+
+
+def _row(cells: dict[str, str], grouping: str, line_number: int) -> ScanRow:
+    groups = re.compile(rf"(?<=\d)[{grouping}](?=\d{{3}}(?!\d))")
+    values = {name: number(groups.sub("", text).replace(",", ".")) for name, text in cells.items()}
     values.setdefault("max_events", values.get("min_events"))
     if not values.get("overlap_events"):  # zeros stand for jobs that never overlapped
         values |= dict.fromkeys(_OVERLAP_ONLY)
@@ -137,6 +143,5 @@ def _row(cells: Sequence[str], header: Sequence[str], where: str) -> ScanRow:
         return ScanRow.model_validate(values)
     except ValidationError as error:
         heading = HEADINGS[str(error.errors()[0]["loc"][0])]
-        raise ParseError(
-            f"{where} has no usable `{heading}`: {shorten(', '.join(cells), 80)}"
-        ) from None
+        row = shorten(", ".join(cells.values()), 80)
+        raise ParseError(f"line {line_number} has no usable `{heading}`: {row}") from None

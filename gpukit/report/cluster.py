@@ -1,6 +1,5 @@
 """Running a parameter file as Slurm jobs, and gathering their runs into one report."""
 
-import json
 import math
 import re
 import sys
@@ -15,9 +14,9 @@ from pydantic import AfterValidator
 
 from gpukit.errors import Refused
 from gpukit.launch import slurm
-from gpukit.records import OwnNotebook
 from gpukit.report.order import Order
 from gpukit.secrecy.masking import Secrets
+from gpukit.spec.document import dump
 from gpukit.spec.fields import Count, Text, Timeout, seconds
 from gpukit.spec.model import Params, Section
 from gpukit.store import dated_folder, empty_folder, write_whole
@@ -81,17 +80,16 @@ def prepare(
     return params, options + request.sbatch, slurm.nodes(request.partition, request.nodes)
 
 
-def submit(
-    params: Params, request: Request, out: str | None, own: OwnNotebook | None = None
-) -> Path:
+def submit(params: Params, request: Request, out: str | None, order: Order | None = None) -> Path:
+    order = order or Order(params)
     params, options, nodes = prepare(params, request)
     name, root = params.name or params.notebook, Path.cwd()
     folder = empty_folder(Path(out)) if out else dated_folder(root / "outputs", name)
     (folder / "runs").mkdir()
-    order = Order(params, own).as_values()
+    values = order.as_values() | {key: v for key, v in params if v != getattr(order.params, key)}
     # The jobs run on other machines, so the secrets must travel in this file.
-    mode = 0o600 if Secrets.among(order).own else 0o666
-    write_whole(folder / _PARAMS, json.dumps(order, indent=1, ensure_ascii=False), mode)
+    mode = 0o600 if Secrets.among(values).own else 0o666
+    write_whole(folder / _PARAMS, dump(values), mode)
     _submit(Batch(name=name, root=str(root), sbatch=options), folder, nodes)
     return folder
 

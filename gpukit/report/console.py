@@ -20,7 +20,7 @@ _MOST_FINDINGS = 80
 def describe_plan(params: Params) -> Iterator[str]:
     secrets = Secrets.among(params.model_dump())
     for line in study_named(params.notebook).plan(params, read_machine(), Path.cwd()):
-        yield plain(secrets.mask(line))
+        yield plain(secrets.conceal(line))
 
 
 def describe_run(run: Run) -> Iterator[str]:

@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import nbformat
@@ -22,22 +23,24 @@ from gpukit.shipped import NOTEBOOKS
 from gpukit.store import write_whole
 from gpukit.studies.run import Run
 
+_KERNELSPEC = {"name": "python3", "display_name": "Python 3", "language": "python"}
+
 
 def execute(run: Run) -> Run:
     """Measure what the run still lacks. Whether or not that succeeds, it gets its report."""
     file = _own_file(run)
     secrets = Secrets() if run.complete else vault.fetch(run.info.ticket)
     try:
-        notebook = _run_notebook(run, file, "measure")
+        notebook = _run_notebook(run, file, "measure", secrets)
     except KeyboardInterrupt:
         report_interruption(run)
         raise
     except Refused as trouble:
-        print(f"gpukit: {secrets.mask(str(trouble))}", file=sys.stderr)
+        print(f"gpukit: {trouble}", file=sys.stderr)
         return rebuild(run.settled(), file)
     run = Run.load(run.path)
     write_exports(run)
-    return _publish(run, notebook, secrets)
+    return _publish(run, notebook)
 
 
 def report_interruption(run: Run) -> None:
@@ -55,16 +58,17 @@ def rebuild(run: Run, file: Path | None = None) -> Run:
             raise
         rebuild(run)
         raise Refused(f"{trouble}\nThe shipped notebook made {run.folder.report}") from None
-    return _publish(run, notebook, Secrets())
+    return _publish(run, notebook)
 
 
 def show(run: Run, file: Path | None = None) -> NotebookNode:
     """The user's notebook, or else the shipped one, executed on a run. Its folder is only read."""
-    return _run_notebook(run, file, "show")
+    return _run_notebook(run, file, "show", Secrets())
 
 
 def report_of(run: Run, file: Path | None = None) -> str:
-    return page.render(show(run, file), run)
+    """The report's HTML."""
+    return page.of_run(show(run, file), run)
 
 
 def notebook_to_show(run: Run, root: Path) -> Path | None:
@@ -80,7 +84,7 @@ def variables_at_start(file: Path, parameters: Mapping[str, Any]) -> dict[str, A
     """What a notebook would hand to `lab.start`, given these parameters."""
     with tempfile.TemporaryDirectory(prefix="gpukit-") as private:
         answer = Path(private, "answer.json")
-        _papermill(file, {**parameters, "gpukit_answer": str(answer)}, "ask")
+        _papermill(file, {**parameters, "gpukit_answer": str(answer)}, "ask", Secrets())
         if not answer.exists():
             raise Refused(f"{file} ended before it had called lab.start")
         return dict(json.loads(answer.read_bytes()))
@@ -91,48 +95,56 @@ def _own_file(run: Run) -> Path | None:
     return file if file and file.is_file() else None
 
 
-def _publish(run: Run, notebook: NotebookNode, secrets: Secrets) -> Run:
-    for cell in notebook.cells:
-        cell.source = secrets.mask(cell.source)
-        for output in cell.get("outputs", ()):
-            for holder, key in ((output, "text"), (output.get("data", {}), "text/plain")):
-                holder.update({key: secrets.mask(holder[key])} if key in holder else {})
+def _publish(run: Run, notebook: NotebookNode) -> Run:
     write_whole(run.folder.notebook, nbformat.writes(notebook))
-    write_whole(run.folder.report, page.render(notebook, run))
+    write_whole(run.folder.report, page.of_run(notebook, run))
     return run
 
 
-def _run_notebook(run: Run, file: Path | None, role: Role) -> NotebookNode:
+def _run_notebook(run: Run, file: Path | None, role: Role, secrets: Secrets) -> NotebookNode:
     page.prepare()
     file, here = file or NOTEBOOKS / f"{run.info.notebook}.ipynb", Path.cwd()
-    values = run.shown_parameters
+    if project.measures_as_shipped(file):
+        values = run.shown_parameters
+    else:
+        values = secrets.reveal(run.info.own.parameters) if run.info.own else {}
     # papermill writes names into code as they are, so only the notebook's own are given.
-    declared = {name: values[name] for name in project.declared_parameters(file) if name in values}
+    values = {name: values[name] for name in project.declared_parameters(file) if name in values}
     # A relative path tells nothing of this machine, and still works in a copy of the project.
     folder = run.path.relative_to(here) if run.path.is_relative_to(here) else run.path
-    return _papermill(file, declared | {"run_folder": str(folder), "resume": role != "show"}, role)
+    values |= {"run_folder": str(folder), "resume": role != "show"}
+    return _papermill(file, values, role, secrets)
 
 
-def _papermill(file: Path, parameters: dict[str, Any], role: Role) -> NotebookNode:
-    notebook = nbformat.read(file, as_version=4)
-    notebook.metadata.kernelspec = {
-        "name": "python3",
-        "display_name": "Python 3",
-        "language": "python",
-    }
+def _papermill(file: Path, values: dict[str, Any], role: Role, secrets: Secrets) -> NotebookNode:
+    try:
+        notebook = nbformat.read(file, as_version=4)
+    except (ValueError, AttributeError, nbformat.ValidationError):
+        raise Refused(f"{file} is damaged, or is not a Jupyter notebook") from None
+    notebook.metadata.kernelspec = _KERNELSPEC
+    written = Secrets.among([cell.source for cell in notebook.cells])
+    secrets = Secrets(tuple(dict.fromkeys([*secrets.own, *written.own])))
+    console = SimpleNamespace(
+        write=lambda text: sys.stdout.write(secrets.blot(text)), flush=sys.stdout.flush
+    )
     try:
         with own_kernel(role) as options:
-            executed: NotebookNode = papermill.execute_notebook(
-                notebook,
-                None,
-                parameters,
-                progress_bar=False,
-                stdout_file=sys.stdout if role == "measure" else None,
-                **options,
-            )
+            options |= {
+                "progress_bar": False,
+                "stdout_file": console if role == "measure" else None,
+            }
+            return _masked(papermill.execute_notebook(notebook, None, values, **options), secrets)
     except papermill.PapermillExecutionError as error:
-        where = f"{file.name} stopped with {error.ename}: "
-        raise Refused(where * (error.ename != Refused.__name__) + error.evalue) from None
+        where = f"{file.name} stopped with {error.ename}: " * (error.ename != Refused.__name__)
+        raise Refused(secrets.mask(where + error.evalue)) from None
     except RuntimeError as error:  # nbclient's DeadKernelError, or a death before the first cell
         raise Refused(f"the notebook's kernel was lost: {error}") from None
-    return executed
+
+
+def _masked(notebook: NotebookNode, secrets: Secrets) -> NotebookNode:
+    notebook.metadata.papermill.parameters = secrets.mask(notebook.metadata.papermill.parameters)
+    for cell in notebook.cells:
+        cell.source = secrets.mask(cell.source)
+        for output in cell.get("outputs", ()):
+            output.update(secrets.blot({k: output[k] for k in ("text", "data") if k in output}))
+    return notebook

@@ -17,15 +17,17 @@ from gpukit.spec.model import Params
 from gpukit.studies.run import read_params
 
 
-def names(variables: Mapping[str, Any]) -> tuple[list[str], list[str]]:
-    """Those that papermill set, and those that the cell before its own declares."""
+def cell(variables: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The values that papermill set, and the names that the cell before its own declares."""
     cells = list(variables.get("In", ()))
-    if not (
-        at := max((n for n, c in enumerate(cells) if c.startswith("# Parameters\n")), default=0)
-    ):
-        return [], []
-    given = [name for name in project.assignments(cells[at]) if not name.startswith("PAPERMILL_")]
-    return given, list(project.assignments(cells[at - 1]))
+    at = max((n for n, code in enumerate(cells) if code.startswith("# Parameters\n")), default=0)
+    # In JupyterLab, such a heading is the user's own.
+    if not at or ("JPY_SESSION_NAME" in os.environ and not _command_line()):
+        return {}, []
+    names = [name for name in project.assignments(cells[at]) if not name.startswith("PAPERMILL_")]
+    values: dict[str, Any] = {}
+    exec(cells[at], {}, values)  # again, for later cells may have changed the variables
+    return {name: values[name] for name in names}, list(project.assignments(cells[at - 1]))
 
 
 def checked(values: Mapping[str, Any], given: list[str]) -> Params:
@@ -43,13 +45,21 @@ def checked(values: Mapping[str, Any], given: list[str]) -> Params:
     return read
 
 
+def _command_line() -> list[str]:
+    """papermill's arguments, if that command started this kernel."""
+    with suppress(OSError, StopIteration):
+        words = os.fsdecode(Path(f"/proc/{os.getppid()}/cmdline").read_bytes()).split("\0")[:-1]
+        return words[
+            1 + next(n for n, word in enumerate(words) if Path(word).name == "papermill") :
+        ]
+    return []
+
+
 def _typed() -> dict[str, Any]:
     from papermill.cli import papermill
 
     with suppress(Exception):  # whatever the reason, the stricter rule then holds
-        words = os.fsdecode(Path(f"/proc/{os.getppid()}/cmdline").read_bytes()).split("\0")[:-1]
-        start = next(n for n, word in enumerate(words) if Path(word).name == "papermill")
-        options = papermill.make_context("papermill", words[start + 1 :]).params
+        options = papermill.make_context("papermill", _command_line()).params
         typed: dict[str, Any] = {}
         for file in map(Path, options["parameters_file"]):
             typed |= Document.read(file).values if file.is_file() else {}

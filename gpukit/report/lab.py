@@ -89,16 +89,19 @@ def _answer(notebook: str, variables: Mapping[str, Any], judge: Judge | None) ->
 def _create(
     notebook: str, variables: Mapping[str, Any], judge: Judge | None, out: Path | None, root: Path
 ) -> Run:
-    given, declared = injected.names(variables)
+    given, declared = injected.cell(variables)
     # papermill only warns of a misspelt name, which gpukit must refuse.
     values = _values(notebook, variables, [n for n in given if n not in (*declared, *CONTROLS)])
-    own = {name: variables[name] for name in given if name not in (*values, *CONTROLS)}
+    own = {name: given[name] for name in given if name in declared and name not in CONTROLS}
     file = _opened_file()
     if file and file.stem not in NAMES:
         values["name"] = values.get("name") or file.stem
-    params = injected.checked(values, given) if given else read_params(values)
+    unchanged = [name for name in given if given[name] == variables.get(name)]
+    params = injected.checked(values, unchanged) if given else read_params(values)
     made_by = OwnNotebook(file=file and str(file), parameters=own, judges=bool(judge))
-    return Run.create(params, out, root, own=made_by if made_by != OwnNotebook() else None)
+    return Run.create(
+        params, out, root, own=made_by if file or judge or own.keys() - values else None
+    )
 
 
 def _opened_file() -> Path | None:

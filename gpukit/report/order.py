@@ -2,7 +2,7 @@
 
 import ast
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -11,11 +11,11 @@ from typing import Any
 from gpukit import project
 from gpukit.errors import Refused
 from gpukit.records import OwnNotebook
-from gpukit.shipped import NOTEBOOKS, PARAMETERS
+from gpukit.shipped import PARAMETERS
 from gpukit.spec.document import Document
 from gpukit.spec.fields import spell
 from gpukit.spec.model import Params
-from gpukit.studies import NAMES, study_named
+from gpukit.studies import study_named
 from gpukit.studies.run import Run, Source, params_of, read_document
 from gpukit.text import suggestion, typed_path
 
@@ -26,22 +26,24 @@ CONTROLS = ("run_folder", "resume")  # of every notebook, and of no parameter fi
 class Order:
     params: Params
     own: OwnNotebook | None = None
+    given: Mapping[str, Any] | None = None
+    """For a notebook that works its parameters out: what it was given."""
 
     def create_run(self, out: str | PathLike[str] | None) -> Run:
         return Run.create(self.params, out, own=self.own)
 
     def as_values(self) -> dict[str, Any]:
         """The contents of a parameter file that gives the same order."""
-        own = self.own.parameters | {"notebook": self.own.file} if self.own else {}
-        return self.params.model_dump(mode="json") | own
+        values = self.params.model_dump(mode="json") if self.given is None else dict(self.given)
+        notebook = self.own.file if self.own else self.params.notebook
+        return values | {"notebook": notebook, "name": self.params.name}
 
 
 def read_order(source: Source, assignments: Sequence[str] = ()) -> Order:
     document = read_document(source, assignments)
     if not (file := _notebook_for(document)):
         return Order(params_of(document))
-    shipped = NOTEBOOKS / file.name
-    if file.stem in NAMES and project.preamble(file) == project.preamble(shipped):
+    if project.measures_as_shipped(file):
         document.values["notebook"] = file.stem
         return Order(params_of(document), OwnNotebook(file=str(file)))
     return _ask(file, document)
@@ -72,12 +74,13 @@ def _ask(file: Path, document: Document) -> Order:
     if unknown := next((name for name in given if name not in known), None):
         place = document.place((unknown,))
         raise Refused(f"{place}: {unknown}: unknown key; {suggestion(unknown, known)}")
-    document.values = answer["values"] | {name: given[name] for name in given if name in fields}
-    document.places = {(name,): str(file) for name in fields if name not in given} | document.places
-    own = {name: value for name, value in typed.items() if name not in fields}
-    return Order(
-        params_of(document), OwnNotebook(file=str(file), parameters=own, judges=answer["judges"])
-    )
+    # Where the notebook has left a value as it came, the given one still knows its spelling.
+    values = answer["values"]
+    kept = [name for name in given if name not in typed or typed[name] == values.get(name)]
+    document.values = values | {name: given[name] for name in kept if name in fields}
+    document.places = {(name,): str(file) for name in fields if name not in kept} | document.places
+    own = OwnNotebook(file=str(file), parameters=typed, judges=answer["judges"])
+    return Order(params_of(document), own, given)
 
 
 def _like(default: ast.expr | None, value: Any) -> Any:

@@ -29,15 +29,15 @@ def prepare() -> None:
     _preparations()
 
 
-def render(notebook: NotebookNode, run: Run) -> str:
+def of_run(notebook: NotebookNode, run: Run) -> str:
+    title = f"{run.verdict.upper()}: {run.info.name} on {run.machine.host}"
+    results = base64.b64encode(gzip.compress(results_csv(run).encode(), mtime=0)).decode()
+    return render(notebook, title, results=results, version=run.info.versions.get("gpukit", ""))
+
+
+def render(notebook: NotebookNode, title: str, **footer: str) -> str:
     vega, export = _preparations()
-    resources = {
-        "title": f"{run.verdict.upper()}: {run.info.name} on {run.machine.host}",
-        "version": run.info.versions.get("gpukit", ""),
-        "results": base64.b64encode(gzip.compress(results_csv(run).encode(), mtime=0)).decode(),
-        "vega": vega.result(),
-        "chart": CHART_TYPE,
-    }
+    resources = {"title": title, "vega": vega.result(), "chart": CHART_TYPE, **footer}
     return export.result()(notebook, resources=resources)[0]
 
 

@@ -3,10 +3,13 @@
 import json
 import re
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from gpukit.errors import Refused
 from gpukit.secrecy.masking import Secrets
+from gpukit.secrecy.trials import masked
 from gpukit.store import RunFolder, write_whole
 from gpukit.studies.run import Run
 from gpukit.text import lines, map_texts
@@ -18,6 +21,7 @@ _SHORTEST_SERIAL = 5  # some tools print 0 for none
 # A host may be called `check`, and a user `root`, which are also words of the records. So a name
 # of letters alone is left where it is the whole of a bare word, except under these keys.
 _BARE_WORD = re.compile(r"[\w.-]+")
+_MATRIX_CASE = re.compile(r"([\w.-]+)\[(.+)\]")
 _USERS_OWN_KEYS = re.compile(
     r"host|user|name|tail|lines|found|message|[A-Z][A-Z0-9_]+|-.*"
     r"|(command|args|prefix|prefixes|launcher|options)(\[\])+"
@@ -29,13 +33,13 @@ def redacted_copy(run: Run, path: Path, *, logs: bool = True) -> Run:
 
     One value always gets the same mask, so records that referred to each other still do.
     """
-    info = run.info.model_dump(mode="json")
-    trials = [trial.model_dump(mode="json", exclude_none=True) for trial in run.trials]
-    own = {"host": run.machine.host, "user": run.info.user}  # first, to get the plainest masks
-    secrets, disguise = Secrets.among(run.info.parameters), _Disguise([own, info, trials])
+    secrets = Secrets.among(run.info.parameters)
+    info = secrets.conceal(run.info.model_dump(mode="json"))
+    trials = [masked(t, secrets).model_dump(mode="json", exclude_none=True) for t in run.trials]
+    disguise = _Disguise(info, trials)
 
     def mask(value: Any) -> Any:
-        return map_texts(secrets.mask(value), disguise.apply)
+        return map_texts(value, disguise.apply)
 
     copy = RunFolder.create(path)
     write_whole(copy.info, json.dumps(mask(info), indent=1) + "\n")
@@ -43,31 +47,47 @@ def redacted_copy(run: Run, path: Path, *, logs: bool = True) -> Run:
     write_whole(copy.trials, "".join(records))
     for log in sorted(run.folder.logs.glob("*")) if logs else ():
         with (copy.path / mask(f"logs/{log.name}")).open("w", encoding="utf-8") as file:
-            file.writelines(mask(f"{line}\n") for line in lines(log))
-    return Run.load(path)
+            file.writelines(mask(secrets.mask(f"{line}\n")) for line in lines(log))
+    with suppress(Refused):
+        if _statuses(redacted := Run.load(path)) == _statuses(run):
+            return redacted
+    raise Refused("cannot redact this run: a host or user is named like a word of its records")
+
+
+def _statuses(run: Run) -> Counter[str]:
+    return Counter(finding.status for finding in run.findings)
 
 
 class _Disguise:
-    def __init__(self, records: Any) -> None:
+    def __init__(self, info: dict[str, Any], trials: list[dict[str, Any]]) -> None:
         self._masks: dict[str, str] = {}
         self._uuids: dict[str, int] = {}
         self._given: Counter[str] = Counter()
-        map_texts(records, self._note)
+        self._named_by_folder = ("id", "path") if info["notebook"] == "history" else ()
+        # The run's own come first, to get the plainest masks. The parameters' keys are the user's.
+        own = {"host": info["machine"]["host"], "user": info["user"]}
+        texts = [str(info.get(key)) for key in ("parameters", "own")]
+        map_texts([own, info | {"parameters": texts, "own": None}, trials], self._note)
         names = sorted(self._masks, key=len, reverse=True)
         self._any_name = _any_of(names)
         self._unmistakable_name = _any_of([name for name in names if not name.isalpha()])
 
-    def apply(self, key: str, text: str) -> str:
-        is_own = _USERS_OWN_KEYS.fullmatch(key) or not _BARE_WORD.fullmatch(text)
+    def apply(self, key: str | None, text: str) -> str:
+        if case := _MATRIX_CASE.fullmatch(text):  # it must go on matching its parts
+            family, *values = (self.apply(None, part) for part in (case[1], *case[2].split(",")))
+            return f"{family}[{','.join(values)}]"
+        is_own = _USERS_OWN_KEYS.fullmatch(key or "") or not _BARE_WORD.fullmatch(text)
+        is_own = is_own or key in self._named_by_folder
         names = self._any_name if is_own else self._unmistakable_name
         text = names.sub(lambda match: self._masks[match[0]], _UUID.sub(self._uuid, text))
         return _HOME.sub(
             lambda match: match[0] if match[1] in self._masks.values() else "/home/user", text
         )
 
-    def _note(self, key: str, text: str) -> str:
-        if key == "host":
-            self._add("host", text.partition(".")[0], text)
+    def _note(self, key: str | None, text: str) -> str:
+        if key == "host" and not text.isdecimal():
+            short = text.partition(".")[0]
+            self._add("host", text if short.isdecimal() else short, text)
         elif key == "user":
             self._add("user", text)
         elif key in ("root", "home") and text.startswith("/") and text != "/":

@@ -30,7 +30,7 @@ def write_report(
     with tempfile.TemporaryDirectory(prefix="gpukit-") as temp, chdir(temp if inside else here):
         shown = redacted_copy(run, Path(temp, "run"), logs=False) if redact else run
         if target:
-            write_whole(here / target, page.render(executed := show(shown, file), shown))
+            write_whole(here / target, page.of_run(executed := show(shown, file), shown))
         else:
             executed = nbformat.read(rebuild(run, file).folder.notebook, as_version=4)
     written = {"Report": target or run.folder.report}

@@ -1,13 +1,13 @@
 """Masking secrets in parameters, records and logs.
 
 A run's own secrets, those of its parameters, become `<secret-1>` and so on, and can be put back.
-Any other becomes `<secret>`.
+Any other becomes `<secret>`. Keys are names, and stay.
 """
 
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,9 +28,13 @@ class Secrets:
     @classmethod
     def among(cls, parameters: Any) -> Self:
         found: dict[str, str] = {}
+        keys: list[str] = []
         inherited = _inherited()
 
-        def collect(name: str, text: str) -> str:
+        def collect(name: str | None, text: str) -> str:
+            if name is None:
+                keys.append(text)
+                return text
             # A list such as an axis may hold plain choices, whatever its name.
             whole = is_secret(name, text) and (is_distinctive(text) or not name.endswith("[]"))
             secrets = [text] if whole else [secret for secret in inherited if secret in text]
@@ -38,30 +42,35 @@ class Secrets:
             return replace_in(text, lambda secret: found.setdefault(secret, secret))
 
         map_texts(parameters, collect)
-        return cls(tuple(found))
+        # The records must go on naming their metrics, axes, stacks and cases.
+        return cls(tuple(s for s in found if not (is_distinctive(s) and s in "\0".join(keys))))
+
+    def conceal(self, value: Any) -> Any:
+        """A copy of text, or of JSON-like data, without the run's own. `reveal` undoes it."""
+        return self._apply(value, lambda secret: self._masks.get(secret, secret))
+
+    def reveal(self, value: Any) -> Any:
+        own = {mask: secret for secret, mask in self._masks.items()}
+        return map_texts(value, lambda _, text: OWN_MASK.sub(lambda m: own.get(m[0], m[0]), text))
 
     def mask(self, value: Any) -> Any:
-        """A copy of text, or of anything that JSON can hold, without secrets."""
-        return map_texts(
-            value,
-            lambda name, text: (
-                self._hide(text) if text in self.own and is_secret(name, text) else self._text(text)
-            ),
-        )
+        """A copy without any secret."""
+        return self._apply(value, lambda secret: self._masks.get(secret, "<secret>"))
 
-    def unmask(self, value: Any) -> Any:
-        own = {self._hide(secret): secret for secret in self.own}
-        return map_texts(value, lambda _, text: OWN_MASK.sub(lambda m: own.get(m[0], m[0]), text))
+    def blot(self, markup: Any) -> Any:
+        """For HTML and its like: only the known secrets go, and stars take their place."""
+        known = "|".join(map(re.escape, sorted(self._everywhere, key=len, reverse=True)))
+        return map_texts(markup, lambda _, text: re.sub(known, "***", text)) if known else markup
 
     def scrub(self, log: Path) -> None:
         """Mask a file's secrets. Every other byte stays, and a file with none is only read."""
         aside = log.with_name(f".{log.name}.masked")
         with suppress(FileNotFoundError):
-            if all(block == self._text(block) for block in _blocks(log)):
+            if all(block == self.mask(block) for block in _blocks(log)):
                 return
             with aside.open("wb") as file:
                 for block in _blocks(log):
-                    file.write(self._text(block).encode(errors="surrogateescape"))
+                    file.write(self.mask(block).encode(errors="surrogateescape"))
             shutil.copymode(log, aside)
             aside.replace(log)
 
@@ -69,11 +78,18 @@ class Secrets:
     def _everywhere(self) -> set[str]:
         return {*filter(is_distinctive, self.own), *_inherited()}
 
-    def _hide(self, secret: str) -> str:
-        return f"<secret-{self.own.index(secret) + 1}>" if secret in self.own else "<secret>"
+    @cached_property
+    def _masks(self) -> dict[str, str]:
+        return {secret: f"<secret-{number}>" for number, secret in enumerate(self.own, start=1)}
 
-    def _text(self, text: str) -> str:
-        return replace_in(text, self._hide, self._everywhere)
+    def _apply(self, value: Any, hide: Callable[[str], str]) -> Any:
+        def change(name: str | None, text: str) -> str:
+            if name is None:
+                return text
+            whole = text in self._masks and is_secret(name, text)
+            return hide(text) if whole else replace_in(text, hide, self._everywhere)
+
+        return map_texts(value, change)
 
 
 def _inherited() -> list[str]:

@@ -42,7 +42,8 @@ def fetch(ticket: str | None) -> Secrets:
                 return Secrets(tuple(json.loads(path.read_text())))
     raise Refused(
         f"this run's parameters hold secrets, which are not in its folder but in "
-        f"{_places(ticket)[0]}, and that is gone. Resume it where it began, or start a new run"
+        f"{_places(ticket)[0]}, which is not there. It is on the machine where the run began, "
+        "until the run first finishes. Resume it there, or start a new run"
     )
 
 

@@ -114,8 +114,8 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def represent_data(self, data: Any) -> yaml.Node:
-        if isinstance(data, Number):
-            return yaml.compose(data.text)  # type: ignore[return-value]
+        if isinstance(data, float):
+            return yaml.compose(getattr(data, "text", repr(data)))  # type: ignore[return-value]
         if isinstance(data, str) and not isinstance(scalar(data), str):
             return self.represent_scalar("tag:yaml.org,2002:str", data, style='"')
         node = super().represent_data(data)

@@ -101,15 +101,17 @@ class Run:
             raise Refused(f"{mask[0]} stands for a secret that was not recorded: put it back")
         study_named(params.notebook).plan(params, machine, root)
         seed = random.SystemRandom().randrange(2**31) if params.seed is None else params.seed
-        given = {
+        given: dict[str, Any] = {
             "name": params.name or params.notebook,
             "parameters": params.model_dump(mode="json") | {"seed": seed},
             "own": own and own.model_dump(),
         }
         secrets = Secrets.among(given)
-        given = secrets.mask(given)
+        given = secrets.conceal(given)
+        if secrets.own:
+            validate(type(params), Document(given["parameters"], source="with its secrets masked"))
         if out is None:
-            folder = RunFolder.create_under(root / "outputs", str(given["name"]))
+            folder = RunFolder.create_under(root / "outputs", given["name"])
         else:
             folder = RunFolder.create(root / typed_path(out))
         info = RunInfo.model_validate(
@@ -198,15 +200,15 @@ class Run:
         return self._params_with(Secrets())
 
     def _params_with(self, secrets: Secrets) -> Params:
-        document = Document(secrets.unmask(self.info.parameters), source=str(self.folder.info))
+        document = Document(secrets.reveal(self.info.parameters), source=str(self.folder.info))
         return validate(study_named(self.info.notebook).params, document)
 
     @property
     def shown_parameters(self) -> dict[str, Any]:
         """With an own notebook's, and masked, in case the folder was written without masks."""
         own = self.info.own.parameters if self.info.own else {}
-        values = self.params.model_dump(mode="json") | own
-        return dict(Secrets.among(values).mask(values))
+        values = own | self.params.model_dump(mode="json")
+        return dict(Secrets.among(values).conceal(values))
 
     @cached_property
     def machine(self) -> Machine:
@@ -214,7 +216,10 @@ class Run:
 
     @cached_property
     def summary(self) -> Summary:
-        summary = study_named(self.info.notebook).judge(self.params, self.info, self.trials)
+        try:
+            summary = study_named(self.info.notebook).judge(self.params, self.info, self.trials)
+        except (LookupError, ValueError, StopIteration) as error:
+            raise Refused(f"the records in {self.path} do not fit together: {error!r}") from error
         more = self.info.findings
         if not self.complete:
             message = f"The run is incomplete: it stopped after {count(len(self.trials), 'trial')}."
@@ -225,6 +230,11 @@ class Run:
         if problem and (problem.status == "fail" or summary.verdict == "pass"):
             changes |= {"verdict": problem.status, "headline": problem.message}
         return summary.model_copy(update=changes)
+
+    @property
+    def stored_summary(self) -> Summary:
+        """The one that was written, if it still holds. Judging a thousand runs takes a minute."""
+        return (self.complete and self.folder.read_summary()) or self.summary
 
     @property
     def findings(self) -> list[Finding]:

@@ -129,4 +129,4 @@ def test_a_clock_that_is_set(scene, tmp_path):
     assert scene.run_with(lambda: clock.write_text(offset)) == 0
     assert_undisturbed(run := gpukit.load(scene.folder.path))
     assert all(0 <= trial.wall_s < 1000 for trial in run.trials)
-    assert scene.kind == "history" or "so it runs again" in scene.console.read_text()
+    assert ("runs again" in scene.console.read_text()) == (scene.kind in ("scan", "compare"))

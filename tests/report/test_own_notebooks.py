@@ -47,6 +47,24 @@ def test_a_new_notebook_has_its_own_parameters_and_findings(node, gpukit, open_r
     assert page.inner_text("h1") == "Time budget" and "slowest" in page.inner_text(".banner.fail")
 
 
+def test_a_notebook_gets_what_was_given_and_its_secrets_stay_out(node, gpukit, tmp_path):
+    cells = [
+        'command = "echo"\napi_token = ""',
+        "from gpukit.report import lab, show\ncommand += ' worked-out'\nrepeats, warmup = 1, 0\n"
+        "judge = lambda run: [{'check': 'a', 'status': 'pass', 'message': api_token[::-1]}]\n"
+        "run = lab.start('scan', globals(), judge)",
+        "print(api_token)\nshow.note(api_token)",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    notebook.cells[0].metadata.tags = ["parameters"]
+    nbformat.write(notebook, "mine.ipynb")
+    changes = ["--set", "command=printf", "--set", "api_token=abc-123"]
+    result, run = gpukit("run", "mine.ipynb", *changes, "--out", "run"), library.load("run")
+    assert run.params.command == ["printf", "worked-out"] and said(run, "a") == "pass: 321-cba"
+    files = [file.read_text() for file in run.path.iterdir() if file.is_file()]
+    assert "abc-123" not in "".join([result.stdout, *files])
+
+
 def test_a_misspelt_parameter_of_a_new_notebook_is_refused(node):
     with pytest.raises(library.Refused, match="most_ms: unknown key; did you mean most_us"):
         read_order(TIMING, ["most_ms=5"])

@@ -10,7 +10,7 @@ import pytest
 import gpukit as library
 from gpukit.report.redact import redacted_copy
 from gpukit.studies.run import Run, read_params
-from tests.helpers import EXAMPLES
+from tests.helpers import EXAMPLES, said
 
 HOSTILE = "=1+1 <img src=x onerror=alert(1)> </script> *b* [a](b) | \"q' $(touch ran) `x` ../\x07"
 SECRETS = ["s3cr3t-value-77", "hunter2", "hf_" + "aB3" * 11, "inherited-8f3a9c", "pw4url"]
@@ -56,6 +56,31 @@ def test_a_smoke_case_is_judged_on_its_real_output(measure, tmp_path):
         cases={"leaks": {"expect": {"not_contains": SECRETS[0]}}},
     )
     assert run.verdict == "fail" and SECRETS[0] not in everything_in(run.path)
+
+
+def test_masking_changes_no_verdict(measure):
+    metrics = {"throughput": {"regex": r"(\d+)"}, "answer": {"regex": "said (.*)", "agree": 0}}
+    compared = measure(
+        notebook="compare",
+        command=["sh", "-c", "echo 10 said best_token=$CITY"],
+        env={"REPORT_TOKEN": "throughput"},
+        stacks={city: {"env": {"CITY": city}} for city in ("Paris", "London")},
+        metrics=metrics,
+    )
+    assert said(compared, "speed").startswith("pass") and "fail" in said(compared, "results")
+    same = {"capture": r"best_token=(\S+)", "same_as": "a"}
+    cases = {"a": {}, "b": {"needs": "a", "expect": same}}
+    smoke = measure(notebook="smoke", command="echo best_token=Paris", cases=cases)
+    assert smoke.verdict == "pass" and "Paris" not in everything_in(smoke.path)
+
+
+@pytest.mark.parametrize("host", ["gpu", "cpu", "12.0.0.5"])
+@pytest.mark.parametrize("example", sorted(EXAMPLES.iterdir()), ids=lambda path: path.name)
+def test_redaction_keeps_the_verdict_whatever_the_host_is_called(tmp_path, example, host):
+    run = library.load(example)
+    run.info.machine["host"] = host
+    copy = redacted_copy(Run(run.folder, run.info, run.trials), tmp_path / "copy", logs=False)
+    assert (copy.verdict, copy.machine.host) == (run.verdict, "host")
 
 
 def test_resume_says_so_when_the_secrets_are_gone(tmp_path):

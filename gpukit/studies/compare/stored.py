@@ -67,6 +67,7 @@ def _read(path: Path, stack: str, workload: str, stored: Stored) -> list[Trial]:
         results = {name: m.agree for name, m in run.params.metrics.items() if m.agree is not None}
         stored.agree.setdefault(workload, {}).update(results)
         stored.versions[stack] = {
+            "host": machine.host,
             "GPUs": machine.describe_gpus(),
             "CPU": machine.cpus.model,
             "system": machine.system,

@@ -79,7 +79,7 @@ def measure(params: Compare, runner: Runner) -> None:
         names = [workload, describe(point), stack]
         number = f"s{numbers[workload, stack]}p{design.points[workload].index(point)}"
         attempt = recipes[workload, stack].attempt(
-            trial_id(number, names, warmup, repeat),
+            trial_id(number, runner.secrets.conceal(names), warmup, repeat),
             ", ".join(filter(None, ["Warm-up" if warmup else f"Round {repeat + 1}", *names])),
             point,
             runner.folder,

@@ -26,7 +26,7 @@ _HARDWARE = {
 
 
 def digest(run: Run, path: str) -> Trial:
-    info, summary = run.info, run.folder.read_summary() or run.summary
+    info, summary = run.info, run.stored_summary
     recipe = {key: value for key, value in info.parameters.items() if key not in _INCIDENTAL}
     model = run.machine.describe_gpus() if run.machine.gpus else run.machine.cpus.model
     kind = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:8]

@@ -1,5 +1,6 @@
 """Reading a workload's metrics from its jobs' logs."""
 
+import hashlib
 import math
 import re
 import statistics
@@ -15,6 +16,7 @@ from gpukit.parse import cmsrun
 from gpukit.parse.common import number
 from gpukit.parse.workload import json_lines
 from gpukit.records import Measurement
+from gpukit.secrecy.masking import Secrets
 from gpukit.stats import overlap
 from gpukit.studies.scan.params import Metric, Workload
 from gpukit.studies.scan.parsers import FIGURES
@@ -43,7 +45,7 @@ def read(workload: Workload, outputs: Sequence[Output]) -> Reading:
         if metric.agree is None:
             measurements += _declared(name, metric, outputs)
         else:
-            results[name] = [_result(name, metric, output) for output in outputs]
+            results[name] = [_discreet(_result(name, metric, output)) for output in outputs]
             if (value := _number(results[name][0])) is not None:
                 measurements.append(Measurement(metric=name, value=value, unit=metric.unit))
     if WALL_TIME in speed_metrics(workload) and WALL_TIME not in workload.metrics:
@@ -157,6 +159,12 @@ def _result(name: str, metric: Metric, output: Output) -> str:
         if metric.take == "first":
             break
     return "nan" if found is None else str(found)
+
+
+def _discreet(result: str) -> str:
+    """Masks would make two results alike that are not, so a digest stands for such a one."""
+    digest = hashlib.sha256(result.encode()).hexdigest()[:8]
+    return result if Secrets().mask(result) == result else f"<secret {digest}>"
 
 
 def _value(name: str, metric: Metric, output: Output) -> float:

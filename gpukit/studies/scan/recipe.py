@@ -108,6 +108,9 @@ class Recipe:
         )
         read = partial(metrics.read, self.workload)
         timeout_s = self.workload.timeout
+        fields["times_itself"] = bool(
+            self.workload.metrics or self.workload.parser or self.workload.cmsrun.config
+        )
         return Attempt(id_, title, jobs, read, timeout_s, prepare=prepare, axes=point, **fields)
 
     def describe_jobs(self, point: Point) -> Iterator[tuple[Sequence[str], Slot]]:

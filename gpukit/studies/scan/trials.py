@@ -11,7 +11,6 @@ from gpukit.launch.slots import shared_cpus
 from gpukit.machine.cpus import format_list
 from gpukit.machine.inventory import Machine
 from gpukit.records import Trial
-from gpukit.secrecy.masking import Secrets
 from gpukit.studies.scan import imported, patatrack
 from gpukit.studies.scan.params import Scan
 from gpukit.studies.scan.recipe import Recipe, describe, points_of
@@ -29,8 +28,7 @@ def shuffled(items: Sequence[T], *seeds: object) -> list[T]:
 
 def trial_id(number: str, names: Sequence[str | None], warmup: bool, repeat: int) -> str:
     """The number makes it unique, and the names make its logs easy to find."""
-    words = [slug(Secrets().mask(name)) for name in names if name]
-    return "-".join([number, *words, f"{'w' if warmup else 'r'}{repeat}"])
+    return "-".join([number, *map(slug, filter(None, names)), f"{'w' if warmup else 'r'}{repeat}"])
 
 
 def plan(params: Scan, machine: Machine, root: Path) -> Iterator[str]:
@@ -79,7 +77,7 @@ def measure(params: Scan, runner: Runner) -> None:
         for place, (index, point) in enumerate(order, start=done * len(points) + 1):
             what = [describe(point), "warm-up" if warmup else f"repeat {repeat}"]
             attempt = recipe.attempt(
-                trial_id(f"p{index}", [describe(point)], warmup, repeat),
+                trial_id(f"p{index}", [runner.secrets.conceal(describe(point))], warmup, repeat),
                 f"{place}/{len(rounds) * len(points)} {', '.join(filter(None, what))}",
                 point,
                 runner.folder,

@@ -35,6 +35,8 @@ class Bench:
     folder: RunFolder
     root: Path
     python: str | None
+    reread: bool = False
+    """Another case is held against its output."""
 
     @property
     def id(self) -> str:
@@ -75,6 +77,7 @@ class Bench:
             prepare=self._prepare,
             case=self.entry.name,
             axes=self.entry.point,
+            reread=self.reread,
         )
 
     def clean_up(self, secrets: Secrets) -> None:
@@ -86,6 +89,8 @@ class Bench:
             is_big = file.is_file() and not file.is_symlink() and file.stat().st_size > _BIG_BYTES
             if is_big and spared.isdisjoint([file, *file.parents]):
                 file.unlink()
+        for log in (left.stdout, left.stderr) if self.reread else ():
+            secrets.scrub(log)
         config = [str(self._values["config"])] if case.config else []
         for file in {file for name in (*config, *case.files, *logs) for file in left.files(name)}:
             if file.is_file() and file.resolve().is_relative_to(left.workdir.resolve()):

@@ -22,7 +22,7 @@ _TOO_FEW_GPUS = "too few GPUs"
 
 
 def plan(params: Smoke, machine: Machine, root: Path) -> list[str]:
-    benches = _benches(params, RunFolder(root / "RUN"), root)
+    benches = _benches(params, RunFolder(root / "RUN"), root, Secrets())
     steps = []
     for name in _selection(params, benches, root):
         entry = benches[name].entry
@@ -38,7 +38,7 @@ def plan(params: Smoke, machine: Machine, root: Path) -> list[str]:
 
 
 def measure(params: Smoke, runner: Runner) -> None:
-    benches = _benches(params, runner.folder, runner.root)
+    benches = _benches(params, runner.folder, runner.root, runner.secrets)
     names = runner.remember("cases", lambda: _selection(params, benches, runner.root))
     users = Counter(need for name in names for need in benches[name].entry.needs)
     # Cases that others wait for go first.
@@ -62,11 +62,14 @@ def size(params: Smoke, _machine: Machine) -> int:
     return len(with_needs(suite, chosen(suite, params.select)) if params.select else suite)
 
 
-def _benches(params: Smoke, folder: RunFolder, root: Path) -> dict[str, Bench]:
+def _benches(params: Smoke, folder: RunFolder, root: Path, secrets: Secrets) -> dict[str, Bench]:
     suite = expand(params)
-    secrets = Secrets.among(params.model_dump())
-    ids = {name: f"c{number}-{slug(secrets.mask(name))}" for number, name in enumerate(suite)}
-    return {name: Bench(entry, ids, folder, root, params.python) for name, entry in suite.items()}
+    ids = {name: f"c{number}-{slug(secrets.conceal(name))}" for number, name in enumerate(suite)}
+    reread = {n for e in suite.values() if any(x.same_as for x in e.case.expect) for n in e.needs}
+    return {
+        name: Bench(entry, ids, folder, root, params.python, name in reread)
+        for name, entry in suite.items()
+    }
 
 
 def _selection(params: Smoke, benches: Mapping[str, Bench], root: Path) -> list[str]:
