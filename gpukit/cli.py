@@ -7,6 +7,7 @@ import argparse
 import io
 import json
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Sequence
@@ -30,7 +31,10 @@ class _Signalled(KeyboardInterrupt):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["lab"] and {"--", "-h", "--help"}.isdisjoint(words):
+        words.insert(1, "--")  # its options are JupyterLab's
+    options = _parser().parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a locale without × must not end a run
         sys.stdout.reconfigure(errors="replace")
     for number in STOPPING:
@@ -110,7 +114,7 @@ def _parser() -> argparse.ArgumentParser:
     init.set_defaults(command=_init)
 
     lab = commands.add_parser("lab", help="open the explorer in JupyterLab")
-    lab.add_argument("options", nargs="*", metavar="OPTION", help="for JupyterLab, after --")
+    lab.add_argument("options", nargs="*", metavar="OPTION", help="for JupyterLab")
     lab.set_defaults(command=_lab)
 
     devices = commands.add_parser("devices", help="list this machine's CPUs and GPUs")
@@ -172,7 +176,7 @@ def _measure(run: "Run", strict: bool) -> int:
         raise
     except (Refused, OSError) as error:  # trials may have run, so this is no refusal of the input
         _complain(error)
-        print("gpukit: once that is mended, `gpukit resume` finishes the run", file=sys.stderr)
+        print(f"Once that is mended: gpukit resume {shlex.quote(str(run.path))}", file=sys.stderr)
         return 1
     print(*describe_run(run), sep="\n", file=remarks)
     return run.exit_status(strict)

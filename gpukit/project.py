@@ -1,10 +1,11 @@
 """A folder with the user's own notebooks/ and parameters/, which come before the shipped ones."""
 
 import ast
+import difflib
 import json
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from gpukit.errors import Refused
@@ -66,6 +67,16 @@ def declared_parameters(notebook: Path) -> dict[str, ast.expr | None]:
         return assignments(cell)
     except SyntaxError as error:
         raise Refused(f"{notebook}, parameters cell, line {error.lineno}: {error.msg}") from None
+
+
+def refuse_slips(notebook: Path, parameters: Collection[str]) -> None:
+    """A variable that is never used, and is nearly a parameter's name, was meant to be it."""
+    code = "\n".join(source for source, _ in _code_cells(notebook))
+    for name in re.findall(r"^(\w+) *=", "\n".join(preamble(notebook)), re.MULTILINE):
+        near = difflib.get_close_matches(name, parameters, n=1, cutoff=0.82)
+        is_used = re.search(rf"(?<![\w.]){name}\b(?! *=[^=])", code)
+        if near and name not in parameters and not is_used:
+            raise Refused(f"{notebook}: {name} is never used; did you mean {near[0]}?")
 
 
 def assignments(code: str) -> dict[str, ast.expr | None]:

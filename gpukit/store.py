@@ -169,7 +169,8 @@ class RunFolder:
                 )
             return RunInfo.model_validate(data)
         except OSError as error:
-            raise Refused(f"{self.path} is not a run folder: run.json: {error.strerror}") from None
+            why = "name the folder itself" if self.path.is_file() else f"run.json: {error.strerror}"
+            raise Refused(f"{self.path} is not a run folder: {why}") from None
         except (ValueError, KeyError, TypeError):
             raise Refused(f"{self.info} is damaged, or was not written by gpukit") from None
 

@@ -33,7 +33,7 @@ class Live:
     def __init__(
         self, root: Path, began: Callable[[], None], ended: Callable[[Path], None]
     ) -> None:
-        self._root, self._began, self._ended = root, began, ended
+        self._root, self.began, self.ended = root, began, ended
         self._busy, self._stopping = threading.Lock(), threading.Event()
         self._bar = named("bar", widgets.IntProgress())
         self._state = named("state", widgets.Label())
@@ -57,7 +57,7 @@ class Live:
         self._bar.value, self._bar.bar_style, self._state.value = 0, "", "Starting …"
         self._outcome.value = self._console.value = ""
         self._chart.outputs, self._drawn, self._stop.disabled = (), -1, False
-        self._began()
+        self.began()
         threading.Thread(target=self._work, args=what, daemon=True).start()
 
     def _work(
@@ -134,5 +134,5 @@ class Live:
         self._outcome.value = html_of("banner", run=run) + (
             where if run.folder.report.exists() and status >= 0 else trouble(complaints or console)
         )
-        self._ended(folder)
+        self.ended(folder)
         self._state.value = "Finished." if run.complete else "Stopped."

@@ -1,5 +1,6 @@
 """The panel that edits, saves and starts a parameter file."""
 
+import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,9 @@ from gpukit.spec.document import Document, dump
 from gpukit.store import write_whole
 from gpukit.studies import NAMES, QUESTIONS, study_named
 from gpukit.studies.run import read_params
-from gpukit.text import slug
 
 _PLACES_HELP = (
-    "Choose several with Ctrl or Shift. The run is held to what is chosen, or else may use all. "
+    "Choose several with Ctrl or Shift. The run is confined to the choice, if there is one. "
     "A slot gives one job its place, and is saved with the parameters."
 )
 
@@ -105,16 +105,16 @@ class NewRun:
 
     def _save(self) -> str:
         values, typed = self._values(), self._name.value.strip().removesuffix(".yml")
-        if not typed:
-            raise Refused("Give the file a name.")
-        file = self._root / "parameters" / f"{slug(typed)}.yml"
+        if not typed or "/" in typed:
+            raise Refused("Give the file a name, without a folder.")
+        file = self._root / "parameters" / f"{typed}.yml"
         if file.exists() and not self._replace.value:
             raise Refused(f"{file} exists. Choose another name, or tick “replace it”.")
         file.parent.mkdir(exist_ok=True)
         write_whole(file, dump(values), 0o600 if Secrets.among(values).own else 0o666)
         self._replace.value = False
         self._list_files(chosen=file.stem)
-        return f"Saved {file}. In a terminal: gpukit run {file.stem}"
+        return f"Saved {file}. In a terminal: `gpukit run {shlex.quote(file.stem)}`"
 
     def _run(self) -> None:
         file = self._file.value

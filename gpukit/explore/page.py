@@ -1,5 +1,6 @@
 """The explorer as a whole."""
 
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,19 @@ from gpukit.report.show import html_of
 from gpukit.text import typed_path
 
 
+@cache
+def _live_in(root: Path) -> Live:
+    """One for the kernel's life, so that running the cell again does not lose a run."""
+    return Live(root, began=lambda: None, ended=lambda _: None)
+
+
 def explorer(root: str | PathLike[str] | None = None) -> Any:
     """`root` holds parameters/ and outputs/. The default is the folder above the notebooks."""
     folder = typed_path(root).absolute() if root else project.root_of(Path.cwd())
     tabs = widgets.Tab()
-    live = Live(folder, lambda: setattr(tabs, "selected_index", 1), lambda run: past.refresh(run))
+    live = _live_in(folder)
     past = Past(folder, live)
+    live.began, live.ended = lambda: setattr(tabs, "selected_index", 1), past.refresh
     tabs.children = [NewRun(folder, live).widget, live.widget, past.widget]
     tabs.titles = ["New run", "Progress", "Past runs"]
     return named("explorer", widgets.VBox([widgets.HTML(html_of("explorer_style")), tabs]))

@@ -1,12 +1,14 @@
 """Two runs side by side."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from gpukit.report.show import html_of, table_html
+from gpukit.spec.fields import one_or_many, spell
 from gpukit.studies.history.digest import WHOLE_NODE, digest
 from gpukit.studies.run import Run
 from gpukit.text import shorten
@@ -34,6 +36,12 @@ def side_by_side(first: Run, second: Run) -> str:
     )
 
 
+def can_be_judged(*runs: Run) -> bool:
+    first, second = (_figures_and_facts(run)[0] for run in runs)
+    are_scans = all(run.complete and run.info.notebook == "scan" for run in runs)
+    return are_scans and not first.keys().isdisjoint(second)
+
+
 def comparison_of(first: Path, second: Path) -> dict[str, Any]:
     """The parameters that compare two finished scans, with the first as the baseline."""
     names = [first.name, second.name] if first.name != second.name else ["first", "second"]
@@ -57,5 +65,13 @@ def _figures_and_facts(run: Run) -> tuple[dict[str, float], dict[str, Any]]:
         figures[", ".join([f"{m.metric} ({m.unit})", *place])] = m.value
     facts = {name: whole.details[name] for name in ("verdict", "headline", "model")}
     cases = {f"case {name}": status for name, status in whole.details["cases"].items()}
-    parameters = {name: value for name, value in run.shown_parameters.items() if value}
+    parameters = dict(_flat(run.shown_parameters))
     return figures, facts | whole.details["setup"] | cases | parameters
+
+
+def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{name}.")
+        elif value not in (None, "", []):
+            yield prefix + name, " ".join(map(spell, one_or_many(value)))

@@ -65,7 +65,7 @@ class Past:
         )
         self.widget = widgets.VBox(
             [
-                row(self._folder, button("Refresh", self.refresh, self._says), self._count),
+                row(self._folder, button("Refresh", self.refresh, widgets.HTML()), self._count),
                 named("sieves", row(self._words, self._notebook, self._verdict)),
                 *(self._runs, self._says, self._banner, row(self._resume), self._views),
             ]
@@ -79,7 +79,9 @@ class Past:
         self.refresh()
 
     def refresh(self, chosen: Path | None = None) -> None:
-        found = map(_read, run_folders(self._root / typed_path(self._folder.value)))
+        top = self._root / typed_path(self._folder.value)
+        self._says.value = "" if top.is_dir() else html_of("note", text=f"There is no {top}.")
+        found = map(_read, run_folders(top))
         self._listed = sorted(found, key=lambda each: each.started, reverse=True)
         self._opened = None  # it may have changed
         self._filter(chosen)
@@ -138,7 +140,7 @@ class Past:
             try:
                 runs = Run.load(self._runs.value), Run.load(self._other.value)
                 self._pair.value = pair.side_by_side(*runs)
-                set_visible(self._judge, all(run.info.notebook == "scan" for run in runs))
+                set_visible(self._judge, pair.can_be_judged(*runs))
             except Refused as refusal:
                 self._pair.value = trouble(str(refusal))
 

@@ -70,9 +70,12 @@ def failure_of(output: Output) -> Failure:
         return Failure(signature="timeout", message=message, tail=output.tail())
     how = ended.error or _signal(ended) or f"exit status {ended.code}"
     cause = _cause(output)
+    # A program that gives up usually says why. That is too changeable for the signature.
+    last_words = [line.strip() for line in tail(output.stderr) if line.strip() and ended.code]
+    said = cause or "".join(last_words[-1:])
     return Failure(
         signature=f"{how}: {_generalise(cause)}" if cause else how,
-        message=f"{how}: {shorten(cause, 300)}" if cause else how,
+        message=f"{how}: {shorten(said, 300)}" if said else how,
         tail=output.tail(),
     )
 

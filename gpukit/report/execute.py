@@ -1,9 +1,12 @@
 """Running a run's notebook with papermill, and writing the files that follow from it."""
 
 import json
+import re
+import shlex
 import sys
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -22,6 +25,7 @@ from gpukit.secrecy.masking import Secrets
 from gpukit.shipped import NOTEBOOKS
 from gpukit.store import write_whole
 from gpukit.studies.run import Run
+from gpukit.text import plain
 
 _KERNELSPEC = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
@@ -37,7 +41,7 @@ def execute(run: Run) -> Run:
         raise
     except Refused as trouble:
         print(f"gpukit: {trouble}", file=sys.stderr)
-        return rebuild(run.settled(), file)
+        return _salvage(run.settled(), file)
     run = Run.load(run.path)
     write_exports(run)
     return _publish(run, notebook)
@@ -45,20 +49,26 @@ def execute(run: Run) -> Run:
 
 def report_interruption(run: Run) -> None:
     print("gpukit: stopping the jobs, then writing the report", file=sys.stderr)
-    rebuild(run.settled(), _own_file(run))
+    with suppress(Refused):
+        print(f"Report: {_salvage(run.settled(), _own_file(run)).folder.report}", file=sys.stderr)
+    print(f"To finish it: gpukit resume {shlex.quote(str(run.path))}", file=sys.stderr)
+
+
+def _salvage(run: Run, file: Path | None) -> Run:
+    """A run whose notebook is broken still gets a report. Its command then fails."""
+    try:
+        return rebuild(run, file)
+    except Refused:
+        if not file:
+            raise
+    rebuild(run)
+    raise Refused(f"{file.name} does not run to its end, so the shipped notebook made the report")
 
 
 def rebuild(run: Run, file: Path | None = None) -> Run:
     """Write the report and the exports again, from the records. Nothing is measured."""
     write_exports(run)  # first, for they need no kernel
-    try:
-        notebook = show(run, file)
-    except Refused as trouble:
-        if not file:
-            raise
-        rebuild(run)
-        raise Refused(f"{trouble}\nThe shipped notebook made {run.folder.report}") from None
-    return _publish(run, notebook)
+    return _publish(run, show(run, file))
 
 
 def show(run: Run, file: Path | None = None) -> NotebookNode:
@@ -128,17 +138,24 @@ def _papermill(file: Path, values: dict[str, Any], role: Role, secrets: Secrets)
         write=lambda text: sys.stdout.write(secrets.blot(text)), flush=sys.stdout.flush
     )
     try:
-        with own_kernel(role) as options:
+        with own_kernel(role, None if file.parent == NOTEBOOKS else file.parent) as options:
             options |= {
                 "progress_bar": False,
                 "stdout_file": console if role == "measure" else None,
             }
             return _masked(papermill.execute_notebook(notebook, None, values, **options), secrets)
     except papermill.PapermillExecutionError as error:
-        where = f"{file.name} stopped with {error.ename}: " * (error.ename != Refused.__name__)
-        raise Refused(secrets.mask(where + error.evalue)) from None
+        is_ours = error.ename == Refused.__name__
+        raise Refused(secrets.mask(error.evalue if is_ours else _blame(file, error))) from None
     except RuntimeError as error:  # nbclient's DeadKernelError, or a death before the first cell
         raise Refused(f"the notebook's kernel was lost: {error}") from None
+
+
+def _blame(file: Path, error: papermill.PapermillExecutionError) -> str:
+    """With the last line of the notebook's own that the traceback passes through."""
+    frames = [frame for frame in map(plain, error.traceback) if frame.startswith("Cell")]
+    at = "".join(f" at `{line}`" for line in re.findall(r"-+> *\d+ +(.*)", "".join(frames[-1:])))
+    return f"{file.name} stopped{at} with {error.ename}: {error.evalue}"
 
 
 def _masked(notebook: NotebookNode, secrets: Secrets) -> NotebookNode:

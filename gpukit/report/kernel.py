@@ -25,8 +25,12 @@ _KERNEL = ["-m", "ipykernel_launcher", "--HistoryManager.enabled=False"]
 
 
 @contextmanager
-def own_kernel(role: Role) -> Iterator[dict[str, Any]]:
-    """papermill's options for one kernel, which a signal to this process ends at once."""
+def own_kernel(role: Role = "measure", modules: Path | None = None) -> Iterator[dict[str, Any]]:
+    """papermill's options for one kernel, which a signal to this process ends at once.
+
+    It can import from the folder `modules`, as one in JupyterLab can from its notebook's.
+    """
+    importing = f"--IPKernelApp.exec_lines=__import__('sys').path.append({str(modules)!r})"
     managers: set[AsyncKernelManager] = set()
 
     class Manager(AsyncKernelManager):
@@ -35,7 +39,13 @@ def own_kernel(role: Role) -> Iterator[dict[str, Any]]:
             """gpukit's own interpreter, whichever one another environment has named `python3`."""
             managers.add(self)
             return KernelSpec(
-                argv=[sys.executable, *_KERNEL, "-f", "{connection_file}"],
+                argv=[
+                    sys.executable,
+                    *_KERNEL,
+                    *[importing] * bool(modules),
+                    "-f",
+                    "{connection_file}",
+                ],
                 language="python",
                 env={"GPUKIT_KERNEL": role},
             )

@@ -25,22 +25,22 @@ def start(notebook: str, variables: Mapping[str, Any], judge: Judge | None = Non
 
     `judge` takes the measured run, and gives more findings. They count in the verdict.
     """
+    if not isinstance(variables, Mapping):
+        raise Refused(f'call it as lab.start("{notebook}", globals())')
     if _role() == "ask":
         _answer(notebook, variables, judge)
     root = Path.cwd() if _role() else project.root_of(Path.cwd())
     named = variables.get("run_folder")
     folder = root / typed_path(named) if named else None
     if folder and RunFolder(folder).info.exists():
-        run = Run.load(folder)
-        _require_notebook(notebook, run.info.notebook)
-        if variables.get("resume") not in (True, "true") or _role() == "show":
+        run, resuming = _open(notebook, folder, variables.get("resume") in (True, "true"))
+        if not resuming:
             return run
-        if not _role():
-            run.check_resumable()
     elif _role():
         raise Refused("set `run_folder` and `resume` only in the cell tagged `parameters`")
     else:
         run = _create(notebook, variables, judge, folder, root)
+        print(f"Run folder: {run.path}")
     if notebook == "node_check":  # its first seconds go to importing PyTorch, which no one times
         when_idle(lambda: [import_module(name) for name in ("gpukit.report.show", "scrapbook")])
     try:
@@ -72,6 +72,20 @@ def _role() -> str | None:
     return os.environ.get("GPUKIT_KERNEL")
 
 
+def _open(notebook: str, folder: Path, resume: bool) -> tuple[Run, bool]:
+    """The run, and whether it is to be measured further."""
+    run = Run.load(folder)
+    if run.info.notebook != notebook:
+        raise Refused(f"{folder} is a run of {run.info.notebook}, and this is {notebook}")
+    if _role():
+        return run, _role() == "measure"
+    if resume:
+        run.check_resumable()
+    else:
+        print(f"Showing {folder}. Nothing is measured, and no other parameter is used.")
+    return run, resume
+
+
 def _values(notebook: str, variables: Mapping[str, Any], more: Iterable[str]) -> dict[str, Any]:
     _require_notebook(notebook, variables.get("notebook"))
     names = [*study_named(notebook).params.model_fields, *more]
@@ -94,6 +108,8 @@ def _create(
     values = _values(notebook, variables, [n for n in given if n not in (*declared, *CONTROLS)])
     own = {name: given[name] for name in given if name in declared and name not in CONTROLS}
     file = _opened_file()
+    if file:
+        project.refuse_slips(file, study_named(notebook).params.model_fields)
     if file and file.stem not in NAMES:
         values["name"] = values.get("name") or file.stem
     unchanged = [name for name in given if given[name] == variables.get(name)]

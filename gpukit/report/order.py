@@ -70,7 +70,8 @@ def _ask(file: Path, document: Document) -> Order:
     typed = {name: _like(declared[name], given[name]) for name in given if name in declared}
     answer = variables_at_start(file, typed)
     fields = study_named(answer["values"]["notebook"]).params.model_fields
-    known = [name for name in (*declared, *fields) if name not in CONTROLS]
+    project.refuse_slips(file, fields)
+    known = [name for name in declared | fields if name not in CONTROLS]
     if unknown := next((name for name in given if name not in known), None):
         place = document.place((unknown,))
         raise Refused(f"{place}: {unknown}: unknown key; {suggestion(unknown, known)}")

@@ -1,6 +1,7 @@
 """`gpukit report`: a report made again from a run's records, whoever's they are."""
 
 import json
+import sys
 import tempfile
 from contextlib import chdir
 from pathlib import Path
@@ -15,6 +16,7 @@ from gpukit.report.execute import notebook_to_show, rebuild, show
 from gpukit.report.redact import redacted_copy
 from gpukit.store import write_whole
 from gpukit.studies.run import Run
+from gpukit.text import plain
 
 
 def write_report(
@@ -23,8 +25,13 @@ def write_report(
     """What was written, by kind. Nothing that the run folder holds or names is run."""
     if notebook and not project.preamble(notebook):
         raise Refused(f"{notebook} never calls lab.start, so it cannot show a run")
+    if out and out.suffix.lower() in (".pdf", ".png", ".svg"):
+        raise Refused(f"{out}: a report is HTML. Print it for a PDF, or save charts with --charts")
     here = Path.cwd()
     file = here / notebook if notebook else notebook_to_show(run, here)
+    if not file and run.info.own and run.info.own.file:
+        made_by = plain(Path(run.info.own.file).name)
+        print(f"gpukit: using the shipped notebook; --notebook names {made_by}", file=sys.stderr)
     target = out or (run.folder.redacted_report if redact else None)
     inside = here.is_relative_to(run.path.resolve())  # and a kernel imports from where it starts
     with tempfile.TemporaryDirectory(prefix="gpukit-") as temp, chdir(temp if inside else here):

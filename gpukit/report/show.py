@@ -48,7 +48,12 @@ def _theme() -> Any:
     return {
         "config": {
             "font": "system-ui, sans-serif",
-            "view": {"stroke": None, "continuousWidth": 560, "continuousHeight": 260},
+            "view": {
+                "stroke": None,
+                "continuousWidth": 560,
+                "discreteWidth": 560,
+                "continuousHeight": 260,
+            },
             "axis": axis | {"gridColor": "#e9ecef", "domainColor": "#adb5bd", "labelLimit": 240},
             "legend": axis | {"orient": "top", "columns": 4, "symbolOpacity": 1, "labelLimit": 320},
             "header": axis,

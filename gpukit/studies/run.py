@@ -71,6 +71,8 @@ def _document(source: str | PathLike[str]) -> Document:
     path = typed_path(source)
     if path.suffix == ".ipynb":
         return Document({"notebook": str(path)}, path.stem, str(path))
+    if RunFolder(path).info.is_file() and path.name != str(source):
+        raise Refused(f"{path} is a run folder, for `gpukit resume` or `gpukit report`")
     if path.is_file() or path.name != str(source):
         return Document.read(path)
     files, name = project.parameter_files(Path.cwd()), path.name.removesuffix(".yml")
@@ -174,7 +176,8 @@ class Run:
             findings += mishaps.gpu_findings(self.machine)  # the node check has its own
         if judge:
             run = self.load(self.path)
-            findings += judge(replace(run, info=run.info.model_copy(update=ending)))
+            own = judge(replace(run, info=run.info.model_copy(update=ending)))
+            findings += [own] if isinstance(own, Finding) else own
         return ending | {"findings": tuple(map(Finding.model_validate, findings))}
 
     def settled(self) -> Self:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -27,9 +28,13 @@ def test_init_keeps_edits_and_run_uses_them(node, gpukit, tmp_path):
     assert {file.stem for file in root.glob("notebooks/*")} == {*NAMES, "explore"}
     (root / "parameters/scan.yml").write_text("notebook: scan\ncommand: 'true'\nwarmup: 0")
 
+    (root / "notebooks/mine.py").write_text("word = 'rows:'")
+
     def change(cells):
         cells[1].source += "\nrepeats = 2"
-        cells.append(nbformat.v4.new_code_cell("print('rows:', len(run.results))"))
+        cells.append(
+            nbformat.v4.new_code_cell("from mine import word\nprint(word, len(run.results))")
+        )
 
     edit(root / "notebooks/scan.ipynb", change)
     assert "Kept your parameters/scan.yml" in gpukit("init", cwd=root).stdout
@@ -68,6 +73,9 @@ def test_a_notebook_gets_what_was_given_and_its_secrets_stay_out(node, gpukit, t
 def test_a_misspelt_parameter_of_a_new_notebook_is_refused(node):
     with pytest.raises(library.Refused, match="most_ms: unknown key; did you mean most_us"):
         read_order(TIMING, ["most_ms=5"])
+    Path("slip.ipynb").write_text(TIMING.read_text().replace("metrics =", "metric ="))
+    with pytest.raises(library.Refused, match="metric is never used; did you mean metrics"):
+        read_order("slip.ipynb")
 
 
 def test_a_notebook_that_breaks_still_leaves_a_report_and_no_pass(node, gpukit, tmp_path):
@@ -75,7 +83,8 @@ def test_a_notebook_that_breaks_still_leaves_a_report_and_no_pass(node, gpukit, 
     edit(file, lambda cells: cells[1].update(source=cells[1].source.replace(".max()", ".maxx()")))
     edit(file, lambda cells: cells.append(nbformat.v4.new_code_cell("1 / 0")))
     result = gpukit("run", "timing.ipynb", "--out", "run")
-    assert result.returncode == 1 and "maxx" in result.stderr and "Traceback" not in result.stderr
+    assert result.returncode == 1 and "Traceback" not in result.stderr
+    assert "at `worst = run.results.value.maxx()` with AttributeError" in result.stderr
     assert "Incomplete" in (tmp_path / "run/report.html").read_text()
     with pytest.raises(library.Refused, match="cannot finish without it"):
         library.load("run").measure()
