@@ -116,8 +116,12 @@ class Scene:
         """Resume. What was on record stays, nothing is there twice, and all files are written."""
         before = self.records()
         status = self.end(self.start())
+        assert self.records().startswith(before)
+        return self.check_finished(status)
+
+    def check_finished(self, status):
         run = gpukit.load(self.folder.path)
-        assert run.complete and self.records().startswith(before), self.console.read_text()
+        assert run.complete, self.console.read_text()
         assert len({trial.id for trial in run.trials}) == len(run.trials)
         assert status == run.exit_status(strict=False)
         assert self.folder.read_summary().verdict == run.verdict

@@ -1,72 +1,88 @@
-"""SIGKILL at seeded random moments. A run is killed and resumed until it has its report."""
+"""SIGKILL at seeded random moments: of gpukit, of its kernel, and of its jobs, a third each."""
 
 import random
 import shutil
-import signal
 import time
-from collections import Counter
 from contextlib import suppress
 
 import psutil
 import pytest
 
-from tests.helpers import eventually
+import gpukit
+
+JOBS_A_RUN = 4
 
 
-def victims(scene, command, role):
+def victims(command, role):
     if role == "gpukit":
         return [command]
-    children = []
-    with suppress(psutil.Error):
-        for child in command.children(recursive=True):
-            if role == "kernel" and "ipykernel_launcher" in child.cmdline():
-                children.append(child)
-            elif role == "job" and "keeper.py" in child.parent().cmdline():
-                children += [child] * ("keeper.py" not in child.cmdline())
-    return children
+    found = []
+    for child in command.children(recursive=True):
+        with suppress(psutil.Error):
+            words, parents = child.cmdline(), child.parent().cmdline()
+            is_job = "keeper.py" in parents and words and "keeper.py" not in words
+            found += [child] * bool(is_job if role == "job" else "ipykernel_launcher" in words)
+    return found
 
 
-def kill_once(scene, role, chance, life_s):
-    """The victim's pid, or None if the command ended first. Jobs are timed from the first."""
-    command = scene.start()
-    if role == "job":
-        eventually(lambda: command.poll() is not None or victims(scene, command, role))
-    time.sleep(chance.uniform(0, life_s))
-    killed = None
-    while not killed and command.poll() is None:
+def kill_soon(command, role, chance, within_s):
+    """The victim's pid, or None if the command ended first."""
+    moment = time.monotonic() + chance.uniform(0, within_s)
+    while command.poll() is None and time.monotonic() < moment:
+        time.sleep(0.005)
+    while command.poll() is None:
         with suppress(psutil.NoSuchProcess, IndexError):
-            (victim := chance.choice(victims(scene, command, role))).send_signal(signal.SIGKILL)
-            killed = victim.pid
-        time.sleep(0.01)
-    scene.end(command)
-    return killed
+            (victim := chance.choice(victims(command, role))).kill()
+            return victim.pid
+        time.sleep(0.02)
+    return None
+
+
+def kill_commands(scene, whole, chance, number, life_s):
+    """A run is killed and resumed until it has its report. It must then equal the whole one."""
+    kills = runs = 0
+    while kills < number:
+        shutil.rmtree(scene.folder.path)
+        while kills < number and not (scene.folder.read_summary() and scene.folder.report.exists()):
+            before, began, command = scene.records(), time.monotonic(), scene.start()
+            if kill_soon(command, ("gpukit", "kernel")[kills % 2], chance, life_s):
+                kills += 1
+            else:
+                life_s = time.monotonic() - began
+            status = scene.end(command)
+            assert scene.records().startswith(before)
+        run, runs = scene.finish() if status else scene.check_finished(status), runs + 1
+        assert run.verdict == "pass"
+        assert {t.id: t.status for t in run.trials} == {t.id: t.status for t in whole.trials}
+    return runs
+
+
+def kill_jobs(scene, whole, chance, number):
+    """The run goes on to its end. A job that ended just before the signal does not count."""
+    measuring_s = (whole.info.finished - min(t.started for t in whole.trials)).total_seconds()
+    kills = runs = 0
+    while kills < number:
+        shutil.rmtree(scene.folder.path)
+        command, pids = scene.start(), set()
+        while command.poll() is None and not victims(command, "job"):
+            time.sleep(0.02)
+        for _ in range(min(JOBS_A_RUN, number - kills)):
+            pids.add(kill_soon(command, "job", chance, measuring_s / JOBS_A_RUN))
+        status, run = scene.end(command), gpukit.load(scene.folder.path)
+        hit = [t for t in run.trials for job in t.jobs if job.pid in pids and job.signal == 9]
+        assert run.complete and status == run.exit_status(strict=False)
+        assert all(trial.status == "crashed" for trial in hit)
+        assert run.verdict != "pass" or all(trial.warmup for trial in hit)
+        kills, runs = kills + len(hit), runs + 1
+    return runs
 
 
 @pytest.mark.quick_in("compare")
 def test_sigkill(scene, request):
-    roles = ["gpukit", "kernel"] + ["job"] * (scene.kind != "history")
-    wanted = 100 if request.config.getoption("all_faults") else len(roles)
-    began = time.monotonic()
+    kills = 100 if request.config.getoption("all_faults") else 3
+    of_jobs = 0 if scene.kind == "history" else kills // 3
+    chance, began = random.Random(scene.kind), time.monotonic()
     whole = scene.finish()
-    assert whole.verdict == "pass"
-    measuring_s = (whole.info.finished - min(t.started for t in whole.trials)).total_seconds()
-    life_s = dict.fromkeys(roles, time.monotonic() - began) | {"job": measuring_s}
-    chance, kills, runs = random.Random(scene.kind), Counter(), 0
-    while kills.total() < wanted:
-        shutil.rmtree(scene.folder.path)
-        dead_jobs = set()
-        while kills.total() < wanted and not scene.folder.read_summary():
-            before, role = scene.records(), roles[kills.total() % len(roles)]
-            if pid := kill_once(scene, role, chance, life_s[role]):
-                kills[role] += 1
-                dead_jobs |= {pid} if role == "job" else set()
-            assert scene.records().startswith(before)
-        run, runs = scene.finish(), runs + 1
-        hit = [t for t in run.trials for job in t.jobs if job.pid in dead_jobs and job.signal]
-        assert all(trial.status == "crashed" for trial in hit)
-        if not dead_jobs:
-            assert run.verdict == "pass"
-            assert {t.id: t.status for t in run.trials} == {t.id: t.status for t in whole.trials}
-        elif any(not trial.warmup for trial in hit):
-            assert run.verdict != "pass"
-    print(f"{scene.kind}: {dict(kills)} in {runs} runs")
+    runs = kill_commands(scene, whole, chance, kills - of_jobs, time.monotonic() - began)
+    runs += kill_jobs(scene, whole, chance, of_jobs)
+    print(f"{scene.kind}: {kills} kills, {of_jobs} of them of jobs, in {runs} runs")
