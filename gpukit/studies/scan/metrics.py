@@ -117,12 +117,10 @@ def _matches(name: str, metric: Metric, output: Output) -> Iterator[list[Any]]:
 
 def _by_regex(metric: Metric, block: str) -> list[Any]:
     with searching(pattern := metric.regex or ""):
-        matches = list(re.finditer(pattern, block, re.MULTILINE))
-    if metric.is_series:
-        return [match.group("time", "count") for match in matches]
-    return [
-        match[match.lastindex if match[1] is None else 1] for match in matches if match.lastindex
-    ]
+        matches = re.finditer(pattern, block, re.MULTILINE)
+        if metric.is_series:
+            return [match.group("time", "count") for match in matches]
+        return [m[m.lastindex if m[1] is None else 1] for m in matches if m.lastindex]
 
 
 def _by_key(metric: Metric, block: str) -> list[Any]:
