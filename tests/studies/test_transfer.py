@@ -39,7 +39,7 @@ def test_locally_it_is_not_called_two_nodes_and_gpus_are_skipped(
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
-        ("flip", "has a flipped bit: 1 wrong bytes, the first at offset 2,049"),
+        ("flip", "has a flipped bit: 1 wrong byte, the first at offset 2,049"),
         ("stale", "holds another message's data"),
         ("shift", "is shifted"),
         ("short", "was cut short: 2,049 wrong bytes, the first at offset 2,050"),
