@@ -146,7 +146,12 @@ def figure(value: float, digits: int = 3) -> str:
     """A number with at least so many significant digits: 4,955, 55.3, 0.0123."""
     if value == 0 or not math.isfinite(value) or not 1e-4 <= abs(value) < 1e12:
         return f"{value:.{digits}g}"
-    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+    return f"{value:,.{decimals(value, digits)}f}"
+
+
+def decimals(value: float, digits: int) -> int:
+    """The places after the point that give a number, not 0, at least so many significant digits."""
+    return max(0, digits - 1 - math.floor(math.log10(abs(value))))
 
 
 def size(size_bytes: int) -> str:

@@ -48,10 +48,8 @@ def start(notebook: str, variables: Mapping[str, Any], judge: Judge | None = Non
     except KeyboardInterrupt:
         _write_report(run.settled())
         raise
-    if not _role():
-        run.folder.report.unlink(
-            missing_ok=True
-        )  # that of an interruption, which `finish` replaces
+    if not _role():  # an interruption may have left a report, which `finish` is to replace
+        run.folder.report.unlink(missing_ok=True)
     return run
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from math import inf
 from typing import Any
 
 import altair as alt
@@ -18,7 +19,7 @@ from gpukit.spec.document import dump
 from gpukit.studies import QUESTIONS
 from gpukit.studies.run import Run
 from gpukit.studies.smoke.findings import unmet_of
-from gpukit.text import count, figure
+from gpukit.text import count, decimals, figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#8c8c8c"]
@@ -131,15 +132,25 @@ def table(frame: pd.DataFrame, folded: str | None = None) -> None:
 
 
 def table_html(frame: pd.DataFrame, folded: str | None = None) -> str:
-    def text(value: Any) -> str:
-        return (
-            "" if pd.isna(value) else figure(value, 4) if isinstance(value, float) else str(value)
-        )
-
-    rows = [list(map(text, row)) for row in frame.head(_MOST_ROWS).itertuples(index=False)]
+    columns = [_cells(column.tolist()) for _, column in frame.head(_MOST_ROWS).items()]
+    rows = list(zip(*columns, strict=True))
     header = list(zip(frame.columns, [dtype.kind in "iuf" for dtype in frame.dtypes], strict=True))
     hidden = len(frame) - len(rows)
     return html_of("table", header=header, rows=rows, hidden=hidden, folded=folded) if rows else ""
+
+
+def _cells(column: Sequence[Any]) -> list[str]:
+    """Numbers of like size get the same decimals, so that their points line up."""
+    sizes = [abs(value) for value in column if isinstance(value, float) and 0 < abs(value) < inf]
+    alike = sizes and min(sizes) >= 1e-4 and max(sizes) < min(100 * min(sizes), 1e12)
+    places = max(decimals(max(sizes), 4), decimals(min(sizes), 3)) if alike else None
+
+    def text(value: Any) -> str:
+        if not isinstance(value, float):
+            return str(value)
+        return figure(value, 4) if places is None else f"{value:,.{places}f}"
+
+    return ["" if pd.isna(value) else text(value) for value in column]
 
 
 def failures(trials: Sequence[Trial]) -> None:
