@@ -56,6 +56,8 @@ def empty_folder(path: Path) -> Path:
         path.mkdir(parents=True, exist_ok=True)
         if not all(map(_is_husk, path.iterdir())):
             raise Refused(f"{path} is not empty: name a new folder, or use `gpukit resume`")
+    except FileExistsError:
+        raise Refused(f"cannot make the run folder {path}: a file has that name") from None
     except OSError as error:
         raise Refused(f"cannot make the run folder {path}: {error.strerror}") from None
     return path.absolute()

@@ -28,7 +28,11 @@ def tethered(
             process = subprocess.Popen(command, process_group=guard.pid, **options)
             yield process
         finally:
-            os.killpg(guard.pid, signal.SIGKILL)
-            if process:
-                with suppress(subprocess.TimeoutExpired):  # it may be stuck inside the kernel
-                    process.wait(2)
+            abandon(process or guard, guard.pid)
+
+
+def abandon(process: "subprocess.Popen[bytes]", group: int | None = None) -> None:
+    """Kill a process's group, and wait only briefly: it may be stuck inside the kernel."""
+    with suppress(OSError, subprocess.TimeoutExpired):
+        os.killpg(group or process.pid, signal.SIGKILL)
+        process.wait(2)

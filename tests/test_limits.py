@@ -26,7 +26,7 @@ SLOW = "(a+)+b"
             f"scan\ncommand: x\naxes: {{a: &n {list(range(200))}, b: *n, c: *n}}",
             "limit is 1,000,000",
         ),
-        ("scan\ncommand: 'true'\nslots: cpus=0-999999999", "at or below 65535"),
+        ("scan\ncommand: 'true'\nslots: cpus=0-99999999999", "at or below 65535"),
         ("scan\ncommand: 'true'\nslots: cpus=" + "0-65535," * 9999 + "1", "at most 65,536"),
         (
             f"smoke\ncommand: x\ncases: {{a: {{matrix: {{a: &n {list(range(200))}, b: *n}}}}}}",

@@ -35,7 +35,7 @@ def parse_list(text: str) -> list[int]:
     """[0, 1, 2, 8] for `0-2,8`."""
     ranges = []
     for part in text.split(",") if text.strip() else ():
-        if not (match := re.fullmatch(r" *([0-9]{1,9})(?:-([0-9]{1,9}))? *", part)):
+        if not (match := re.fullmatch(r" *([0-9]{1,30})(?:-([0-9]{1,30}))? *", part)):
             raise ValueError(f"{part!r} is not a number, or a range such as 0-7")
         first, last = int(match[1]), int(match[2] or match[1])
         if not first <= last <= limits.CPU_NUMBER:

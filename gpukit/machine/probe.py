@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gpukit.tether import abandon as abandon  # programs import it from here
 from gpukit.tether import tethered
 from gpukit.text import shorten
 

@@ -147,6 +147,8 @@ class _Reader:
             node = yaml.compose(text, Loader=yaml.BaseLoader)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
+            if "another document" in str(error.problem):
+                raise Refused(f"{self.source}, line {line}: a second document begins") from None
             near = "\n".join(text.split("\n")[max(0, line - 2) : line])
             hint = next((f"; {hint}" for sign, hint in _SLIPS.items() if sign in near), "")
             raise Refused(

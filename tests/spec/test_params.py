@@ -51,6 +51,7 @@ def test_durations(tmp_path, typed, seconds):
         ("expect: {pci_id: 1db4}", "is not a PCI id"),
         ("expect: {gpus: true}", "expected a number"),
         ("expect: [", "not valid YAML"),
+        ("---\nseed: 1", "line 2: a second document begins"),
         ("a: &a [*a]", "nests deeper"),
     ],
 )
