@@ -30,6 +30,8 @@ class Machine(Record):
     masks: dict[str, str] = {}
     confinement: str | None = None
     """The kind of enclosure, if any, that may hide some of the host's GPUs."""
+    allocated: int | None = None
+    """How many GPUs, or parts of GPUs, Slurm has given this job."""
 
     def gpu(self, gpu_id: str) -> Gpu:
         return next(gpu for gpu in self.gpus if gpu.id == gpu_id)
@@ -77,6 +79,7 @@ def read_machine() -> Machine:
         devices=tuple(devices),
         masks={name: os.environ[name] for name in masks.VARIABLES if name in os.environ},
         confinement=_confinement(),
+        allocated=_allocated(),
     )
 
 
@@ -91,6 +94,13 @@ def _read_drivers(cards: Sequence[Card]) -> tuple[list[Driver], list[Gpu]]:
             drivers.append(driver)
             gpus += [g.model_copy(update={"numa_node": nodes.get(g.address or "")}) for g in found]
     return drivers, gpus
+
+
+def _allocated() -> int | None:
+    """Some releases of Slurm count a GPU's shards, so a mask must bear the number out."""
+    stated = os.environ.get("SLURM_GPUS_ON_NODE", "")
+    named = [len(set(mask.split(","))) for mask in map(os.environ.get, masks.VARIABLES) if mask]
+    return min(int(stated), *named) if named and stated.isdecimal() else None
 
 
 def _confinement() -> str | None:

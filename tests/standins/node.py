@@ -41,7 +41,7 @@ class Node:
         monkeypatch.setenv("PATH", str(self.bin), prepend=os.pathsep)
         for name in ("CUDA", "HIP", "ROCR"):
             monkeypatch.delenv(f"{name}_VISIBLE_DEVICES", raising=False)
-        for name in ("SLURM_JOB_ID", "KUBERNETES_SERVICE_HOST"):
+        for name in ("SLURM_JOB_ID", "SLURM_GPUS_ON_NODE", "KUBERNETES_SERVICE_HOST"):
             monkeypatch.delenv(name, raising=False)
         interpreter = shlex.join([sys.executable, str(HERE / "gpu_python.py")])
         self.python = self.tool("gpu-python", f'exec {interpreter} "$@"')

@@ -132,6 +132,14 @@ def test_a_job_that_was_given_no_gpu_drains_nothing(node, measure, history, monk
     assert history("outputs").summary.drain == ""
 
 
+def test_a_node_with_fewer_gpus_than_slurm_counts_is_drained(node, measure, history, monkeypatch):
+    monkeypatch.setenv("SLURM_GPUS_ON_NODE", "2")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    node.nvidia({})
+    host = measure(notebook="node_check", python=node.python).machine.host
+    assert history("outputs").summary.drain == host.partition(".")[0]
+
+
 def change_machine(folder, change):
     info = json.loads((folder / "run.json").read_text())
     change(info["machine"])

@@ -182,6 +182,26 @@ def test_masked_gpus_are_untested_not_passed(node, check, monkeypatch):
     assert set(run.results.device.dropna()) == {"GPU 1"}
 
 
+@pytest.mark.parametrize(
+    ("gpus", "given", "mask", "short"),
+    [
+        ([{}], "2", "0,1", True),
+        ([], "1", "0", True),
+        ([{}, {}], "2", "0,1", False),
+        ([{}], "4", "0", False),
+        ([{}], "", "0,1", False),
+        ([{"mig": ["MIG-aa", "MIG-bb"]}], "2", "MIG-aa,MIG-bb", False),
+    ],
+    ids=["one-gone", "all-gone", "whole", "shards", "users-mask", "mig"],
+)
+def test_a_job_must_see_what_slurm_gave_it(node, check, monkeypatch, gpus, given, mask, short):
+    if gpus:
+        node.nvidia(*gpus)
+    monkeypatch.setenv("SLURM_GPUS_ON_NODE", given)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", mask)
+    assert (("driver.allocated", "fail") in problems(check())) == short
+
+
 @pytest.mark.parametrize(("gpus", "verdict"), [(None, "warn"), (1, "pass"), (2, "fail")])
 def test_a_container_may_be_given_only_some_of_the_cards(node, check, gpus, verdict):
     node.nvidia({}, {"listed": False}).write("/.dockerenv", "")

@@ -73,6 +73,8 @@ def _is_fault(check: str, evidence: Evidence, busy: Sequence[str]) -> bool:
         # A working driver shows no GPU to a job that asked for none.
         unasked = machine.confinement and not machine.gpus
         return not unasked or any(driver.fault for driver in machine.drivers)
+    if check == "driver.allocated":  # a job that sees none at all may only be shut out
+        return bool(machine.gpus)
     if check == "correctness.load":
         return any(
             trial.failure and "plan" in trial.details and label not in busy

@@ -96,6 +96,7 @@ def driver_findings(evidence: Evidence) -> Iterator[Finding]:
             message=f"Expected {expect.model}, and found {machine.describe_gpus()}.",
             advice="" if matches else _ASK_PROVIDER,
         )
+    yield from _short_of_allocation(Machine.model_validate(evidence.info.machine))
     yield from _hidden(machine, expect)
 
 
@@ -134,6 +135,19 @@ def _driver(driver: Driver, machine: Machine, expect: Expect) -> Finding:
         return Finding(check="driver", status="warn", message=message, advice=advice)
     advice = "Look in dmesg for why the driver did not take them."
     return Finding(check="driver", status="fail", message=message, advice=advice)
+
+
+def _short_of_allocation(machine: Machine) -> Iterator[Finding]:
+    """A GPU that has left the bus leaves no trace there, but Slurm may still count it."""
+    shown = max(len(machine.devices), sum(len(gpu.mig or ()) or 1 for gpu in machine.gpus))
+    given = machine.allocated or 0
+    if shown < given and not any(driver.fault for driver in machine.drivers):
+        yield Finding(
+            check="driver.allocated",
+            status="fail",
+            message=f"Slurm gave this job {count(given, 'GPU')}, and it sees {shown or 'none'}.",
+            advice="Look in dmesg for a lost GPU, and hold gres.conf against the node's cards.",
+        )
 
 
 def _hidden(machine: Machine, expect: Expect) -> Iterator[Finding]:
