@@ -37,9 +37,10 @@ def side_by_side(first: Run, second: Run) -> str:
 
 
 def can_be_judged(*runs: Run) -> bool:
+    if not all(run.complete and run.info.notebook == "scan" for run in runs):
+        return False
     first, second = (_figures_and_facts(run)[0] for run in runs)
-    are_scans = all(run.complete and run.info.notebook == "scan" for run in runs)
-    return are_scans and not first.keys().isdisjoint(second)
+    return not first.keys().isdisjoint(second)
 
 
 def comparison_of(first: Path, second: Path) -> dict[str, Any]:

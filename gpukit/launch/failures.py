@@ -33,6 +33,7 @@ _LAUNCHERS_OWN = re.compile(
     r"ChildFailedError|ProcessRaisedException|CalledProcessError|\(SIGTERM\)"
 )
 TRACEBACK = "Traceback (most recent call last)"
+RUNS_BACKWARDS = "runs backwards"  # ends the signature of a failure that a set clock explains
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,7 @@ def failure_of(output: Output) -> Failure:
         return Failure(signature="timeout", message=message, tail=output.tail())
     how = ended.error or _signal(ended) or f"exit status {ended.code}"
     cause = _cause(output)
-    # A program that gives up usually says why. That is too changeable for the signature.
-    last_words = [line.strip() for line in tail(output.stderr) if line.strip() and ended.code]
-    said = cause or "".join(last_words[-1:])
+    said = cause or (_last_words(output) if ended.code else "")
     return Failure(
         signature=f"{how}: {_generalise(cause)}" if cause else how,
         message=f"{how}: {shorten(said, 300)}" if said else how,
@@ -96,6 +95,11 @@ def _cause(output: Output) -> str | None:
             if match := pattern.search(line):
                 return match[1].strip()
     return None
+
+
+def _last_words(output: Output) -> str:
+    """A program that gives up usually says why. That is too changeable for the signature."""
+    return next((line.strip() for line in reversed(tail(output.stderr)) if line.strip()), "")
 
 
 def _generalise(cause: str) -> str:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from gpukit.errors import Refused
-from gpukit.launch.failures import Output, failure_of, status_of
+from gpukit.launch.failures import RUNS_BACKWARDS, Output, failure_of, status_of
 from gpukit.launch.launcher import Job, Launcher
 from gpukit.launch.progress import Progress
 from gpukit.machine import telemetry
@@ -199,7 +199,7 @@ class Runner:
         for output in () if attempt.reread else flight.outputs.values():
             self.secrets.scrub(output.stdout)
             self.secrets.scrub(output.stderr)
-        explained = not trial.failure or trial.failure.signature.endswith("runs backwards")
+        explained = not trial.failure or trial.failure.signature.endswith(RUNS_BACKWARDS)
         spoilt = "clock_step_s" in trial.details and explained
         if spoilt and attempt.id not in self._run_again:
             self._run_again.add(attempt.id)

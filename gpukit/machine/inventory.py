@@ -3,7 +3,7 @@
 import os
 import platform
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from gpukit.machine import amd, masks, nvidia, sysfs
@@ -67,6 +67,7 @@ def read_machine() -> Machine:
     system = platform.system()
     with suppress(OSError):
         system = platform.freedesktop_os_release()["PRETTY_NAME"]
+    inherited = {name: os.environ[name] for name in masks.VARIABLES if name in os.environ}
     return Machine(
         host=os.environ.get("SLURMD_NODENAME") or socket.gethostname(),
         system=system,
@@ -77,9 +78,9 @@ def read_machine() -> Machine:
         drivers=tuple(drivers),
         gpus=tuple(gpus),
         devices=tuple(devices),
-        masks={name: os.environ[name] for name in masks.VARIABLES if name in os.environ},
+        masks=inherited,
         confinement=_confinement(),
-        allocated=_allocated(),
+        allocated=_allocated(inherited),
     )
 
 
@@ -96,10 +97,10 @@ def _read_drivers(cards: Sequence[Card]) -> tuple[list[Driver], list[Gpu]]:
     return drivers, gpus
 
 
-def _allocated() -> int | None:
+def _allocated(inherited: Mapping[str, str]) -> int | None:
     """Some releases of Slurm count a GPU's shards, so a mask must bear the number out."""
     stated = os.environ.get("SLURM_GPUS_ON_NODE", "")
-    named = [len(set(mask.split(","))) for mask in map(os.environ.get, masks.VARIABLES) if mask]
+    named = [len(set(mask.split(","))) for mask in inherited.values() if mask]
     return min(int(stated), *named) if named and stated.isdecimal() else None
 
 

@@ -86,8 +86,13 @@ class Evidence:
     trials: Sequence[Trial]
 
     @cached_property
+    def whole_machine(self) -> Machine:
+        """With its display-only cards."""
+        return Machine.model_validate(self.info.machine)
+
+    @cached_property
     def machine(self) -> Machine:
-        return for_computing(Machine.model_validate(self.info.machine))
+        return for_computing(self.whole_machine)
 
     @cached_property
     def after(self) -> Machine | None:

@@ -31,7 +31,7 @@ _DRIVER_FAULTS = {
 
 def pci_findings(evidence: Evidence) -> Iterator[Finding]:
     machine, expect = evidence.machine, evidence.params.expect
-    for card in display_only(Machine.model_validate(evidence.info.machine)):
+    for card in display_only(evidence.whole_machine):
         message = f"{card.address} ({card.pci_id}) only drives a display, and is not checked."
         yield Finding(check="pci.display", status="skip", message=message)
     if has_no_gpu(machine):
@@ -96,7 +96,7 @@ def driver_findings(evidence: Evidence) -> Iterator[Finding]:
             message=f"Expected {expect.model}, and found {machine.describe_gpus()}.",
             advice="" if matches else _ASK_PROVIDER,
         )
-    yield from _short_of_allocation(Machine.model_validate(evidence.info.machine))
+    yield from _short_of_allocation(evidence.whole_machine)
     yield from _hidden(machine, expect)
 
 

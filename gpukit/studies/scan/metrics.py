@@ -161,8 +161,9 @@ def _result(name: str, metric: Metric, output: Output) -> str:
 
 def _discreet(result: str) -> str:
     """Masks would make two results alike that are not, so a digest stands for such a one."""
-    digest = hashlib.sha256(result.encode()).hexdigest()[:8]
-    return result if Secrets().mask(result) == result else f"<secret {digest}>"
+    if Secrets().mask(result) == result:
+        return result
+    return f"<secret {hashlib.sha256(result.encode()).hexdigest()[:8]}>"
 
 
 def _value(name: str, metric: Metric, output: Output) -> float:

@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any, Self
 
 from gpukit.errors import ParseError
+from gpukit.launch.failures import RUNS_BACKWARDS
 from gpukit.records import Measurement
 from gpukit.stats import Slope, fit_slope, overlap
 
@@ -44,7 +45,7 @@ def rates(metric: str, unit: str, jobs: Sequence[Series], skip: float) -> list[M
     """The jobs' summed rate. For several, also their overlap, and their rate within it."""
     for series in jobs:
         if any(b < a for column in (series.times, series.counts) for a, b in pairwise(column)):
-            raise ParseError(f"the count or the time of {metric} runs backwards")
+            raise ParseError(f"the count or the time of {metric} {RUNS_BACKWARDS}")
     steady = [series.after(skip) for series in jobs]
     if not (whole := _summed(steady)):
         raise ParseError(f"{metric} has fewer than two points left after skipping {skip:g}")
