@@ -1,0 +1,21 @@
+# Is this machine healthy, and as fast as it should be? About 30 s on an H100.
+# Every parameter is optional. docs/node-check.md explains them all.
+notebook: node_check
+
+# What you were promised.
+# expect: {gpus: 4, model: V100, pci_id: "10de:1db4"}
+
+# An interpreter with PyTorch, if it is not gpukit's own.
+# python: /opt/rocm-venv/bin/python
+
+# Also check that a container sees the GPUs, and run the tests inside it.
+# container:
+#   image: "nvcr.io/nvidia/pytorch:{ngc_tag}"
+#   workloads: true
+
+memory_fraction: 90%  # of the free GPU memory, for the pattern test
+sustain: 3s           # of matrix products without a pause
+training:
+  steps: 100
+  fp16_batch: 256     # for each GPU; halved until it fits
+  fp32_batch: 128
