@@ -23,7 +23,7 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 docs: .venv/.installed
-	$(BIN)/python docs/write_reference.py >docs/parameters.md
+	$(BIN)/python scripts/write_reference.py >docs/parameters.md
 
 .venv/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

@@ -69,7 +69,7 @@ class Measurement(Record):
     """The sensors while it was taken, if the workload said when that was."""
 
 
-class Exit(Record):
+class JobResult(Record):
     """How one job of a trial ran and ended. Its logs' paths start at the run folder."""
 
     command: tuple[str, ...]
@@ -112,7 +112,7 @@ class Trial(Record):
     stack: str | None = None
     case: str | None = None
     axes: dict[str, Scalar] = {}
-    jobs: tuple[Exit, ...] = ()
+    jobs: tuple[JobResult, ...] = ()
     measurements: tuple[Measurement, ...] = ()
     details: dict[str, Any] = {}
     usage: tuple[Usage, ...] = ()

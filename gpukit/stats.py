@@ -81,7 +81,7 @@ def observations_needed(now: int, half_width: float, wanted: float, alpha: float
     return None
 
 
-def share_interval(hits: int, tries: int, alpha: float = 0.05) -> tuple[float, float]:
+def clopper_pearson(hits: int, tries: int, alpha: float = 0.05) -> tuple[float, float]:
     """Clopper and Pearson's exact interval for a probability."""
     from scipy.special import betaincinv
 
@@ -90,7 +90,7 @@ def share_interval(hits: int, tries: int, alpha: float = 0.05) -> tuple[float, f
     return float(low), float(high)
 
 
-def chance_of_as_many(hits: int, tries: int, other_hits: int, other_tries: int) -> float:
+def fisher_p_value(hits: int, tries: int, other_hits: int, other_tries: int) -> float:
     """Fisher's one-sided test: the chance of so many hits on one side, if the two are alike."""
     total = hits + other_hits
     ways = sum(

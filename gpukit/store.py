@@ -54,7 +54,7 @@ def empty_folder(path: Path) -> Path:
     """Make a folder for a run or a batch, or take one that is empty."""
     try:
         path.mkdir(parents=True, exist_ok=True)
-        if not all(map(_is_husk, path.iterdir())):
+        if not all(map(_is_leftover, path.iterdir())):
             raise Refused(f"{path} is not empty: name a new folder, or use `gpukit resume`")
     except FileExistsError:
         raise Refused(f"cannot make the run folder {path}: a file has that name") from None
@@ -76,7 +76,7 @@ def dated_folder(parent: Path, name: str) -> Path:
     return empty_folder(path)
 
 
-def _is_husk(path: Path) -> bool:
+def _is_leftover(path: Path) -> bool:
     """What a run that was killed before it had its run.json leaves. Another may take its place."""
     folder = RunFolder(path.parent)
     if path == folder.logs:
@@ -183,7 +183,7 @@ class RunFolder:
                 raise Refused(f"another gpukit has just begun a run in {self.path}")
             self.write_info(info)
 
-    def require_room(self) -> None:
+    def check_writable(self) -> None:
         """A job's log may have been cut short by a disk that is full, or has become read-only."""
         try:
             with tempfile.TemporaryFile(dir=self.logs) as probe:
@@ -232,7 +232,7 @@ class RunFolder:
             return file.read() not in (b"", b"\n")
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def lock(self) -> Iterator[None]:
         """Keep other commands out, from before the first trial until the report is written."""
         descriptor = os.open(self.path, os.O_RDONLY)
         try:

@@ -39,7 +39,7 @@ def decode(data: bytes) -> str:
         return data.decode("cp1252", errors="replace")
 
 
-def plain(text: str) -> str:
+def strip_ansi(text: str) -> str:
     """Drop colour codes, and control characters other than tab and newline."""
     return _ESCAPES_AND_CONTROLS.sub("", text)
 
@@ -58,7 +58,7 @@ def blocks(path: Path) -> Iterator[str]:
             while block := stream.read(_BLOCK_CHARS):
                 if max(seen := seen + len(block), path.stat().st_size) > most:  # a pipe has no size
                     raise Refused(f"{path} is {limits.past_log_limit()}")
-                block = plain(block + stream.readline(_BLOCK_CHARS))
+                block = strip_ansi(block + stream.readline(_BLOCK_CHARS))
                 yield block if block.isascii() else block.translate(_AS_WINDOWS_1252)
     except OSError as error:
         raise Refused(f"cannot read {path}: {error.strerror}") from None
@@ -104,7 +104,7 @@ def tail(path: Path) -> list[str]:
             text = file.read(_TAIL_BYTES).decode(errors="replace")
     except OSError:
         return []
-    return [plain(line) for line in text.splitlines()]
+    return [strip_ansi(line) for line in text.splitlines()]
 
 
 def map_texts(value: Any, change: Callable[[str | None, str], str], name: str | None = "") -> Any:
@@ -124,7 +124,7 @@ def map_texts(value: Any, change: Callable[[str | None, str], str], name: str | 
     return value
 
 
-def typed_path(text: str | os.PathLike[str]) -> Path:
+def expand_user(text: str | os.PathLike[str]) -> Path:
     """A path as a person gave it. `~` is the home folder, and `~nobody` stays as it is."""
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
@@ -142,7 +142,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"choose from {', '.join(names)}"
 
 
-def figure(value: float, digits: int = 3) -> str:
+def format_number(value: float, digits: int = 3) -> str:
     """A number with at least so many significant digits: 4,955, 55.3, 0.0123."""
     if value == 0 or not math.isfinite(value) or not 1e-4 <= abs(value) < 1e12:
         return f"{value:.{digits}g}"
@@ -154,13 +154,13 @@ def decimals(value: float, digits: int) -> int:
     return max(0, digits - 1 - math.floor(math.log10(abs(value))))
 
 
-def size(size_bytes: int) -> str:
+def format_size(size_bytes: int) -> str:
     """4 KiB, 1.5 GiB."""
     power = min(4, max(0, size_bytes.bit_length() - 1) // 10)
     return f"{round(size_bytes / 1024**power, 1):g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
 
 
-def some(names: Sequence[str], most: int, joint: str = "; ") -> str:
+def join_truncated(names: Sequence[str], most: int, joint: str = "; ") -> str:
     """The first few, and how many more there are."""
     return joint.join([*names[:most], *[f"and {len(names) - most} more"] * (len(names) > most)])
 

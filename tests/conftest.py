@@ -8,7 +8,8 @@ import pytest
 from hypothesis import settings
 
 from gpukit.machine.inventory import read_machine
-from gpukit.studies.run import Run, read_params
+from gpukit.runs import Run
+from gpukit.studies.parameters import read_params
 from tests.standins.node import Node
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -7,7 +7,8 @@ import pytest
 from gpukit import limits
 from gpukit.errors import Refused
 from gpukit.parse import parse_file
-from gpukit.studies.run import Run, read_params
+from gpukit.runs import Run
+from gpukit.studies.parameters import read_params
 
 LAUGHS = "a0: &a0 [x, x, x, x]\n" + "".join(
     f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(20)

@@ -9,9 +9,9 @@ import nbformat
 import pytest
 
 from gpukit import cli
+from gpukit.params.document import read_value
 from gpukit.shipped import NOTEBOOKS
-from gpukit.spec.document import read_value
-from gpukit.studies.run import read_params
+from gpukit.studies.parameters import read_params
 
 ROOT = NOTEBOOKS.parent
 PAGES = pytest.mark.parametrize(
@@ -24,7 +24,9 @@ def blocks(page, language):
 
 
 def test_the_reference_is_up_to_date_and_explains_every_key():
-    written = subprocess.check_output([sys.executable, ROOT / "docs/write_reference.py"], text=True)
+    written = subprocess.check_output(
+        [sys.executable, ROOT / "scripts/write_reference.py"], text=True
+    )
     assert written == (ROOT / "docs/parameters.md").read_text(), "run `make docs`"
     assert not re.search(r"\| +\|$", written, re.MULTILINE)
 

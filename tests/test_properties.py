@@ -12,15 +12,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpukit import stats
+from gpukit.cluster.nightly import _for_cron
 from gpukit.errors import ParseError, Refused
 from gpukit.launch.slots import parse_slot
 from gpukit.machine.cpus import format_list, parse_list
 from gpukit.machine.inventory import Machine
+from gpukit.params.document import dump, read_value
 from gpukit.parse import FORMATS, parse_file
-from gpukit.report.nightly import _for_cron
-from gpukit.spec.document import dump, read_value
 from gpukit.studies import NAMES, study_named
-from gpukit.studies.run import read_params
+from gpukit.studies.parameters import read_params
 from tests.helpers import EXAMPLES
 
 MACHINE = Machine.model_validate(

@@ -4,16 +4,64 @@ import json
 import shutil
 import subprocess
 import sys
+import warnings
+from importlib import import_module
+from operator import attrgetter
 
 import pandas as pd
 import pytest
 
 import gpukit as library
-from gpukit.studies.run import read_params
+from gpukit.launch.runner import TrialSpec
+from gpukit.studies.parameters import read_params
 from tests.helpers import said
 from tests.release import RELEASE, copy_here
 
 RUNS = sorted(file.parent for file in RELEASE.rglob("run.json"))
+NAMES = {
+    line.split()[0]: line.split()[1:] for line in (RELEASE / "names.txt").read_text().splitlines()
+}
+# These went with the mechanisms that they were part of.
+DELETED_MODULES = {"gpukit.report.injected"}
+DELETED_NAMES = {"gpukit.studies.scan.trials": set()}
+UNCHANGED_MODULES = (
+    "gpukit.launch.slots",
+    "gpukit.machine.inventory",
+    "gpukit.parse",
+    "gpukit.records",
+    "gpukit.report.charts",
+    "gpukit.report.lab",
+    "gpukit.report.redact",
+    "gpukit.report.show",
+    "gpukit.stats",
+    "gpukit.studies.node_check.ladder",
+    "gpukit.studies.run",
+)
+
+
+@pytest.mark.parametrize("module", sorted(NAMES.keys() - DELETED_MODULES))
+def test_every_name_still_resolves(module):
+    unchanged = module.startswith(UNCHANGED_MODULES) or module.endswith("_frames")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error" if unchanged else "ignore")
+        missing = set()
+        for name in NAMES[module]:
+            try:
+                attrgetter(name)(import_module(module))
+            except AttributeError:
+                missing.add(name)
+    assert missing == DELETED_NAMES.get(module, set())
+
+
+def test_an_old_name_warns_at_the_users_line_and_gives_the_new_one():
+    with pytest.warns(DeprecationWarning) as caught:
+        from gpukit.spec.fields import spell
+
+        from gpukit.launch.runner import Attempt
+
+    assert Attempt is TrialSpec and spell(True) == "true"
+    assert {warning.filename for warning in caught} == {__file__}
+    assert any(str(each.message).endswith("now gpukit.launch.runner.TrialSpec") for each in caught)
 
 
 def statuses(findings):

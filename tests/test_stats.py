@@ -34,7 +34,7 @@ def test_the_slope_is_least_squares_even_at_epoch_times(counts):
 @given(st.integers(0, 20), st.integers(1, 20), st.integers(0, 20), st.integers(1, 20))
 def test_counts_get_exact_tests_and_intervals(a, b, c, d):
     fisher = scipy_stats.fisher_exact([[a, b], [c, d]], alternative="greater").pvalue
-    assert stats.chance_of_as_many(a, a + b, c, c + d) == pytest.approx(fisher)
-    assert stats.share_interval(a, a + b) == pytest.approx(
+    assert stats.fisher_p_value(a, a + b, c, c + d) == pytest.approx(fisher)
+    assert stats.clopper_pearson(a, a + b) == pytest.approx(
         tuple(scipy_stats.binomtest(a, a + b).proportion_ci()), abs=1e-9
     )

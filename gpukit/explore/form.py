@@ -8,19 +8,19 @@ import ipywidgets as widgets
 from pydantic import BaseModel, TypeAdapter
 
 from gpukit.errors import Refused
-from gpukit.explore.parts import named, on_change, row, trouble
+from gpukit.explore.controls import error_html, on_change, row, with_class
+from gpukit.params.describe import Parameter, describe_model
+from gpukit.params.document import Document, Key, dump, read_value, scalar
+from gpukit.params.model import Params, problems
+from gpukit.params.types import one_or_many, to_text
 from gpukit.report.show import html_of
-from gpukit.spec.document import Document, Key, dump, read_value, scalar
-from gpukit.spec.fields import one_or_many, spell
-from gpukit.spec.model import Params, problems
-from gpukit.spec.outline import Entry, outline
 
 _NOT_FOR_PEOPLE = ("notebook", "patatrack")
-_MOST_ROWS = 14
+_MAX_ROWS = 14
 
 
 class Field:
-    def __init__(self, key: Key, entry: Entry) -> None:
+    def __init__(self, key: Key, entry: Parameter) -> None:
         self.key, self.entry = key, entry
         self.input, self.error = self._input(), widgets.HTML()
         label = widgets.HTML(html_of("label", name=entry.name))
@@ -30,8 +30,8 @@ class Field:
             [row(self.input, help_), self.error] if is_small else [self.input, self.error, help_]
         )
         beside = widgets.VBox(parts)
-        self.widget = named("field", widgets.HBox([label, beside]))
-        named("-".join(["field", *map(str, key)]), self.widget)
+        self.widget = with_class("field", widgets.HBox([label, beside]))
+        with_class("-".join(["field", *map(str, key)]), self.widget)
 
     @property
     def _is_switch(self) -> bool:
@@ -47,14 +47,14 @@ class Field:
             return widgets.Checkbox(entry.default, indent=False, layout={"width": "auto"})
         if self._is_menu:
             choices = dict.fromkeys([entry.default, *entry.choices])
-            return widgets.Dropdown(options=[(entry.spell(each), each) for each in choices])
-        default = entry.spell(entry.default)
+            return widgets.Dropdown(options=[(entry.to_text(each), each) for each in choices])
+        default = entry.to_text(entry.default)
         if entry.shape == "one" and entry.kind != "command":
             return widgets.Text(placeholder=default or entry.kind)
         hint = {"list": "one on each line", "nested": "YAML"}.get(entry.shape, "as in a shell")
-        example = default or entry.spell(list(entry.choices))
+        example = default or entry.to_text(list(entry.choices))
         area = widgets.Textarea(placeholder=f"{hint}: {example}" if example else hint, rows=1)
-        on_change(area, lambda: setattr(area, "rows", min(_MOST_ROWS, 1 + area.value.count("\n"))))
+        on_change(area, lambda: setattr(area, "rows", min(_MAX_ROWS, 1 + area.value.count("\n"))))
         return area
 
     def fill(self, value: Any) -> None:
@@ -64,9 +64,9 @@ class Field:
         elif self.entry.shape == "nested":
             value = dump(value).strip() if value else ""
         elif self.entry.shape == "list":
-            value = "\n".join(map(spell, one_or_many(value)))
+            value = "\n".join(map(to_text, one_or_many(value)))
         elif not self._is_menu:
-            value = " ".join(map(_word, value)) if isinstance(value, list) else spell(value)
+            value = " ".join(map(_word, value)) if isinstance(value, list) else to_text(value)
         self.input.value = value
 
     def read(self) -> Any:
@@ -84,7 +84,7 @@ class Field:
 
 def _word(value: Any) -> str:
     """Quoted as for a shell, except that a placeholder's braces need no quotes."""
-    text = spell(value)
+    text = to_text(value)
     bare = text.replace("{", "").replace("}", "")
     return text if shlex.quote(bare) == bare else shlex.quote(text)
 
@@ -97,7 +97,7 @@ class Form:
         self.fields: dict[Key, Field] = {}
         self._folds: dict[Key, Any] = {}
         self._error = widgets.HTML()
-        entries = [entry for entry in outline(model) if entry.name not in _NOT_FOR_PEOPLE]
+        entries = [entry for entry in describe_model(model) if entry.name not in _NOT_FOR_PEOPLE]
         # What the file sets comes first, with the model's first own key. The rest is folded away.
         leading = next(entry.name for entry in entries if entry.name not in Params.model_fields)
         self._more = {entry.name for entry in entries} - {leading, *values}
@@ -110,11 +110,11 @@ class Form:
         for field in self.fields.values():
             on_change(field.input, changed)
 
-    def _rows(self, key: Key, entries: list[Entry], values: Mapping[str, Any]) -> Iterator[Any]:
+    def _rows(self, key: Key, entries: list[Parameter], values: Mapping[str, Any]) -> Iterator[Any]:
         for entry in entries:
             here, value = (*key, entry.name), values.get(entry.name)
             if entry.shape == "section" and entry.model:
-                rows = list(self._rows(here, outline(entry.model), value or {}))
+                rows = list(self._rows(here, describe_model(entry.model), value or {}))
                 yield self._fold(here, f"{entry.name}: {entry.help}", rows, bool(value))
             else:
                 field = self.fields[here] = Field(here, entry)
@@ -151,5 +151,5 @@ class Form:
             for fold in {key[:1], *[()] * bool(at and at[0] in self._more)} & self._folds.keys():
                 self._folds[fold].selected_index = 0
         for key, field in self.fields.items():
-            field.error.value = trouble("\n".join(shown.get(key, ())))
-        self._error.value = trouble("\n".join(shown.get((), ())))
+            field.error.value = error_html("\n".join(shown.get(key, ())))
+        self._error.value = error_html("\n".join(shown.get((), ())))

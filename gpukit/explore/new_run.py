@@ -7,19 +7,27 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from gpukit import project
 from gpukit.errors import Refused
+from gpukit.explore.controls import (
+    button,
+    error_html,
+    heading,
+    on_change,
+    row,
+    set_options,
+    set_visible,
+    with_class,
+)
 from gpukit.explore.form import Form
-from gpukit.explore.live import Live
-from gpukit.explore.parts import button, heading, named, offer, on_change, row, set_visible, trouble
-from gpukit.explore.places import Places
+from gpukit.explore.placement import PlacementChooser
+from gpukit.explore.progress import ProgressPanel
 from gpukit.machine.inventory import read_machine
+from gpukit.masking import Secrets
+from gpukit.params.document import Document, dump
 from gpukit.report.show import html_of
-from gpukit.secrecy.masking import Secrets
-from gpukit.spec.document import Document, dump
 from gpukit.store import write_whole
 from gpukit.studies import NAMES, QUESTIONS, study_named
-from gpukit.studies.run import read_params
+from gpukit.studies.parameters import parameter_files, read_params
 
 _PLACES_HELP = (
     "Choose several with Ctrl or Shift. The run is confined to the choice, if there is one. "
@@ -27,14 +35,16 @@ _PLACES_HELP = (
 )
 
 
-class NewRun:
-    def __init__(self, root: Path, live: Live) -> None:
+class NewRunPanel:
+    def __init__(self, root: Path, live: ProgressPanel) -> None:
         self._root, self._live = root, live
-        self._notebook = named("notebook", widgets.Dropdown(options=NAMES, description="Notebook"))
-        self._file = named("file", widgets.Dropdown(description="Parameters"))
-        self._question, self._says = widgets.HTML(), named("says", widgets.HTML())
-        self._form_box, self._places = widgets.VBox(), Places(read_machine())
-        self._name = named(
+        self._notebook = with_class(
+            "notebook", widgets.Dropdown(options=NAMES, description="Notebook")
+        )
+        self._file = with_class("file", widgets.Dropdown(description="Parameters"))
+        self._question, self._says = widgets.HTML(), with_class("says", widgets.HTML())
+        self._form_box, self._places = widgets.VBox(), PlacementChooser(read_machine())
+        self._name = with_class(
             "save-as", widgets.Text(description="Save as", placeholder="a file's name")
         )
         self._replace = widgets.Checkbox(
@@ -61,12 +71,12 @@ class NewRun:
     def _list_files(self, chosen: str | None = None) -> None:
         notebook = self._notebook.value
         files: dict[str, Path] = {}
-        for name, file in project.parameter_files(self._root).items():
+        for name, file in parameter_files(self._root).items():
             with suppress(Refused):
                 if Document.read(file).values.get("notebook") == notebook:
                     files[name] = file
         options = [("none: the defaults", notebook), *files.items()]
-        offer(self._file, options, files.get(chosen or notebook))
+        set_options(self._file, options, files.get(chosen or notebook))
 
     def _load(self) -> None:
         notebook, file = self._notebook.value, self._file.value
@@ -79,7 +89,7 @@ class NewRun:
                 read_params(file)
                 values = Document.read(file).values
             except Refused as refusal:
-                self._question.value = trouble(
+                self._question.value = error_html(
                     f"The form shows the defaults, because of:\n{refusal}"
                 )
         self._form = Form(study_named(notebook).params, values, self._check)
@@ -111,7 +121,7 @@ class NewRun:
         if file.exists() and not self._replace.value:
             raise Refused(f"{file} exists. Choose another name, or tick “replace it”.")
         file.parent.mkdir(exist_ok=True)
-        write_whole(file, dump(values), 0o600 if Secrets.among(values).own else 0o666)
+        write_whole(file, dump(values), 0o600 if Secrets.find_in(values).own else 0o666)
         self._replace.value = False
         self._list_files(chosen=file.stem)
         return f"Saved {file}. In a terminal: `gpukit run {shlex.quote(file.stem)}`"

@@ -7,19 +7,27 @@ from pathlib import Path
 import ipywidgets as widgets
 
 from gpukit.errors import Refused
-from gpukit.explore import pair
-from gpukit.explore.live import Live
-from gpukit.explore.parts import button, named, offer, on_change, row, set_visible, trouble
+from gpukit.explore import side_by_side
+from gpukit.explore.controls import (
+    button,
+    error_html,
+    on_change,
+    row,
+    set_options,
+    set_visible,
+    with_class,
+)
+from gpukit.explore.progress import ProgressPanel
+from gpukit.masking import Secrets
 from gpukit.records import Trial
 from gpukit.report.exports import MARKS
 from gpukit.report.show import html_of
-from gpukit.secrecy.masking import Secrets
+from gpukit.runs import Run
 from gpukit.store import RunFolder, run_folders
 from gpukit.studies import NAMES
-from gpukit.studies.run import Run
-from gpukit.text import count, tail, typed_path
+from gpukit.text import count, expand_user, tail
 
-_MOST_LISTED = 1000
+_MAX_LISTED = 1000
 
 
 @dataclass(frozen=True)
@@ -35,27 +43,27 @@ class _Listed:
         return f"{self.started}  {MARKS.get(self.verdict, '?')} {self.verdict}  {self.words}"
 
 
-class Past:
-    def __init__(self, root: Path, live: Live) -> None:
+class PastRunsPanel:
+    def __init__(self, root: Path, live: ProgressPanel) -> None:
         self._root, self._live = root, live
         self._listed: list[_Listed] = []
         self._opened: Path | None = None
-        self._says = named("says", widgets.HTML())
+        self._says = with_class("says", widgets.HTML())
         self._folder = widgets.Text("outputs", description="Folder", continuous_update=False)
-        self._words = named("filter", widgets.Text(placeholder="name, host, GPU or date"))
+        self._words = with_class("filter", widgets.Text(placeholder="name, host, GPU or date"))
         self._notebook = widgets.Dropdown(
             options=[("any notebook", ""), *zip(NAMES, NAMES, strict=True)]
         )
         verdicts = [(word, word) for word in ("pass", "warn", "fail", "incomplete", "unreadable")]
         self._verdict = widgets.Dropdown(options=[("any verdict", ""), *verdicts])
-        self._runs, self._count = named("runs", widgets.Select(rows=8)), widgets.Label()
-        self._banner, self._report = named("chosen", widgets.HTML()), widgets.HTML()
+        self._runs, self._count = with_class("runs", widgets.Select(rows=8)), widgets.Label()
+        self._banner, self._report = with_class("chosen", widgets.HTML()), widgets.HTML()
         self._trial, self._log = (
-            named("trial", widgets.Select(rows=6)),
-            named("log", widgets.HTML()),
+            with_class("trial", widgets.Select(rows=6)),
+            with_class("log", widgets.HTML()),
         )
-        self._other = named("other", widgets.Dropdown(description="With"))
-        self._pair = named("pair", widgets.HTML())
+        self._other = with_class("other", widgets.Dropdown(description="With"))
+        self._pair = with_class("pair", widgets.HTML())
         self._resume = button("Resume", self._resume_run, self._says, button_style="primary")
         self._judge = button("Judge with intervals", self._judge_pair, self._says)
         comparing = widgets.VBox([row(self._other, self._judge), self._pair])
@@ -66,20 +74,20 @@ class Past:
         self.widget = widgets.VBox(
             [
                 row(self._folder, button("Refresh", self.refresh, widgets.HTML()), self._count),
-                named("sieves", row(self._words, self._notebook, self._verdict)),
+                with_class("sieves", row(self._words, self._notebook, self._verdict)),
                 *(self._runs, self._says, self._banner, row(self._resume), self._views),
             ]
         )
         on_change(self._folder, self.refresh)
-        for sieve in (self._words, self._notebook, self._verdict):
-            on_change(sieve, self._filter)
+        for control in (self._words, self._notebook, self._verdict):
+            on_change(control, self._filter)
         on_change(self._runs, self._open_if_new)
         on_change(self._trial, self._open_log)
         on_change(self._other, self._compare)
         self.refresh()
 
     def refresh(self, chosen: Path | None = None) -> None:
-        top = self._root / typed_path(self._folder.value)
+        top = self._root / expand_user(self._folder.value)
         self._says.value = "" if top.is_dir() else html_of("note", text=f"There is no {top}.")
         found = map(_read, run_folders(top))
         self._listed = sorted(found, key=lambda each: each.started, reverse=True)
@@ -95,8 +103,8 @@ class Past:
             and all(word in each.label.lower() for word in self._words.value.lower().split())
         ]
         self._count.value = f"{len(shown):,} of {count(len(self._listed), 'run')}"
-        options = [(each.label, each.path) for each in shown[:_MOST_LISTED]]
-        offer(self._runs, options, chosen or self._runs.value)
+        options = [(each.label, each.path) for each in shown[:_MAX_LISTED]]
+        set_options(self._runs, options, chosen or self._runs.value)
         if not options:
             self._open()
 
@@ -114,7 +122,7 @@ class Past:
             if run and not (run.complete and run.folder.report.exists()):
                 self._banner.value = html_of("banner", run=run)
         except Refused as refusal:
-            run, self._banner.value = None, trouble(str(refusal))
+            run, self._banner.value = None, error_html(str(refusal))
         if not run:
             return
         report = run.folder.report
@@ -122,10 +130,10 @@ class Past:
             "frame", page=report.read_text("utf-8") if report.exists() else ""
         )
         trials = sorted((t for t in run.trials if t.jobs), key=lambda trial: trial.status == "ok")
-        offer(self._trial, [(f"{t.status}  {t.id}", t) for t in trials[:_MOST_LISTED]])
+        set_options(self._trial, [(f"{t.status}  {t.id}", t) for t in trials[:_MAX_LISTED]])
         others = sorted(self._listed, key=lambda each: each.notebook != run.info.notebook)
-        listed = [(each.label, each.path) for each in others[:_MOST_LISTED] if each.path != path]
-        offer(self._other, [("choose a second run", ""), *listed])
+        listed = [(each.label, each.path) for each in others[:_MAX_LISTED] if each.path != path]
+        set_options(self._other, [("choose a second run", ""), *listed])
         set_visible(self._views, True)
         set_visible(self._resume, not run.complete)
 
@@ -139,16 +147,16 @@ class Past:
         if self._other.value:
             try:
                 runs = Run.load(self._runs.value), Run.load(self._other.value)
-                self._pair.value = pair.side_by_side(*runs)
-                set_visible(self._judge, pair.can_be_judged(*runs))
+                self._pair.value = side_by_side.side_by_side(*runs)
+                set_visible(self._judge, side_by_side.can_be_judged(*runs))
             except Refused as refusal:
-                self._pair.value = trouble(str(refusal))
+                self._pair.value = error_html(str(refusal))
 
     def _resume_run(self) -> None:
         self._live.resume(self._runs.value)
 
     def _judge_pair(self) -> None:
-        self._live.run(pair.comparison_of(self._runs.value, self._other.value))
+        self._live.run(side_by_side.comparison_of(self._runs.value, self._other.value))
 
 
 def _read(folder: RunFolder) -> _Listed:
@@ -165,7 +173,7 @@ def _read(folder: RunFolder) -> _Listed:
 def _logs(folder: Path, trial: Trial) -> Iterator[str]:
     """The end of each. A record from elsewhere cannot name a file outside its folder."""
     if trial.failure:
-        yield trouble(trial.failure.message)
+        yield error_html(trial.failure.message)
     for job in trial.jobs:
         for name in (job.stdout, job.stderr):
             log = (folder / name).resolve()

@@ -37,7 +37,7 @@ class Container:
     image: str
     options: Sequence[str] = ()
 
-    def enclose(self, job: Job, mounts: Sequence[Path] = ()) -> Job:
+    def wrap(self, job: Job, mounts: Sequence[Path] = ()) -> Job:
         """The same job inside the image, with its variables, its GPUs and these paths to read."""
         env = dict(job.env)
         if "ROCR_VISIBLE_DEVICES" in os.environ:

@@ -5,8 +5,8 @@ import signal
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpukit.records import Exit, Failure, Status
-from gpukit.text import figure, shorten, tail
+from gpukit.records import Failure, JobResult, Status
+from gpukit.text import format_number, shorten, tail
 
 _TAIL_LINES = 20
 # A shell or a container runtime reports its child's death by these as status 128 + the signal.
@@ -37,10 +37,10 @@ RUNS_BACKWARDS = "runs backwards"  # ends the signature of a failure that a set 
 
 
 @dataclass(frozen=True)
-class Output:
+class JobOutput:
     """A job that has ended, with the full paths of its logs."""
 
-    exit: Exit
+    exit: JobResult
     stdout: Path
     stderr: Path
 
@@ -55,7 +55,7 @@ class Output:
         return Failure(signature=message.partition(": ")[0], message=message, tail=self.tail())
 
 
-def status_of(ended: Exit) -> Status:
+def status_of(ended: JobResult) -> Status:
     if ended.timed_out:
         return "timeout"
     if _signal(ended):
@@ -63,15 +63,15 @@ def status_of(ended: Exit) -> Status:
     return "ok" if ended.code == 0 and not ended.error else "failed"
 
 
-def failure_of(output: Output) -> Failure:
+def failure_of(output: JobOutput) -> Failure:
     ended = output.exit
     if ended.timed_out:
-        message = f"timed out after {figure(ended.wall_s, 2)} s"
+        message = f"timed out after {format_number(ended.wall_s, 2)} s"
         message += f"; {ended.error}" if ended.error else ""
         return Failure(signature="timeout", message=message, tail=output.tail())
     how = ended.error or _signal(ended) or f"exit status {ended.code}"
     cause = _cause(output)
-    said = cause or (_last_words(output) if ended.code else "")
+    said = cause or (_last_error_line(output) if ended.code else "")
     return Failure(
         signature=f"{how}: {_generalise(cause)}" if cause else how,
         message=f"{how}: {shorten(said, 300)}" if said else how,
@@ -79,7 +79,7 @@ def failure_of(output: Output) -> Failure:
     )
 
 
-def _signal(ended: Exit) -> str | None:
+def _signal(ended: JobResult) -> str | None:
     number = ended.signal or (ended.code - 128 if ended.code and ended.code - 128 in _FATAL else 0)
     try:
         return signal.Signals(number).name
@@ -87,7 +87,7 @@ def _signal(ended: Exit) -> str | None:
         return f"signal {number}" if number else None
 
 
-def _cause(output: Output) -> str | None:
+def _cause(output: JobOutput) -> str | None:
     ends = tail(output.stdout) + tail(output.stderr)
     lines = [line[:1000] for line in ends if not _LAUNCHERS_OWN.search(line)]
     for pattern in _CAUSES:
@@ -97,7 +97,7 @@ def _cause(output: Output) -> str | None:
     return None
 
 
-def _last_words(output: Output) -> str:
+def _last_error_line(output: JobOutput) -> str:
     """A program that gives up usually says why. That is too changeable for the signature."""
     return next((line.strip() for line in reversed(tail(output.stderr)) if line.strip()), "")
 

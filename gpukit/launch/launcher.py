@@ -35,7 +35,7 @@ class Job:
     """Run unless the job ends well, to remove what is not its descendant, such as a container."""
 
 
-def inherited_environment() -> dict[str, str]:
+def user_environment() -> dict[str, str]:
     dropped = _KERNEL_VARIABLES if "JPY_PARENT_PID" in os.environ else ()
     return {name: value for name, value in os.environ.items() if name not in dropped}
 
@@ -58,14 +58,20 @@ class Launcher:
     def __init__(self, root: Path, hold: Sequence[int] = ()) -> None:
         """The descriptors in `hold`, and so their locks, stay open until the last job is gone."""
         self._root = root
-        self._environment = inherited_environment()
+        self._environment = user_environment()
         self._lines: list[socket.socket] = []
         self._idle: list[socket.socket] = []
         self._control, theirs = socket.socketpair()
         with theirs:
             # Its command line does not say "gpukit", so that `pkill -9 -f gpukit` spares it.
-            self._keeper = subprocess.Popen(
-                [os.path.realpath(sys.executable), "-I", "-S", "keeper.py", str(theirs.fileno())],
+            self._server = subprocess.Popen(
+                [
+                    os.path.realpath(sys.executable),
+                    "-I",
+                    "-S",
+                    "supervisor.py",
+                    str(theirs.fileno()),
+                ],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -88,18 +94,18 @@ class Launcher:
             "log_bytes": limits.log_bytes(),
             "log_error": f"stopped, for its log grew to {limits.past_log_limit()}",
         }
-        line = self._idle.pop() if self._idle else self._new_shepherd()
+        line = self._idle.pop() if self._idle else self._new_supervisor()
         _send(line, request)
         return line
 
-    def _new_shepherd(self) -> socket.socket:
+    def _new_supervisor(self) -> socket.socket:
         line, theirs = socket.socketpair()
         self._lines.append(line)
         with theirs:
             socket.send_fds(self._control, [b"j"], [theirs.fileno()])
         return line
 
-    def allow(self, line: socket.socket, timeout_s: float) -> None:
+    def set_timeout(self, line: socket.socket, timeout_s: float) -> None:
         """Give a running job this long from now."""
         with suppress(OSError):
             _send(line, {"timeout_s": timeout_s})
@@ -123,4 +129,4 @@ class Launcher:
     def close(self) -> None:
         for line in (*self._lines, self._control):
             line.close()
-        self._keeper.wait()
+        self._server.wait()

@@ -8,8 +8,8 @@ from gpukit.launch.slots import Slot, memory_nodes
 from gpukit.machine.cpus import Cpu
 from gpukit.machine.gpu import Device
 from gpukit.machine.inventory import Machine
-from gpukit.spec.fields import Count, Text
-from gpukit.spec.model import Section
+from gpukit.params.model import Section
+from gpukit.params.types import Count, Text
 from gpukit.text import count
 
 

@@ -9,10 +9,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from gpukit.errors import Refused
+from gpukit.params.types import to_text
 from gpukit.records import Scalar
 from gpukit.shipped import WORKLOADS
-from gpukit.spec.fields import spell as spell
-from gpukit.text import suggestion, typed_path
+from gpukit.text import expand_user, suggestion
 
 # `${VAR}`, `{print $1}` and `{"a": 1}` are not placeholders. `{{name}}` stands for `{name}`.
 _PLACEHOLDER = re.compile(r"\{\{([^\W\d]\w*)\}\}|(?<!\$)\{([^\W\d]\w*)\}")
@@ -32,7 +32,7 @@ def check(texts: Iterable[str], known: Collection[str]) -> None:
 
 def fill(text: str, values: Mapping[str, Scalar]) -> str:
     """Fill in one pass, so that braces inside a value stay as they are."""
-    return _PLACEHOLDER.sub(lambda m: f"{{{m[1]}}}" if m[1] else spell(values[m[2]]), text)
+    return _PLACEHOLDER.sub(lambda m: f"{{{m[1]}}}" if m[1] else to_text(values[m[2]]), text)
 
 
 def standard(root: Path, python: str | None) -> dict[str, Scalar]:
@@ -43,7 +43,7 @@ def standard(root: Path, python: str | None) -> dict[str, Scalar]:
 def interpreter(root: Path, python: str | None) -> str:
     if python is None:
         return sys.executable
-    return str(root / typed_path(python)) if "/" in python else python
+    return str(root / expand_user(python)) if "/" in python else python
 
 
 def require_program(program: str, cwd: Path, search_path: str | None = None) -> None:

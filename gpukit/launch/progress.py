@@ -3,9 +3,9 @@
 import time
 from collections.abc import Sequence
 
+from gpukit.masking import Secrets
 from gpukit.records import Trial
-from gpukit.secrecy.masking import Secrets
-from gpukit.text import figure, plain, shorten, some
+from gpukit.text import format_number, join_truncated, shorten, strip_ansi
 
 # Past this many lines, good trials get at most one a second, so that a notebook stays small.
 _FREE_LINES = 200
@@ -28,8 +28,10 @@ class Progress:
     def ended(self, title: str, trial: Trial) -> None:
         if self._lines > _FREE_LINES and time.monotonic() - self._last_line < 1:
             return
-        figures = [f"{m.metric} {figure(m.value)} {m.unit}".strip() for m in trial.measurements]
-        outcome = some(figures, 3, ", ") or trial.status
+        figures = [
+            f"{m.metric} {format_number(m.value)} {m.unit}".strip() for m in trial.measurements
+        ]
+        outcome = join_truncated(figures, 3, ", ") or trial.status
         self.say(f"{title}: {trial.failure.message if trial.failure else outcome}")
 
     def say(self, text: str) -> None:
@@ -38,4 +40,4 @@ class Progress:
         self._lines += 1
         self._last_line = time.monotonic()
         minutes, seconds = divmod(int(self._last_line - self._began), 60)
-        print(f"[{minutes:3}:{seconds:02}] {plain(self._secrets.mask(text))}", flush=True)
+        print(f"[{minutes:3}:{seconds:02}] {strip_ansi(self._secrets.mask(text))}", flush=True)

@@ -15,27 +15,27 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from gpukit import saved_secrets
 from gpukit.errors import Refused
-from gpukit.launch.failures import RUNS_BACKWARDS, Output, failure_of, status_of
+from gpukit.launch.failures import RUNS_BACKWARDS, JobOutput, failure_of, status_of
 from gpukit.launch.launcher import Job, Launcher
 from gpukit.launch.progress import Progress
 from gpukit.machine import telemetry
 from gpukit.machine.cpus import format_list
 from gpukit.machine.inventory import Machine
-from gpukit.records import Exit, Failure, Measurement, RunInfo, Sample, Scalar, Status, Trial
-from gpukit.secrecy import vault
-from gpukit.secrecy.trials import masked, revealed
+from gpukit.masking import masked, revealed
+from gpukit.records import Failure, JobResult, Measurement, RunInfo, Sample, Scalar, Status, Trial
 from gpukit.store import Journal, RunFolder
 
 _KEPT_SAMPLES = 600
-_PATIENCE_MS = 500
-_LAST_WORDS_S = 2
-_FOR_EVER_S = 1e9
-_LEAST_CLOCK_STEP_S = 0.25
+_ANNOUNCE_AFTER_MS = 500
+_PARTNER_GRACE_S = 2
+_NO_TIMEOUT_S = 1e9
+_MIN_CLOCK_STEP_S = 0.25
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedOutput:
     """What a study found in the output of a trial's jobs."""
 
     measurements: Sequence[Measurement] = ()
@@ -48,14 +48,14 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class TrialSpec:
     """The plan of one trial."""
 
     id: str
     """Unique in the run, the same on every resume, and safe as a file name."""
     title: str
     jobs: Sequence[Job]
-    read: Callable[[Sequence[Output]], Reading]
+    read: Callable[[Sequence[JobOutput]], ParsedOutput]
     """If it raises Refused, the trial is invalid."""
     timeout_s: float
     wait_s: float = 0.0
@@ -76,12 +76,12 @@ class Attempt:
 
 
 @dataclass
-class _Flight:
-    attempt: Attempt
+class _RunningTrial:
+    spec: TrialSpec
     started: datetime
     began: float
     waiting: dict[socket.socket, int]
-    outputs: dict[int, Output] = field(default_factory=dict)
+    outputs: dict[int, JobOutput] = field(default_factory=dict)
 
 
 class Runner:
@@ -90,8 +90,8 @@ class Runner:
     ) -> None:
         self.folder = folder
         info = folder.read_info()
-        self.secrets = vault.fetch(info.ticket)
-        self.info: RunInfo = info.model_copy(update={"facts": self.secrets.reveal(info.facts)})
+        self.secrets = saved_secrets.load(info.ticket)
+        self.info: RunInfo = info.model_copy(update={"facts": self.secrets.unmask(info.facts)})
         self.root = Path(self.info.root)
         self.done = {t.id: revealed(t, self.secrets) for t in folder.read_trials()}
         self.progress = Progress(self.secrets)
@@ -99,8 +99,8 @@ class Runner:
         self._launcher = launcher
         self._resources = resources
         self._telemetry: telemetry.Telemetry | None = None
-        self._flights: list[_Flight] = []
-        self._early: dict[str, _Flight] = {}
+        self._running: list[_RunningTrial] = []
+        self._early: dict[str, _RunningTrial] = {}
         self._run_again: set[str] = set()
 
     @classmethod
@@ -131,92 +131,90 @@ class Runner:
     def update_info(self, **fields: Any) -> None:
         self.info = self.info.model_copy(update=fields)
         wordy = self.secrets.mask(self.info.model_dump(include={"findings"}))
-        wordy["facts"] = self.secrets.conceal(self.info.facts)
+        wordy["facts"] = self.secrets.mask_own(self.info.facts)
         self.folder.write_info(RunInfo.model_validate(dict(self.info) | wordy))
 
-    def run(self, attempt: Attempt) -> Trial:
-        return self.run_together([attempt])[0]
+    def run(self, spec: TrialSpec) -> Trial:
+        return self.run_together([spec])[0]
 
-    def run_together(self, attempts: Sequence[Attempt]) -> list[Trial]:
-        for attempt in attempts:
-            self.start(attempt)
-        while titles := [attempt.title for attempt in attempts if attempt.id not in self.done]:
+    def run_together(self, specs: Sequence[TrialSpec]) -> list[Trial]:
+        for spec in specs:
+            self.start(spec)
+        while titles := [spec.title for spec in specs if spec.id not in self.done]:
             self.wait(titles)
-        return [self.done[attempt.id] for attempt in attempts]
+        return [self.done[spec.id] for spec in specs]
 
-    def start(self, attempt: Attempt, *, early: bool = False) -> None:
+    def start(self, spec: TrialSpec, *, early: bool = False) -> None:
         """Launch the jobs. An `early` start is not timed or waited for until it is repeated."""
-        if attempt.id in self.done:
+        if spec.id in self.done:
             return
-        if flight := self._early.pop(attempt.id, None):
-            for line in flight.waiting:
-                self._launcher.allow(line, attempt.timeout_s)
-            self._flights.append(flight)
+        if running := self._early.pop(spec.id, None):
+            for line in running.waiting:
+                self._launcher.set_timeout(line, spec.timeout_s)
+            self._running.append(running)
             return
-        if attempt.wait_s and self.done:
-            time.sleep(attempt.wait_s)
-        if attempt.prepare:
-            attempt.prepare()
+        if spec.wait_s and self.done:
+            time.sleep(spec.wait_s)
+        if spec.prepare:
+            spec.prepare()
         if self._telemetry:
-            self._telemetry.keep_off([cpu for job in attempt.jobs for cpu in job.cpus])
-        flight = _Flight(attempt, datetime.now(UTC), time.monotonic(), {})
+            self._telemetry.keep_off([cpu for job in spec.jobs for cpu in job.cpus])
+        running = _RunningTrial(spec, datetime.now(UTC), time.monotonic(), {})
         if early:
-            self._early[attempt.id] = flight
+            self._early[spec.id] = running
         else:
-            self._flights.append(flight)
-        for index, job in enumerate(attempt.jobs):
-            logs = self._logs(attempt, index)
-            timeout_s = _FOR_EVER_S if early else attempt.timeout_s
-            flight.waiting[self._launcher.start(job, *logs, timeout_s)] = index
+            self._running.append(running)
+        for index, job in enumerate(spec.jobs):
+            logs = self._logs(spec, index)
+            timeout_s = _NO_TIMEOUT_S if early else spec.timeout_s
+            running.waiting[self._launcher.start(job, *logs, timeout_s)] = index
 
     def wait(self, titles: Sequence[str]) -> Trial:
         """The next of the started trials to end. The titles are shown if that takes a while."""
         while True:
             poll = select.poll()
-            owners = {line.fileno(): (f, line) for f in self._flights for line in f.waiting}
+            owners = {line.fileno(): (f, line) for f in self._running for line in f.waiting}
             for descriptor in owners:
                 poll.register(descriptor, select.POLLIN)
-            while not (ready := poll.poll(_PATIENCE_MS)):
+            while not (ready := poll.poll(_ANNOUNCE_AFTER_MS)):
                 self.progress.waiting(titles)
-            flight, line = owners[ready[0][0]]
-            index = flight.waiting.pop(line)
-            flight.outputs[index] = self._output(
-                flight.attempt, index, self._launcher.collect(line)
-            )
-            if flight.attempt.partners and status_of(flight.outputs[index].exit) != "ok":
-                for partner in flight.waiting:
-                    self._launcher.allow(partner, _LAST_WORDS_S)
-            if not flight.waiting:
-                self._flights.remove(flight)
-                if trial := self._land(flight):
+            running, line = owners[ready[0][0]]
+            index = running.waiting.pop(line)
+            running.outputs[index] = self._output(running.spec, index, self._launcher.collect(line))
+            if running.spec.partners and status_of(running.outputs[index].exit) != "ok":
+                for partner in running.waiting:
+                    self._launcher.set_timeout(partner, _PARTNER_GRACE_S)
+            if not running.waiting:
+                self._running.remove(running)
+                if trial := self._finish(running):
                     return trial
 
-    def _land(self, flight: _Flight) -> Trial | None:
+    def _finish(self, running: _RunningTrial) -> Trial | None:
         """Record a trial whose jobs have ended, unless it has to be run again."""
-        attempt = flight.attempt
-        self.folder.require_room()
-        trial = self._trial(flight)
-        for output in () if attempt.reread else flight.outputs.values():
-            self.secrets.scrub(output.stdout)
-            self.secrets.scrub(output.stderr)
+        spec = running.spec
+        self.folder.check_writable()
+        trial = self._trial(running)
+        for output in () if spec.reread else running.outputs.values():
+            self.secrets.mask_file(output.stdout)
+            self.secrets.mask_file(output.stderr)
         explained = not trial.failure or trial.failure.signature.endswith(RUNS_BACKWARDS)
         spoilt = "clock_step_s" in trial.details and explained
-        if spoilt and attempt.id not in self._run_again:
-            self._run_again.add(attempt.id)
-            self.progress.say(f"{attempt.title}: the clock was set meanwhile, so it runs again")
-            self.start(attempt)
+        if spoilt and spec.id not in self._run_again:
+            self._run_again.add(spec.id)
+            self.progress.say(f"{spec.title}: the clock was set meanwhile, so it runs again")
+            self.start(spec)
             return None
-        self.progress.ended(attempt.title, self.record(trial))
+        self.progress.ended(spec.title, self.record(trial))
         return trial
 
     @property
-    def running(self) -> list[Attempt]:
-        return [flight.attempt for flight in self._flights]
+    def running(self) -> list[TrialSpec]:
+        return [running.spec for running in self._running]
 
-    def cancel(self, attempt: Attempt) -> None:
+    def cancel(self, spec: TrialSpec) -> None:
         """Stop an early start, and keep no record of it."""
-        if flight := self._early.pop(attempt.id, None):
-            for line in flight.waiting:
+        if running := self._early.pop(spec.id, None):
+            for line in running.waiting:
                 self._launcher.stop(line)
 
     def record(self, trial: Trial) -> Trial:
@@ -225,13 +223,13 @@ class Runner:
             self.done[trial.id] = trial
         return self.done[trial.id]
 
-    def _logs(self, attempt: Attempt, index: int) -> tuple[Path, Path]:
-        return self.folder.log(attempt.id, index, "out"), self.folder.log(attempt.id, index, "err")
+    def _logs(self, spec: TrialSpec, index: int) -> tuple[Path, Path]:
+        return self.folder.log(spec.id, index, "out"), self.folder.log(spec.id, index, "err")
 
-    def _output(self, attempt: Attempt, index: int, report: dict[str, Any]) -> Output:
-        job = attempt.jobs[index]
-        stdout, stderr = self._logs(attempt, index)
-        ended = Exit(
+    def _output(self, spec: TrialSpec, index: int, report: dict[str, Any]) -> JobOutput:
+        job = spec.jobs[index]
+        stdout, stderr = self._logs(spec, index)
+        ended = JobResult(
             command=tuple(job.command),
             stdout=f"{stdout.parent.name}/{stdout.name}",
             stderr=f"{stderr.parent.name}/{stderr.name}",
@@ -239,42 +237,42 @@ class Runner:
             gpus=tuple(device.gpu for device in job.devices),
             **report | {"cpus": format_list(report.get("cpus", ())) or None},
         )
-        return Output(ended, stdout, stderr)
+        return JobOutput(ended, stdout, stderr)
 
-    def _trial(self, flight: _Flight) -> Trial:
-        attempt = flight.attempt
-        outputs = [flight.outputs[index] for index in range(len(attempt.jobs))]
+    def _trial(self, running: _RunningTrial) -> Trial:
+        spec = running.spec
+        outputs = [running.outputs[index] for index in range(len(spec.jobs))]
         wall_s = max(output.exit.wall_s for output in outputs)
         gpus = {gpu for output in outputs for gpu in output.exit.gpus}
-        samples = self._samples(flight.began, time.monotonic(), gpus)
-        clock = _clock_step(flight) if attempt.times_itself else {}
+        samples = self._samples(running.began, time.monotonic(), gpus)
+        clock = _clock_step(running) if spec.times_itself else {}
         try:
-            reading = attempt.read(outputs)
+            reading = spec.read(outputs)
         except Refused as error:
-            reading = Reading(failure=outputs[0].unusable(str(error)))
+            reading = ParsedOutput(failure=outputs[0].unusable(str(error)))
         status, failure = _outcome(outputs, reading)
         measurements = tuple(self._with_usage(m, gpus) for m in reading.measurements)
-        kept = samples[:: 1 + len(samples) // _KEPT_SAMPLES] if attempt.keep_samples else []
+        kept = samples[:: 1 + len(samples) // _KEPT_SAMPLES] if spec.keep_samples else []
         if self._telemetry:
             self._telemetry.forget_before(
-                min((f.began for f in self._flights), default=flight.began)
+                min((f.began for f in self._running), default=running.began)
             )
         return Trial(
-            id=attempt.id,
+            id=spec.id,
             status=status,
-            started=flight.started,
+            started=running.started,
             wall_s=wall_s,
-            repeat=attempt.repeat,
-            warmup=attempt.warmup,
-            stack=attempt.stack,
-            case=attempt.case,
-            axes=attempt.axes,
+            repeat=spec.repeat,
+            warmup=spec.warmup,
+            stack=spec.stack,
+            case=spec.case,
+            axes=spec.axes,
             jobs=tuple(output.exit for output in outputs),
             measurements=measurements,
             details=reading.details | clock,
             usage=telemetry.usage(samples, wall_s),
             samples=tuple(
-                s.model_copy(update={"time_s": round(s.time_s - flight.began, 3)}) for s in kept
+                s.model_copy(update={"time_s": round(s.time_s - running.began, 3)}) for s in kept
             ),
             failure=failure,
         )
@@ -291,16 +289,14 @@ class Runner:
         return measurement.model_copy(update={"details": details, "usage": usage})
 
 
-def _clock_step(flight: _Flight) -> dict[str, float]:
+def _clock_step(running: _RunningTrial) -> dict[str, float]:
     """How far the time of day was set meanwhile, if enough to falsify a job's own timing."""
-    elapsed_s = time.monotonic() - flight.began
-    step_s = (datetime.now(UTC) - flight.started).total_seconds() - elapsed_s
-    return (
-        {"clock_step_s": step_s} if abs(step_s) > max(_LEAST_CLOCK_STEP_S, elapsed_s / 100) else {}
-    )
+    elapsed_s = time.monotonic() - running.began
+    step_s = (datetime.now(UTC) - running.started).total_seconds() - elapsed_s
+    return {"clock_step_s": step_s} if abs(step_s) > max(_MIN_CLOCK_STEP_S, elapsed_s / 100) else {}
 
 
-def _outcome(outputs: Sequence[Output], reading: Reading) -> tuple[Status, Failure | None]:
+def _outcome(outputs: Sequence[JobOutput], reading: ParsedOutput) -> tuple[Status, Failure | None]:
     """A crash comes first: the jobs that waited for the crashed one may fail or hang after it."""
     unexpected = [
         output

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from gpukit.errors import Refused
 from gpukit.launch.launcher import Job
-from gpukit.machine import masks
+from gpukit.machine import visibility
 from gpukit.machine.cpus import format_list, parse_list
 from gpukit.machine.gpu import VENDOR_NAMES, Device
 from gpukit.machine.inventory import Machine
@@ -32,10 +32,10 @@ class Slot:
     """None leaves the job every GPU, and empty leaves it none."""
     events: int | None = None
 
-    def hold(self, job: Job, machine: Machine) -> Job:
+    def pin(self, job: Job, machine: Machine) -> Job:
         """The job, confined to this slot."""
         bind = ["numactl", f"--membind={format_list(self.memory_nodes)}", "--"]
-        mask = {} if self.devices is None else masks.only(self.devices, machine.devices)
+        mask = {} if self.devices is None else visibility.only(self.devices, machine.devices)
         return replace(
             job,
             command=[*(bind if self.memory_nodes else []), *job.command],
@@ -118,7 +118,7 @@ def _devices(fields: dict[str, str], machine: Machine) -> list[Device] | None:
         if vendor not in fields:
             chosen += usable
         for entry in _entries(fields.get(vendor, "")):
-            if not (device := masks.find(entry, usable)):
+            if not (device := visibility.find(entry, usable)):
                 have = count(len(usable), f"{name} GPU")
                 raise ValueError(f"there is no {name} GPU {entry}: this process may use {have}")
             chosen += [device] * (device not in chosen)

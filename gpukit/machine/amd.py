@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpukit.errors import ParseError
-from gpukit.machine import masks, probe, sysfs
+from gpukit.machine import probe, sysfs, visibility
 from gpukit.machine.gpu import Device, Driver, Gpu
 from gpukit.parse import amd_smi, rocm_smi
 from gpukit.parse.amd_smi import AmdGpu
@@ -112,10 +112,10 @@ def devices(gpus: Sequence[Gpu], cuda_mask_applies: bool) -> list[Device]:
                 whole=len(parts) == 1,
             )
         )
-    left = masks.apply(os.environ.get("ROCR_VISIBLE_DEVICES"), every, "rocr")
+    left = visibility.apply(os.environ.get("ROCR_VISIBLE_DEVICES"), every, "rocr")
     counted = [device.model_copy(update={"selector": str(n)}) for n, device in enumerate(left)]
     fallback = os.environ.get("CUDA_VISIBLE_DEVICES") if cuda_mask_applies else None
-    shown = masks.apply(os.environ.get("HIP_VISIBLE_DEVICES", fallback), counted, "hip")
+    shown = visibility.apply(os.environ.get("HIP_VISIBLE_DEVICES", fallback), counted, "hip")
     return [device for device in shown if device.gpu]
 
 

@@ -6,7 +6,7 @@ import socket
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from gpukit.machine import amd, masks, nvidia, sysfs
+from gpukit.machine import amd, nvidia, sysfs, visibility
 from gpukit.machine.cpus import Cpus, read_cpus
 from gpukit.machine.gpu import VENDOR_NAMES, Device, Driver, Gpu
 from gpukit.machine.pci import Card, read_cards
@@ -67,7 +67,7 @@ def read_machine() -> Machine:
     system = platform.system()
     with suppress(OSError):
         system = platform.freedesktop_os_release()["PRETTY_NAME"]
-    inherited = {name: os.environ[name] for name in masks.VARIABLES if name in os.environ}
+    inherited = {name: os.environ[name] for name in visibility.VARIABLES if name in os.environ}
     return Machine(
         host=os.environ.get("SLURMD_NODENAME") or socket.gethostname(),
         system=system,

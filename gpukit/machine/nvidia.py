@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Sequence
 
-from gpukit.machine import masks, probe
+from gpukit.machine import probe, visibility
 from gpukit.machine.gpu import Device, Driver, Gpu
 from gpukit.parse.common import pci_address
 
@@ -32,7 +32,7 @@ def devices(gpus: Sequence[Gpu]) -> list[Device]:
         if not answer.error:
             shown = json.loads(answer.stdout)
             return [device for id_ in shown for device in every if device.selector.endswith(id_)]
-    return masks.apply(mask, every, "cuda")
+    return visibility.apply(mask, every, "cuda")
 
 
 def _devices_of(gpu: Gpu) -> list[Device]:

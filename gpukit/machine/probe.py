@@ -14,8 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gpukit.tether import abandon as abandon  # programs import it from here
-from gpukit.tether import tethered
+from gpukit.processes import (
+    child_process,  # programs import it from here
+)
 from gpukit.text import shorten
 
 # `python -m gpukit.…` finds this very gpukit when it starts here.
@@ -37,7 +38,7 @@ def module(name: str, *arguments: str) -> list[str]:
 def start(
     command: Sequence[str], **streams: Any
 ) -> AbstractContextManager["subprocess.Popen[bytes]"]:
-    return tethered(command, cwd=_PACKAGE_PARENT, env=os.environ | {"LC_ALL": "C"}, **streams)
+    return child_process(command, cwd=_PACKAGE_PARENT, env=os.environ | {"LC_ALL": "C"}, **streams)
 
 
 def ask(command: Sequence[str]) -> Answer:

@@ -7,9 +7,9 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from gpukit.machine.gpu import Gpu
-from gpukit.spec.document import Document
-from gpukit.spec.fields import PciId, Positive, Text
-from gpukit.spec.model import Section, validate
+from gpukit.params.document import Document
+from gpukit.params.model import Section, validate
+from gpukit.params.types import PciId, Positive, Text
 
 Precision = Literal["bf16", "fp16", "fp8", "tf32", "fp32", "fp64"]
 Metric = Literal[

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from gpukit.parse.common import (
-    all_of,
     json_documents,
-    not_this,
     number,
     pci_address,
-    refusing_damage,
+    read_all,
+    wrap_parse_errors,
+    wrong_format,
 )
 from gpukit.records import Record
 
@@ -38,15 +38,15 @@ class AmdGpu(Record):
     ecc_uncorrected: int | None = None
 
 
-@refusing_damage
+@wrap_parse_errors
 def parse(lines: Iterable[str]) -> list[AmdGpu]:
     """One record a GPU. The outputs of several subcommands, one after another, are merged."""
-    text = all_of(lines)
+    text = read_all(lines)
     fields: dict[int, dict[str, Any]] = {}
     for entry in _json_entries("\n".join(text)) or _text_entries(text):
         fields.setdefault(entry["gpu"], {}).update(_flatten(entry))
     if not fields:
-        raise not_this("amd-smi", text)
+        raise wrong_format("amd-smi", text)
     return [_gpu(index, found) for index, found in fields.items()]
 
 

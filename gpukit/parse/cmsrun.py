@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from gpukit.errors import ParseError
-from gpukit.parse.common import not_this, number, refusing_damage
+from gpukit.parse.common import number, wrap_parse_errors, wrong_format
 from gpukit.records import Record
 
 _OPENING = re.compile(r"%MSG-\w ThroughputService:")
@@ -29,7 +29,7 @@ class CmsrunRow(Record):
     """The service's own figure, which skips only the first block. The last row has it."""
 
 
-@refusing_damage
+@wrap_parse_errors
 def parse(lines: Iterable[str]) -> list[CmsrunRow]:
     found: list[re.Match[str]] = []
     first, trouble, average, inside = "", "", None, False
@@ -47,7 +47,7 @@ def parse(lines: Iterable[str]) -> list[CmsrunRow]:
     if not found and average is None:
         if trouble:
             raise ParseError(f"cmsRun gave no throughput: {trouble}")
-        raise not_this("ThroughputService", [first])
+        raise wrong_format("ThroughputService", [first])
     one_zone = len({row[9] for row in found}) == 1
     rows = [CmsrunRow(events=int(row[1]), time_s=_time_s(row, one_zone)) for row in found]
     last = rows.pop() if rows else CmsrunRow()

@@ -37,7 +37,7 @@ def number(text: object) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def refusing_damage(parse: Callable[[Iterable[str]], T]) -> Callable[[Iterable[str]], T]:
+def wrap_parse_errors(parse: Callable[[Iterable[str]], T]) -> Callable[[Iterable[str]], T]:
     """Turn what a number out of range or a missing column raises into a ParseError."""
 
     @wraps(parse)
@@ -52,7 +52,7 @@ def refusing_damage(parse: Callable[[Iterable[str]], T]) -> Callable[[Iterable[s
     return guarded
 
 
-def all_of(lines: Iterable[str]) -> list[str]:
+def read_all(lines: Iterable[str]) -> list[str]:
     """All the lines of a format that cannot be parsed as it streams by."""
     found, chars = [], 0
     for line in lines:
@@ -64,7 +64,7 @@ def all_of(lines: Iterable[str]) -> list[str]:
     return found
 
 
-def not_this(format_name: str, found: Iterable[str]) -> ParseError:
+def wrong_format(format_name: str, found: Iterable[str]) -> ParseError:
     """The error for text in another format. It quotes the text, which is often a tool's error."""
     first = next((line.strip() for line in found if line.strip()), None)
     reason = f"it begins {shorten(first, 200)!r}" if first else "it is empty"

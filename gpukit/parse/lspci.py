@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from gpukit.parse.common import all_of, not_this, pci_address, refusing_damage
+from gpukit.parse.common import pci_address, read_all, wrap_parse_errors, wrong_format
 from gpukit.records import Record
 
 Vendor = Literal["nvidia", "amd"]
@@ -38,12 +38,12 @@ def gpu_vendor(vendor_id: str, pci_class: str) -> Vendor | None:
     return vendor if vendor and pci_class in _CLASSES[vendor] else None
 
 
-@refusing_damage
+@wrap_parse_errors
 def parse(lines: Iterable[str]) -> list[PciGpu]:
-    text = all_of(lines)
+    text = read_all(lines)
     devices = [match for line in text if (match := _LINE.fullmatch(line.strip()))]
     if not devices:
-        raise not_this("lspci", text)
+        raise wrong_format("lspci", text)
     return [gpu for device in devices if (gpu := _gpu(*device.groups()))]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from gpukit.errors import ParseError
-from gpukit.parse.common import GB_PER_MIB, not_this, number, refusing_damage
+from gpukit.parse.common import GB_PER_MIB, number, wrap_parse_errors, wrong_format
 from gpukit.records import Record
 
 
@@ -20,7 +20,7 @@ class MargoRow(Record):
     gb_s: float
 
 
-@refusing_damage
+@wrap_parse_errors
 def parse(lines: Iterable[str]) -> list[MargoRow]:
     rows: list[MargoRow] = []
     header: list[str] = []
@@ -32,7 +32,7 @@ def parse(lines: Iterable[str]) -> list[MargoRow]:
         elif header and cells[:1] in (["PULL"], ["PUSH"]):
             rows.append(_row(header, cells))
     if not rows:
-        raise not_this("margo-p2p-bw", [first])
+        raise wrong_format("margo-p2p-bw", [first])
     return rows
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from gpukit.parse.common import GB_PER_MIB, not_this, refusing_damage
+from gpukit.parse.common import GB_PER_MIB, wrap_parse_errors, wrong_format
 from gpukit.records import Record
 
 _HEADER = re.compile(r"# Size\s.*\((MiB/s|MB/s|ops/s|RPC/s)\).*Time")
@@ -21,7 +21,7 @@ class MercuryRow(Record):
     validated: bool
 
 
-@refusing_damage
+@wrap_parse_errors
 def parse(lines: Iterable[str]) -> list[MercuryRow]:
     rows = []
     first, unit, validated = "", "", False
@@ -42,5 +42,5 @@ def parse(lines: Iterable[str]) -> list[MercuryRow]:
                 )
             )
     if not rows:
-        raise not_this("Mercury benchmark", [first])
+        raise wrong_format("Mercury benchmark", [first])
     return rows

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from gpukit.errors import ParseError
-from gpukit.parse.common import not_this, number, refusing_damage
+from gpukit.parse.common import number, wrap_parse_errors, wrong_format
 from gpukit.records import Record
 
 _TIMES = ("time", "cputime")
@@ -30,7 +30,7 @@ class NcclRow(Record):
         return max(self.out_of_place.busbw_gb_s, self.in_place.busbw_gb_s)
 
 
-@refusing_damage
+@wrap_parse_errors
 def parse(lines: Iterable[str]) -> list[NcclRow]:
     rows: list[NcclRow] = []
     header: list[str] = []
@@ -46,7 +46,7 @@ def parse(lines: Iterable[str]) -> list[NcclRow]:
         elif re.search(r"Test (NCCL|CUDA|HIP) failure", line):
             raise ParseError(f"the test failed: {line.strip()}")
     if not rows:
-        raise not_this("nccl-tests", [first])
+        raise wrong_format("nccl-tests", [first])
     return rows
 
 

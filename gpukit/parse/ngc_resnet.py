@@ -4,7 +4,7 @@ import re
 import statistics
 from collections.abc import Iterable, Sequence
 
-from gpukit.parse.common import not_this, number, refusing_damage
+from gpukit.parse.common import number, wrap_parse_errors, wrong_format
 from gpukit.records import Record
 
 _TF1_HEADER = re.compile(r"Step\s+Epoch\s+Img/sec\s+Loss\s+LR")
@@ -20,7 +20,7 @@ class ResnetRow(Record):
     """The loss was printed, and was not a finite number."""
 
 
-@refusing_damage
+@wrap_parse_errors
 def parse(lines: Iterable[str]) -> list[ResnetRow]:
     rows = []
     first = ""
@@ -35,7 +35,7 @@ def parse(lines: Iterable[str]) -> list[ResnetRow]:
             step = int(row[1])
             rows.append(ResnetRow(step=step, images_per_s=rate, loss=loss, diverged=diverged))
     if not rows:
-        raise not_this("NGC resnet.py", [first])
+        raise wrong_format("NGC resnet.py", [first])
     return rows
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from gpukit.errors import ParseError
-from gpukit.parse.common import all_of, json_documents, not_this, number, refusing_damage
+from gpukit.parse.common import json_documents, number, read_all, wrap_parse_errors, wrong_format
 from gpukit.records import Record
 
 
@@ -18,9 +18,9 @@ class NvbandwidthRow(Record):
     unit: str
 
 
-@refusing_damage
+@wrap_parse_errors
 def parse(lines: Iterable[str]) -> list[NvbandwidthRow]:
-    text = all_of(lines)
+    text = read_all(lines)
     reports = [
         d["nvbandwidth"]
         for d in json_documents("\n".join(text))
@@ -31,7 +31,7 @@ def parse(lines: Iterable[str]) -> list[NvbandwidthRow]:
     except (AttributeError, KeyError, TypeError):
         rows = []
     if not rows:
-        raise not_this("nvbandwidth", text)
+        raise wrong_format("nvbandwidth", text)
     return rows
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from gpukit.errors import ParseError
-from gpukit.parse.common import all_of, not_this, refusing_damage
+from gpukit.parse.common import read_all, wrap_parse_errors, wrong_format
 from gpukit.records import Record
 
 _GPU = re.compile(r"GPU (\d+): (.+?) \(UUID: (\S+)\)")
@@ -25,9 +25,9 @@ class ListedGpu(Record):
     mig: tuple[ListedInstance, ...] = ()
 
 
-@refusing_damage
+@wrap_parse_errors
 def parse(lines: Iterable[str]) -> list[ListedGpu]:
-    text = [line.strip() for line in all_of(lines)]
+    text = [line.strip() for line in read_all(lines)]
     found: list[tuple[re.Match[str], list[ListedInstance]]] = []
     for line in text:
         if gpu := _GPU.fullmatch(line):
@@ -40,7 +40,7 @@ def parse(lines: Iterable[str]) -> list[ListedGpu]:
         elif re.match(r"GPU \d+: ", line):
             raise ParseError(f"this GPU's line is cut short: {line}")
     if not found:
-        raise not_this("`nvidia-smi -L`", text)
+        raise wrong_format("`nvidia-smi -L`", text)
     return [
         ListedGpu(index=int(gpu[1]), name=gpu[2], uuid=gpu[3], mig=tuple(instances))
         for gpu, instances in found

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from gpukit.parse.common import not_this, refusing_damage
+from gpukit.parse.common import wrap_parse_errors, wrong_format
 from gpukit.records import Record
 
 _HEADER = re.compile(r"# Size\s+Bandwidth \(MB/s\)")
@@ -18,7 +18,7 @@ class OsuRow(Record):
     """None if it was not validated."""
 
 
-@refusing_damage
+@wrap_parse_errors
 def parse(lines: Iterable[str]) -> list[OsuRow]:
     rows = []
     first, in_table = "", False
@@ -32,5 +32,5 @@ def parse(lines: Iterable[str]) -> list[OsuRow]:
                 OsuRow(size_bytes=int(row[1]), mb_s=rate, gb_s=rate / 1000, correct=correct)
             )
     if not rows:
-        raise not_this("osu_bw", [first])
+        raise wrong_format("osu_bw", [first])
     return rows

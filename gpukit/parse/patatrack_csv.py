@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from gpukit import limits
 from gpukit.errors import ParseError
-from gpukit.parse.common import not_this, number, refusing_damage
+from gpukit.parse.common import number, wrap_parse_errors, wrong_format
 from gpukit.records import Record
 from gpukit.text import shorten
 
@@ -46,7 +46,7 @@ _LAYOUTS = {
     12: (*_SETUP, "min_events", "max_events", *_RATE, *_OVERLAP_ONLY),
     16: tuple(HEADINGS),
 }
-_LONGEST_LINE = 2000
+_MAX_LINE = 2000
 _DECIMAL = re.compile(r"[\d., ]*?\d([.,])\d+")
 _EITHER = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 
@@ -70,7 +70,7 @@ class ScanRow(Record):
     overlap_uncertainty: float | None = None
 
 
-@refusing_damage
+@wrap_parse_errors
 def parse(lines: Iterable[str]) -> list[ScanRow]:
     found: dict[int, dict[str, str]] = {}
     header: list[str] = []
@@ -79,7 +79,7 @@ def parse(lines: Iterable[str]) -> list[ScanRow]:
         first = first or line.strip()
         # A spreadsheet may have saved it with semicolons or tabs.
         mark = next((mark for mark in ";\t" if line.count(mark) > 1), ",")
-        cells = _cells(line[:_LONGEST_LINE], mark, len(header))
+        cells = _cells(line[:_MAX_LINE], mark, len(header))
         fields = [_FIELDS.get(cell.lower(), "") for cell in cells]
         if "throughput" in fields:
             header = fields
@@ -90,7 +90,7 @@ def parse(lines: Iterable[str]) -> list[ScanRow]:
     if header and not found:
         raise ParseError("it has a header and no rows: no repeat of that scan succeeded")
     if not found:
-        raise not_this("patatrack-scripts CSV", [first])
+        raise wrong_format("patatrack-scripts CSV", [first])
     grouping = _grouping({cell for row in found.values() for cell in row.values()}, delimiter)
     return [_row(cells, grouping, line_number) for line_number, cells in found.items()]
 

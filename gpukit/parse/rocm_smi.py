@@ -6,18 +6,18 @@ from typing import Any
 
 from gpukit.parse.amd_smi import AmdGpu, amd_pci_id
 from gpukit.parse.common import (
-    all_of,
     json_documents,
-    not_this,
     number,
     pci_address,
-    refusing_damage,
+    read_all,
+    wrap_parse_errors,
+    wrong_format,
 )
 
 
-@refusing_damage
+@wrap_parse_errors
 def parse(lines: Iterable[str]) -> list[AmdGpu]:
-    text = all_of(lines)
+    text = read_all(lines)
     sections: dict[str, dict[str, str]] = {}
     for document in json_documents("\n".join(text)):
         for name, section in document.items() if isinstance(document, dict) else ():
@@ -30,7 +30,7 @@ def parse(lines: Iterable[str]) -> list[AmdGpu]:
         if (card := re.fullmatch(r"card(\d+)", name))
     ]
     if not gpus:
-        raise not_this("`rocm-smi --json`", text)
+        raise wrong_format("`rocm-smi --json`", text)
     return gpus
 
 

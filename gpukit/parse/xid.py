@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from gpukit.parse.common import not_this, pci_address, refusing_damage
+from gpukit.parse.common import pci_address, wrap_parse_errors, wrong_format
 from gpukit.records import Record
 
 # Faults of the GPU, its firmware or its links. Programs can cause most other codes.
@@ -50,7 +50,7 @@ class XidEvent(Record):
     text: str
 
 
-@refusing_damage
+@wrap_parse_errors
 def parse(lines: Iterable[str]) -> list[XidEvent]:
     """The events. A kernel log may well have none."""
     events = []
@@ -62,7 +62,7 @@ def parse(lines: Iterable[str]) -> list[XidEvent]:
         if event := _EVENT.search(line):
             events.append(_record(event))
     if not is_kernel_log:
-        raise not_this("kernel log", [first])
+        raise wrong_format("kernel log", [first])
     return events
 
 

@@ -1,1 +1,1 @@
-"""Notebooks, charts and reports. papermill, scrapbook and nbconvert are used only here."""
+"""Drawing a run in a notebook, and exporting it as HTML, CSV, Markdown and JUnit."""

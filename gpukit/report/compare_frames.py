@@ -2,16 +2,16 @@
 
 import pandas as pd
 
+from gpukit.runs import Run
 from gpukit.studies.compare import wording
-from gpukit.studies.compare.findings import ledger_of, measured, versions_of
-from gpukit.studies.run import Run
-from gpukit.studies.scan.points import PointResult, by_point
-from gpukit.studies.scan.recipe import describe
+from gpukit.studies.compare.findings import index_of, measured, versions_of
+from gpukit.sweep.jobs import describe_point
+from gpukit.sweep.points import PointResult, by_point
 
 
 def results_of(run: Run) -> list[tuple[str, list[PointResult]]]:
     """For each workload and metric, its name and the points of every stack, the baseline first."""
-    design = ledger_of(run.params, run.info, run.trials).design
+    design = index_of(run.params, run.info, run.trials).design
     found = []
     for workload, metrics in design.metrics.items():
         trials = [trial for trial in measured(run.trials) if (trial.case or "") == workload]
@@ -23,12 +23,12 @@ def results_of(run: Run) -> list[tuple[str, list[PointResult]]]:
 
 def ratios(run: Run) -> pd.DataFrame:
     """Each comparison as a change against the baseline: 0.05 is 5% more of the metric."""
-    comparisons = list(ledger_of(run.params, run.info, run.trials).comparisons())
+    comparisons = list(index_of(run.params, run.info, run.trials).comparisons())
     several = len({comparison.metric for comparison in comparisons}) > 1
     rows = [
         {
             "what": ", ".join(
-                filter(None, [c.stack, c.workload, describe(c.axes), c.metric * several])
+                filter(None, [c.stack, c.workload, describe_point(c.axes), c.metric * several])
             ),
             "outcome": c.outcome,
             "pairs": c.observations,

@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 
 from gpukit.parse.common import number
 from gpukit.records import Finding
+from gpukit.runs import Run
 from gpukit.store import write_whole
-from gpukit.studies.run import Run
-from gpukit.studies.tidy import tidy
+from gpukit.studies.results import results_table
 
 MARKS = {"pass": "✓", "warn": "!", "fail": "✗", "skip": "–"}
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -23,7 +23,7 @@ def write_exports(run: Run) -> None:
 
 
 def results_csv(run: Run) -> str:
-    columns, rows = tidy(run.trials)
+    columns, rows = results_table(run.trials)
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_cell, columns))

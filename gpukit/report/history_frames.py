@@ -4,9 +4,9 @@ import statistics
 
 import pandas as pd
 
+from gpukit.runs import Run
 from gpukit.studies.history import series
 from gpukit.studies.history.series import changes, host_of
-from gpukit.studies.run import Run
 
 _MAP_NODES = 40
 _PANELS = 24

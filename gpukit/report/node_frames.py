@@ -2,11 +2,11 @@
 
 import pandas as pd
 
+from gpukit.runs import Run
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.node_check.grades import grade_all
 from gpukit.studies.node_check.speed import title
-from gpukit.studies.run import Run
-from gpukit.text import figure
+from gpukit.text import format_number
 
 
 def speeds(run: Run) -> pd.DataFrame:
@@ -19,16 +19,16 @@ def speeds(run: Run) -> pd.DataFrame:
             "test": title(grade.metric),
             "value": best.value,
             "unit": best.unit,
-            "label": f"{figure(best.value)} {best.unit}",
+            "label": f"{format_number(best.value)} {best.unit}",
             "first reading": grade.readings[0].value if len(grade.readings) > 1 else None,
             "status": grade.status,
         }
-        for yardstick in grade.yardsticks[:1]:
+        for threshold in grade.thresholds[:1]:
             row |= {
-                "reference": yardstick.value,
-                "source": yardstick.source or "The median of its siblings",
-                "share": best.value / yardstick.value,
-                "warn_below": yardstick.warn_below,
+                "reference": threshold.value,
+                "source": threshold.source or "The median of its siblings",
+                "share": best.value / threshold.value,
+                "warn_below": threshold.warn_below,
             }
         rows.append(row)
     columns = ["device", "test", "value", "unit", "label", "first reading", "status"]

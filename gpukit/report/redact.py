@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from gpukit.errors import Refused
-from gpukit.secrecy.masking import Secrets
-from gpukit.secrecy.trials import masked
+from gpukit.masking import Secrets, masked
+from gpukit.runs import Run
 from gpukit.store import RunFolder, write_whole
-from gpukit.studies.run import Run
 from gpukit.text import lines, map_texts
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -33,13 +32,13 @@ def redacted_copy(run: Run, path: Path, *, logs: bool = True) -> Run:
 
     One value always gets the same mask, so records that referred to each other still do.
     """
-    secrets = Secrets.among(run.info.parameters)
-    info = secrets.conceal(run.info.model_dump(mode="json"))
+    secrets = Secrets.find_in(run.info.parameters)
+    info = secrets.mask_own(run.info.model_dump(mode="json"))
     trials = [masked(t, secrets).model_dump(mode="json", exclude_none=True) for t in run.trials]
-    disguise = _Disguise(info, trials)
+    redactor = _Redactor(info, trials)
 
     def mask(value: Any) -> Any:
-        return map_texts(value, disguise.apply)
+        return map_texts(value, redactor.apply)
 
     copy = RunFolder.create(path)
     write_whole(copy.info, json.dumps(mask(info), indent=1) + "\n")
@@ -58,7 +57,7 @@ def _statuses(run: Run) -> Counter[str]:
     return Counter(finding.status for finding in run.findings)
 
 
-class _Disguise:
+class _Redactor:
     def __init__(self, info: dict[str, Any], trials: list[dict[str, Any]]) -> None:
         self._masks: dict[str, str] = {}
         self._uuids: dict[str, int] = {}

@@ -10,16 +10,16 @@ from typing import Any
 
 import pandas as pd
 
-from gpukit.launch.placeholders import spell
+from gpukit.params.types import to_text
 from gpukit.records import Trial
-from gpukit.studies.run import Run
-from gpukit.studies.scan.metrics import speed_metrics
-from gpukit.studies.scan.patatrack import INPUT
-from gpukit.studies.scan.points import PointResult, by_point, is_number
-from gpukit.studies.scan.recipe import describe
+from gpukit.runs import Run
+from gpukit.sweep.cmssw import INPUT
+from gpukit.sweep.jobs import describe_point
+from gpukit.sweep.metrics import speed_metrics
+from gpukit.sweep.points import PointResult, by_point, is_number
 
-_MOST_DOTS = 3000
-_MOST_CURVES = 8
+_MAX_DOTS = 3000
+_MAX_CURVES = 8
 
 
 def results_of(run: Run) -> dict[str, list[PointResult]]:
@@ -58,12 +58,12 @@ def _places(points: Sequence[PointResult], axis: str) -> list[tuple[PointResult,
     varying = set(axes_of(points)) - {axis}
     places = []
     for point in on_axis:
-        others = describe({name: v for name, v in point.axes.items() if name in varying})
+        others = describe_point({name: v for name, v in point.axes.items() if name in varying})
         curve = ", ".join(filter(None, [point.stack, others])) or "this run"
         x = point.axes.get(axis, point.stack or "all repeats")
-        places.append((point, {"x": x if numeric else spell(x), "curve": curve}))
+        places.append((point, {"x": x if numeric else to_text(x), "curve": curve}))
     curves = list(dict.fromkeys(place["curve"] for _, place in places))
-    kept = set(curves[:: -(-len(curves) // _MOST_CURVES) or 1])
+    kept = set(curves[:: -(-len(curves) // _MAX_CURVES) or 1])
     return [(point, place) for point, place in places if place["curve"] in kept]
 
 
@@ -81,7 +81,7 @@ def repeats(points: Sequence[PointResult], axis: str) -> pd.DataFrame:
     rows = [
         place | {"value": m.value} for point, place in _places(points, axis) for m in point.good
     ]
-    return pd.DataFrame(rows[:: 1 + len(rows) // _MOST_DOTS], columns=["x", "curve", "value"])
+    return pd.DataFrame(rows[:: 1 + len(rows) // _MAX_DOTS], columns=["x", "curve", "value"])
 
 
 def efficiency(run: Run, points: Sequence[PointResult], axis: str) -> pd.DataFrame:

@@ -12,20 +12,20 @@ from IPython.display import HTML, display
 from markupsafe import Markup, escape
 
 from gpukit.machine.cpus import format_list
+from gpukit.params.document import dump
 from gpukit.records import Finding, Trial, verdict_of
 from gpukit.report.exports import MARKS
-from gpukit.report.page import CHART_TYPE, TEMPLATES
-from gpukit.spec.document import dump
+from gpukit.report.html import CHART_TYPE, TEMPLATES
+from gpukit.runs import Run
 from gpukit.studies import QUESTIONS
-from gpukit.studies.run import Run
 from gpukit.studies.smoke.findings import unmet_of
-from gpukit.text import count, decimals, figure
+from gpukit.text import count, decimals, format_number
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#8c8c8c"]
 STATUS_COLOURS = {"pass": "#2e8b62", "warn": "#d99a00", "fail": "#c8372d", "skip": "#8c8c8c"}
 STATUS_SCALE = alt.Scale(domain=list(STATUS_COLOURS), range=list(STATUS_COLOURS.values()))
-_MOST_ROWS = 500
+_MAX_ROWS = 500
 
 
 def _prose(text: str) -> Markup:
@@ -40,7 +40,12 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     undefined=jinja2.StrictUndefined,
 )
-_templates.filters |= {"prose": _prose, "figure": figure, "counted": count, "cpu_list": format_list}
+_templates.filters |= {
+    "prose": _prose,
+    "figure": format_number,
+    "counted": count,
+    "cpu_list": format_list,
+}
 _templates.globals["marks"] = MARKS
 
 
@@ -132,7 +137,7 @@ def table(frame: pd.DataFrame, folded: str | None = None) -> None:
 
 
 def table_html(frame: pd.DataFrame, folded: str | None = None) -> str:
-    columns = [_cells(column.tolist()) for _, column in frame.head(_MOST_ROWS).items()]
+    columns = [_cells(column.tolist()) for _, column in frame.head(_MAX_ROWS).items()]
     rows = list(zip(*columns, strict=True))
     header = list(zip(frame.columns, [dtype.kind in "iuf" for dtype in frame.dtypes], strict=True))
     hidden = len(frame) - len(rows)
@@ -148,7 +153,7 @@ def _cells(column: Sequence[Any]) -> list[str]:
     def text(value: Any) -> str:
         if not isinstance(value, float):
             return str(value)
-        return figure(value, 4) if places is None else f"{value:,.{places}f}"
+        return format_number(value, 4) if places is None else f"{value:,.{places}f}"
 
     return ["" if pd.isna(value) else text(value) for value in column]
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from gpukit.report.exports import MARKS
-from gpukit.studies.run import Run
+from gpukit.runs import Run
 
 
 def _marked(case: str | None, statuses: Mapping[str, str]) -> str:

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from gpukit.studies.run import Run
-from gpukit.text import size
+from gpukit.runs import Run
+from gpukit.text import format_size
 
 
 def points(run: Run) -> pd.DataFrame:
@@ -18,7 +18,11 @@ def points(run: Run) -> pd.DataFrame:
                 map(str, filter(None, [*parts, several and f"×{place['concurrency']}"]))
             )
             size_bytes = int(place["size_bytes"])
-            verified = size(m.details["verified_bytes"]) if "verified_bytes" in m.details else None
-            rows.append((m.metric, curve, size_bytes, size(size_bytes), m.value, m.unit, verified))
+            verified = (
+                format_size(m.details["verified_bytes"]) if "verified_bytes" in m.details else None
+            )
+            rows.append(
+                (m.metric, curve, size_bytes, format_size(size_bytes), m.value, m.unit, verified)
+            )
     columns = ["metric", "curve", "size_bytes", "size", "value", "unit", "verified"]
     return pd.DataFrame(rows, columns=columns).sort_values(["metric", "size_bytes"], kind="stable")

@@ -7,8 +7,8 @@ from typing import Any
 
 from gpukit.launch.runner import Runner
 from gpukit.machine.inventory import Machine
+from gpukit.params.model import Params
 from gpukit.records import RunInfo, Summary, Trial
-from gpukit.spec.model import Params
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,12 @@ import pytest
 from playwright.sync_api import expect
 
 import gpukit as library
-from gpukit import project
 from gpukit.launch.placeholders import free_ports
-from gpukit.spec.document import Document
+from gpukit.notebook import project
+from gpukit.params.document import Document
 from tests.helpers import EXAMPLES, eventually, running
+
+pytestmark = pytest.mark.slow
 
 PATIENCE_MS = 180_000
 expect.set_options(timeout=PATIENCE_MS)

@@ -5,16 +5,16 @@ import shutil
 import pytest
 
 import gpukit
-from gpukit.explore import pair
+from gpukit.explore import side_by_side
 from gpukit.explore.form import Form
-from gpukit.explore.live import Live
-from gpukit.explore.past import Past
-from gpukit.explore.places import Places
+from gpukit.explore.past import PastRunsPanel
+from gpukit.explore.placement import PlacementChooser
+from gpukit.explore.progress import ProgressPanel
 from gpukit.machine.inventory import read_machine
+from gpukit.params.document import Document, dump
 from gpukit.shipped import PARAMETERS
-from gpukit.spec.document import Document, dump
 from gpukit.studies import study_named
-from gpukit.studies.run import read_params
+from gpukit.studies.parameters import read_params
 from tests.helpers import EXAMPLES, eventually
 
 
@@ -38,12 +38,13 @@ def test_each_error_stands_beside_its_field():
     assert "rate.regx: unknown key; did you mean regex?" in errors["metrics",]
 
 
+@pytest.mark.slow
 def test_a_run_is_held_to_the_chosen_cpus_and_gpus(node, tmp_path):
     node.nvidia({}, {})
-    places, ended = Places(machine := read_machine()), []
+    places, ended = PlacementChooser(machine := read_machine()), []
     cpus, gpus = places.widget.children
     cpus.index, gpus.index = [0], [1]
-    Live(tmp_path, lambda: None, ended.append).run(
+    ProgressPanel(tmp_path, lambda: None, ended.append).run(
         {"notebook": "scan", "name": "held", "command": "true", "repeats": 1}, places.prefix()
     )
     held = gpukit.load(eventually(lambda: ended)[0]).machine
@@ -51,7 +52,7 @@ def test_a_run_is_held_to_the_chosen_cpus_and_gpus(node, tmp_path):
 
 
 def test_a_refused_run_says_why_and_leaves_no_folder(node, tmp_path):
-    live = Live(tmp_path, lambda: None, print)
+    live = ProgressPanel(tmp_path, lambda: None, print)
     live.run({"notebook": "scan", "name": "x", "command": "no-such-program"})
     eventually(lambda: "is not on PATH" in live.widget.children[1].value)
     assert not list((tmp_path / "outputs").iterdir())
@@ -60,8 +61,10 @@ def test_a_refused_run_says_why_and_leaves_no_folder(node, tmp_path):
 def test_two_scans_are_set_side_by_side_and_can_be_judged(measure):
     scan = {"notebook": "scan", "metrics": {"rate": {"regex": r"(\d+)"}}}
     old, new = (measure(**scan, command=f"echo {rate}") for rate in (100, 80))
-    assert "-20.0%" in pair.side_by_side(old, new)
-    assert "20.0% slower" in measure(**pair.comparison_of(old.path, new.path)).summary.headline
+    assert "-20.0%" in side_by_side.side_by_side(old, new)
+    assert (
+        "20.0% slower" in measure(**side_by_side.comparison_of(old.path, new.path)).summary.headline
+    )
 
 
 def test_a_strangers_folder_is_listed_and_reads_no_other_file(tmp_path):
@@ -72,6 +75,6 @@ def test_a_strangers_folder_is_listed_and_reads_no_other_file(tmp_path):
         log.symlink_to(tmp_path / "private")
     (tmp_path / "outputs/broken").mkdir()
     (tmp_path / "outputs/broken/run.json").write_text("{")
-    past = Past(tmp_path, None)
+    past = PastRunsPanel(tmp_path, None)
     assert [each.verdict for each in past._listed] == ["pass", "unreadable"]
     assert "There is no logs/" in past._log.value and "not for the page" not in past._log.value

@@ -11,8 +11,9 @@ from pathlib import Path
 import psutil
 
 import gpukit
+from gpukit.runs import Run
 from gpukit.store import RunFolder
-from gpukit.studies.run import Run, read_params
+from gpukit.studies.parameters import read_params
 from tests.helpers import eventually
 from tests.standins.fleet import synthetic_check
 

@@ -11,6 +11,8 @@ import pytest
 import gpukit
 from tests.helpers import eventually, running, said
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def mount(scene):

@@ -10,6 +10,8 @@ import pytest
 
 import gpukit
 
+pytestmark = pytest.mark.slow
+
 JOBS_A_RUN = 4
 
 
@@ -20,7 +22,7 @@ def victims(command, role):
     for child in command.children(recursive=True):
         with suppress(psutil.Error):
             words, parents = child.cmdline(), child.parent().cmdline()
-            is_job = "keeper.py" in parents and words and "keeper.py" not in words
+            is_job = "supervisor.py" in parents and words and "supervisor.py" not in words
             found += [child] * bool(is_job if role == "job" else "ipykernel_launcher" in words)
     return found
 

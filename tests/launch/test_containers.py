@@ -49,6 +49,7 @@ def check(measure, **container):
     return measure(notebook="node_check", container={"runtime": "podman"} | container, **quick)
 
 
+@pytest.mark.slow
 def test_a_users_command_runs_inside_and_is_read(node, measure, image):
     script = "for n in 9 700 710; do echo global_step: 10 images_per_sec: $n; done"
     run = check(measure, image=image, command=["sh", "-c", script], parser="ngc-resnet")
@@ -56,6 +57,7 @@ def test_a_users_command_runs_inside_and_is_read(node, measure, image):
     assert said(run, "container.command") == "pass: Your command ran at 705 images/s."
 
 
+@pytest.mark.slow
 def test_a_container_that_times_out_is_removed(node, measure, image):
     mark = uuid.uuid4().hex
     hangs = ["sh", "-c", "trap '' TERM; sleep 600; true", mark]
@@ -65,6 +67,7 @@ def test_a_container_that_times_out_is_removed(node, measure, image):
     assert running(mark) == []
 
 
+@pytest.mark.slow
 def test_a_missing_image_fails_the_rung(node, measure, image):
     run = check(measure, image=f"{image}-absent", options=["--pull=never"])
     assert said(run, "container").startswith("fail: podman cannot start")
@@ -94,7 +97,7 @@ def test_a_container_must_see_the_hosts_gpus(node, measure, lines, status):
 )
 def test_each_runtime_is_asked_for_gpus_in_its_own_way(runtime, devices, words):
     assert words in " ".join(
-        Container(runtime, "image").enclose(Job(["true"], devices=devices)).command
+        Container(runtime, "image").wrap(Job(["true"], devices=devices)).command
     )
 
 
@@ -105,7 +108,7 @@ def test_an_amd_container_gets_this_jobs_gpus_and_their_group(node, monkeypatch,
     node.write("/dev/dri/renderD129", "")  # of a GPU that the cgroup forbids
     node.write("/dev/dri/renderD130", "")
     monkeypatch.setattr(os, "geteuid", lambda: user)
-    command = Container(runtime, "image").enclose(Job(["true"], devices=AMD)).command
+    command = Container(runtime, "image").wrap(Job(["true"], devices=AMD)).command
     assert [word for word in command if "/dev/" in word] == ["/dev/kfd", "/dev/dri/renderD130"]
     group = f"--group-add={(node.root / 'dev/dri/renderD130').stat().st_gid}"
     rootless = runtime == "podman" and user != 0
@@ -131,7 +134,7 @@ def test_a_users_command_stays_within_the_inherited_mask(node, measure, monkeypa
 
 
 def test_podman_3_can_remove_a_container():
-    assert "--time=0" not in Container("podman", "image").enclose(Job(["true"])).cleanup
+    assert "--time=0" not in Container("podman", "image").wrap(Job(["true"])).cleanup
 
 
 def test_the_ngc_tag_is_sixty_days_old():

@@ -69,8 +69,8 @@ def test_bad_slots_are_refused_by_name(text, words):
 
 def test_cuda_jobs_are_handed_uuids():
     host = machine([0, 8])
-    assert parse_slot("nv=1", host).hold(Job(["x"]), host).env["CUDA_VISIBLE_DEVICES"] == "GPU-1f"
-    assert parse_slot("cpus=1", host).hold(Job(["x"]), host).env == {}
+    assert parse_slot("nv=1", host).pin(Job(["x"]), host).env["CUDA_VISIBLE_DEVICES"] == "GPU-1f"
+    assert parse_slot("cpus=1", host).pin(Job(["x"]), host).env == {}
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,10 @@ import pytest
 
 from gpukit.errors import Refused
 from gpukit.launch.launcher import Job
-from gpukit.launch.runner import Attempt, Reading, Runner
+from gpukit.launch.runner import ParsedOutput, Runner, TrialSpec
 from gpukit.machine.cpus import parse_list
-from gpukit.studies.run import Run, read_params
+from gpukit.runs import Run
+from gpukit.studies.parameters import read_params
 from tests.helpers import eventually, python, running
 
 # Starts a grandchild that is an orphan, leads its own session, and ignores SIGTERM.
@@ -33,7 +34,7 @@ def folder(node):
 
 
 def attempt(command, timeout_s=60, name="t", **job):
-    return Attempt(name, name, [Job(command, **job)], lambda _: Reading(), timeout_s)
+    return TrialSpec(name, name, [Job(command, **job)], lambda _: ParsedOutput(), timeout_s)
 
 
 def run_one(folder, *arguments, **options):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpukit.machine import masks
+from gpukit.machine import visibility
 from gpukit.machine.cpus import format_list, parse_list, read_cpus
 from gpukit.machine.inventory import read_machine
 from gpukit.machine.telemetry import Telemetry
@@ -97,8 +97,8 @@ def test_recovery_actions_are_named(node):
 def test_mig_instances_answer_to_both_forms_of_id(node):
     node.nvidia({"mig": ["MIG-aa", "MIG-bb"]})
     devices = read_machine().devices
-    assert masks.find(f"MIG-{node.gpus[0]['uuid']}/1/0", devices).selector == "MIG-bb"
-    assert masks.only(devices[:1], devices)["CUDA_VISIBLE_DEVICES"] == "MIG-aa"
+    assert visibility.find(f"MIG-{node.gpus[0]['uuid']}/1/0", devices).selector == "MIG-bb"
+    assert visibility.only(devices[:1], devices)["CUDA_VISIBLE_DEVICES"] == "MIG-aa"
 
 
 def test_amd_devices_follow_hip_and_stay_within_the_rocr_mask(node, monkeypatch):
@@ -109,7 +109,7 @@ def test_amd_devices_follow_hip_and_stay_within_the_rocr_mask(node, monkeypatch)
         ("GPU 0", "0000:1c:00.0"),
         ("GPU 1", "0000:1b:00.0"),
     ]
-    variables = masks.only(devices[1:], devices)
+    variables = visibility.only(devices[1:], devices)
     assert variables["HIP_VISIBLE_DEVICES"] == "1"
     assert "ROCR_VISIBLE_DEVICES" not in variables
 

@@ -28,6 +28,7 @@ def test_an_example_names_no_real_gpu(example):
     assert all(gpu.serial.startswith("masked") for gpu in gpukit.load(example).machine.gpus)
 
 
+@pytest.mark.slow
 def test_an_examples_report_is_rebuilt_and_drawn(example, gpukit, open_report, tmp_path):
     assert gpukit("report", example, "--out", "report.html").returncode == 0
     assert open_report(tmp_path / "report.html").locator(".chart").count() >= 1

@@ -9,7 +9,8 @@ import pytest
 
 import gpukit as library
 from gpukit.report.redact import redacted_copy
-from gpukit.studies.run import Run, read_params
+from gpukit.runs import Run
+from gpukit.studies.parameters import read_params
 from tests.helpers import EXAMPLES, said
 
 HOSTILE = "=1+1 <img src=x onerror=alert(1)> </script> *b* [a](b) | \"q' $(touch ran) `x` ../\x07"
@@ -21,6 +22,7 @@ def everything_in(folder):
     return "\n".join(f"{file}\n{file.read_text(errors='replace')}" for file in files)
 
 
+@pytest.mark.slow
 def test_jobs_get_their_secrets_and_nothing_else_does(node, gpukit, monkeypatch, tmp_path):
     monkeypatch.setenv("CI_JOB_TOKEN", SECRETS[3])
     monkeypatch.setenv("UNRELATED", "never-recorded")
@@ -124,6 +126,7 @@ def test_redaction_masks_names_in_logs_too(node, measure, monkeypatch, tmp_path,
     ],
     ids=["smoke", "compare"],
 )
+@pytest.mark.slow
 def test_text_stays_text(node, open_report, tmp_path, params):
     command = ["sh", "-c", 'printf "%s loss 5\\nloss 6\\n" "$0"', HOSTILE]
     run = library.run(params | {"name": HOSTILE, "command": command})
@@ -144,6 +147,7 @@ def test_text_stays_text(node, open_report, tmp_path, params):
     assert "<img" not in run.folder.markdown.read_text().replace(r"\<", "")
 
 
+@pytest.mark.slow
 def test_charts_and_data_can_be_saved(gpukit, open_report, tmp_path):
     example = EXAMPLES / "scan-h100"
     assert gpukit("report", example, "--out", "r.html", "--charts", "pdf").returncode == 0

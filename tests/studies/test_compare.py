@@ -4,9 +4,9 @@ import sys
 import pytest
 
 from gpukit.errors import Refused
+from gpukit.runs import Run
 from gpukit.stats import agree
 from gpukit.studies.compare.findings import measured, versions_of
-from gpukit.studies.run import Run
 from tests.helpers import problems, said
 
 RATE = {"rate": {"regex": r"(\S+) ops/s", "unit": "ops/s"}}
@@ -192,6 +192,7 @@ def test_stored_scans_and_csvs_are_compared_and_said_not_to_be_interleaved(node,
         )
 
 
+@pytest.mark.slow
 def test_the_report_opens_with_one_sentence(node, gpukit, open_report, tmp_path):
     params = {
         "notebook": "compare",
@@ -212,6 +213,7 @@ def test_the_report_opens_with_one_sentence(node, gpukit, open_report, tmp_path)
     assert {"stack", "metric", "outcome", "ratio", "low", "high"} <= first.keys()
 
 
+@pytest.mark.slow
 def test_the_built_in_example(measure):
     run = measure(notebook="compare", repeats=3, warmup=0)
     assert said(run, "results").startswith("pass") and ("speed", "fail") not in problems(run)

@@ -9,7 +9,7 @@ import pytest
 
 from gpukit.records import Failure, Measurement, Trial
 from gpukit.studies.compare.design import Design, looks_up_to
-from gpukit.studies.compare.schedule import play
+from gpukit.studies.compare.schedule import run_rounds
 
 NOW = datetime.now(UTC)
 CRASH = Failure(signature="SIGSEGV", message="SIGSEGV")
@@ -42,7 +42,7 @@ def simulate(seed, margin, ratio=1.0, points=1, drift=0, memory=0, spikes=0, cra
 
     axes = [{"n": n} for n in range(points)]
     design = Design(["old", "new"], {"": axes}, {"": {"rate": True}}, margin, 0.05, looks_up_to(24))
-    outcomes = {comparison.outcome for comparison in play(design, 0, seed, run).comparisons()}
+    outcomes = {comparison.outcome for comparison in run_rounds(design, 0, seed, run).comparisons()}
     return outcomes, state["launches"] / 2 / points
 
 

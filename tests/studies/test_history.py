@@ -9,9 +9,9 @@ from datetime import timedelta
 
 import pytest
 
-from gpukit.launch.slurm import hostlist
 from gpukit.studies.history import rules
 from gpukit.studies.history.findings import judge
+from gpukit.studies.history.hostlist import hostlist
 from tests.helpers import problems, said
 from tests.standins.fleet import EXAMPLE, FIRST_NIGHT, synthetic_check
 
@@ -29,8 +29,8 @@ def test_hostlists():
 def test_a_healthy_spread_flags_none_of_8000_and_15_percent_is_flagged(spread):
     generator = random.Random(1)
     values = [math.log(spread(generator)) for _ in range(8000)]
-    assert rules.laggards(values, 0.12) == []
-    assert [index for index, _ in rules.laggards([*values, math.log(0.85)], 0.12)] == [8000]
+    assert rules.low_outliers(values, 0.12) == []
+    assert [index for index, _ in rules.low_outliers([*values, math.log(0.85)], 0.12)] == [8000]
 
 
 def test_a_drop_of_ten_percent_is_flagged_by_its_second_night():
@@ -65,6 +65,7 @@ def test_a_blip_is_no_step_once_the_next_run_is_normal():
     assert rules.steps([*level, -0.3, 0, 0], 1) == []
 
 
+@pytest.mark.slow
 def test_a_fleet_and_its_nights_on_one_page(node, gpukit, open_report, tmp_path):
     def slow(gpu, metric):
         return 0.8 if (gpu, metric) == (1, "matmul_bf16") else 1
@@ -224,6 +225,7 @@ def test_flaky_cases_are_named(measure, history, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_nightly_finds_a_regression_from_its_crontab_line(
     node, measure, gpukit, open_report, tmp_path
 ):

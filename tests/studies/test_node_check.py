@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from gpukit.errors import Refused
-from gpukit.studies.run import Run
+from gpukit.runs import Run
 from tests.helpers import problems, said
 
 

@@ -30,6 +30,7 @@ def launches(node, tmp_path, monkeypatch):
     return lambda: [json.loads(line) for line in file.read_text().splitlines()]
 
 
+@pytest.mark.slow
 def test_a_physicists_scan(launches, gpukit, tmp_path, monkeypatch):
     monkeypatch.setenv("CMSRUN_ABORTS", "8")
     cpu = max(os.sched_getaffinity(0))
@@ -60,6 +61,7 @@ def test_a_physicists_scan(launches, gpukit, tmp_path, monkeypatch):
     assert "SIGABRT: HcalProducer:hltHcal" in run.findings[1].message
 
 
+@pytest.mark.slow
 def test_other_options_and_an_earlier_csv_is_kept(launches, gpukit, tmp_path):
     (tmp_path / "scan.csv").write_text("earlier")
     flags = "-t 3 --min-step 2 --max-step 3 -r 1 -e 1000 --events-extra-per-thread 500"

@@ -5,7 +5,7 @@ import pytest
 
 from gpukit.errors import Refused
 from gpukit.report import scan_frames
-from gpukit.studies.scan import metrics
+from gpukit.sweep import metrics
 from tests.helpers import problems, python, said
 
 RATE = {"rate": {"regex": r"(\S+) ops/s", "unit": "ops/s"}}
@@ -151,7 +151,7 @@ def test_a_series_rate_leaves_out_the_start(scan):
 
 
 def test_a_very_long_series_is_thinned_and_keeps_its_rate(scan, monkeypatch):
-    monkeypatch.setattr(metrics, "_MOST_KEPT", 100)
+    monkeypatch.setattr(metrics, "_MAX_KEPT", 100)
     code = "for n in range(200_000): print('n=%d t=%.3f' % (n, n / 250))"
     assert values(scan(command=python(code), metrics=SERIES)) == [pytest.approx(250)]
 
@@ -215,6 +215,7 @@ def test_the_built_in_pipeline_computes_the_same_with_any_threads(measure, devic
     assert len(sums) == 1
 
 
+@pytest.mark.slow
 def test_the_report_marks_failures_and_draws_csv_files_too(node, gpukit, open_report, tmp_path):
     for name, rate in (("old", 40), ("new", 45)):
         rows = [f"1, 1, {threads}, 0, 1, 1000, {rate * threads}, 0.1\n" for threads in (1, 1, 2)]

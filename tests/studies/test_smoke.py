@@ -234,6 +234,7 @@ def test_refusals(smoke, cases, words):
     assert words in str(refusal.value)
 
 
+@pytest.mark.slow
 def test_the_report_shows_the_evidence(node, gpukit, open_report, tmp_path):
     script = "echo loss 2; echo '<b>context</b>'; echo loss {last}"
     params = {

@@ -21,6 +21,7 @@ def transfer(node, measure):
     return lambda **params: measure(**QUICK | params)
 
 
+@pytest.mark.slow
 def test_locally_it_is_not_called_two_nodes_and_gpus_are_skipped(
     node, gpukit, open_report, tmp_path
 ):
@@ -46,12 +47,14 @@ def test_locally_it_is_not_called_two_nodes_and_gpus_are_skipped(
         ("missing", "never arrived: 4,099 wrong bytes"),
     ],
 )
+@pytest.mark.slow
 def test_a_spoilt_message_is_caught_and_located(measure, direction, fault, words):
     run = measure(**QUICK, directions=direction, inject=fault)
     assert run.verdict == "fail" and f"message 1 of 4 KiB {words}" in run.summary.headline
 
 
 @pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("ip"), reason="needs root, and ip")
+@pytest.mark.slow
 def test_the_data_crosses_a_link_between_two_namespaces(transfer):
     with joined_namespaces() as (prefixes, received):
         run = transfer(
@@ -62,6 +65,7 @@ def test_the_data_crosses_a_link_between_two_namespaces(transfer):
     assert problems(run) == [("place", "warn")]
 
 
+@pytest.mark.slow
 def test_mpi(transfer, monkeypatch):
     pytest.importorskip("mpi4py")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
@@ -69,6 +73,7 @@ def test_mpi(transfer, monkeypatch):
     assert run.verdict == "pass" and "by mpi" in said(run, "host-to-host")
 
 
+@pytest.mark.slow
 def test_a_gpu_that_was_asked_for_and_is_absent_never_passes(transfer):
     with pytest.raises(Refused, match="has no GPU"):
         transfer(directions="gpu-to-host")
@@ -81,6 +86,7 @@ def test_a_gpu_that_was_asked_for_and_is_absent_never_passes(transfer):
     ("second", "words"),
     [("exit 0", "while waiting for the other rank"), ("kill -KILL $$", "SIGKILL")],
 )
+@pytest.mark.slow
 def test_a_peer_that_never_comes_or_dies_is_a_clear_failure(transfer, second, words):
     only_says_hello = ["sh", "-c", f'case "$3" in pair) exec "$@";; esac; {second}', "sh"]
     run = transfer(
@@ -101,6 +107,7 @@ def test_mercury(transfer):
     assert run.verdict == "pass" and set(run.results.size_bytes) == {1024, 2048, 4096}
 
 
+@pytest.mark.slow
 def test_a_mercury_client_waits_for_its_server_and_its_failure_stops_it(node, transfer):
     node.tool("hg_perf_server", "sleep 0.5; echo na+sm://1 > port.cfg; sleep 600")
     node.tool("hg_rate", "test -s port.cfg && exit 7")
@@ -156,6 +163,7 @@ def test_a_direction_or_tool_that_was_asked_for_and_not_run_never_passes(node, t
     assert problems(run) == [("gpu-margo-p2p-bw", "warn")]
 
 
+@pytest.mark.slow
 def test_a_gpu_that_pytorch_cannot_use_warns(node, transfer):
     node.nvidia({})
     assert problems(transfer(env={"CUDA_VISIBLE_DEVICES": ""})) == [("gpu", "warn")]

@@ -23,6 +23,7 @@ pytestmark = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
         ("loss", "training.resnet50_fp32", "did not stay finite"),
     ],
 )
+@pytest.mark.slow
 def test_a_planted_fault_is_caught(request, measure, device, fault, check, words):
     if device == "cpu":
         request.getfixturevalue("node")
@@ -33,6 +34,7 @@ def test_a_planted_fault_is_caught(request, measure, device, fault, check, words
     assert failed - {"training.resnet50_fp16"} == {check}
 
 
+@pytest.mark.slow
 def test_two_ranks_train_the_true_resnet_and_the_lstm(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     small = ["--device", "cpu", "--ranks", "2", "--steps", "2", "--image-size", "32"]

@@ -9,6 +9,7 @@ from tests.helpers import said
 pytestmark = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
 
 
+@pytest.mark.slow
 def test_it_passes(measure):
     run = measure(notebook="smoke")
     assert run.verdict == "pass", run.summary.headline
@@ -24,6 +25,7 @@ def test_it_passes(measure):
         ("cpu_fallback", "bf16-gpu", "ran on cuda"),
     ],
 )
+@pytest.mark.slow
 def test_a_planted_fault_fails_it(node, measure, fault, case, words):
     node.nvidia({})  # so that a GPU case is not skipped
     run = measure(notebook="smoke", select=case, set={"fault": fault})

@@ -7,13 +7,13 @@ from typing import Literal
 
 from gpukit.records import Record, Scalar, Trial
 from gpukit.stats import Interval, difference_interval, mean_interval, observations_needed
-from gpukit.studies.compare.crashes import Tally, tallies
 from gpukit.studies.compare.design import Design
-from gpukit.studies.scan.points import overlapped
-from gpukit.studies.scan.recipe import Point, describe
+from gpukit.studies.compare.failures import FailureCount, count_failures
+from gpukit.sweep.jobs import Point, describe_point
+from gpukit.sweep.points import overlapped
 
-Outcome = Literal["faster", "slower", "equivalent", "inconclusive"]
-_FEWEST = 3  # two equal readings of a rounded figure would give an interval of no width
+SpeedOutcome = Literal["faster", "slower", "equivalent", "inconclusive"]
+_MIN_OBSERVATIONS = 3  # two equal readings of a rounded figure would give an interval of no width
 
 
 class Comparison(Record):
@@ -24,7 +24,7 @@ class Comparison(Record):
     axes: dict[str, Scalar]
     metric: str
     higher_is_better: bool
-    outcome: Outcome
+    outcome: SpeedOutcome
     ratio: float | None
     low: float | None
     high: float | None
@@ -35,7 +35,7 @@ class Comparison(Record):
     """Its speed is equivalent, but only one of the two stacks failed."""
 
 
-class Ledger:
+class TrialIndex:
     """The trials so far, and what they show."""
 
     def __init__(self, design: Design, trials: Iterable[Trial] = ()) -> None:
@@ -53,51 +53,57 @@ class Ledger:
     def _sides(self, workload: str, point: Point, stack: str) -> tuple[list[Trial], list[Trial]]:
         return self.at(workload, point, self.design.baseline), self.at(workload, point, stack)
 
-    def tallies(self, workload: str, stack: str) -> list[Tally]:
+    def failure_counts(self, workload: str, stack: str) -> list[FailureCount]:
         """Each signature over the points that both ran, and at any point where it has got worse.
 
         Both stacks may run out of memory at a large batch, and only one at a smaller.
         """
         points, alpha = self.design.points[workload], self.design.alpha_failures
         shared = {
-            describe(p): sides for p in points if all(sides := self._sides(workload, p, stack))
+            describe_point(p): sides
+            for p in points
+            if all(sides := self._sides(workload, p, stack))
         }
         baseline, own = ([t for sides in shared.values() for t in sides[n]] for n in (0, 1))
-        pooled = tallies(baseline, own, alpha)
-        common = {tally.signature for tally in pooled if tally.kind == "in both"}
+        pooled = count_failures(baseline, own, alpha)
+        common = {failures.signature for failures in pooled if failures.kind == "in both"}
         return pooled + [
-            tally
+            failures
             for where, sides in shared.items()
-            for tally in tallies(*sides, alpha / len(points), where)
-            if tally.signature in common
-            and tally.kind in ("new", "more often")
-            and (tally.beyond_chance or tally.count == tally.tries > 1)
+            for failures in count_failures(*sides, alpha / len(points), where)
+            if failures.signature in common
+            and failures.kind in ("new", "more often")
+            and (failures.beyond_chance or failures.count == failures.tries > 1)
         ]
 
     def comparisons(self) -> Iterator[Comparison]:
         for stack in self.design.candidates:
             for workload, points in self.design.points.items():
-                found = self.tallies(workload, stack)
+                found = self.failure_counts(workload, stack)
                 for point in points:
                     yield from self._compare(workload, point, stack, found)
 
     def open_points(self, workload: str, points: Sequence[Point]) -> list[Point]:
         """Those at which more rounds could still change the answer."""
-        found = {stack: self.tallies(workload, stack) for stack in self.design.candidates}
+        found = {stack: self.failure_counts(workload, stack) for stack in self.design.candidates}
         return [
             point
             for point in points
             if not all(self._is_clear(workload, point, s, found[s]) for s in found)
         ]
 
-    def _is_clear(self, workload: str, point: Point, stack: str, found: Sequence[Tally]) -> bool:
+    def _is_clear(
+        self, workload: str, point: Point, stack: str, found: Sequence[FailureCount]
+    ) -> bool:
         # A failure seen on one side may be a rare one of both. The other side gets its chance.
-        if any(tally.one_sided and not tally.beyond_chance for tally in found):
+        if any(failures.one_sided and not failures.beyond_chance for failures in found):
             return False
         sides = self._sides(workload, point, stack)
         if any(broken := [all(trial.failure for trial in side) for side in sides]):
-            here = tallies(*sides, self.design.alpha_failures / len(self.design.points[workload]))
-            return all(broken) or any(tally.beyond_chance for tally in here)
+            here = count_failures(
+                *sides, self.design.alpha_failures / len(self.design.points[workload])
+            )
+            return all(broken) or any(failures.beyond_chance for failures in here)
         return all(
             c.outcome != "inconclusive"
             or (c.one_sided_failures and any(t.one_sided for t in found))
@@ -105,12 +111,12 @@ class Ledger:
         )
 
     def _compare(
-        self, workload: str, point: Point, stack: str, found: Sequence[Tally]
+        self, workload: str, point: Point, stack: str, found: Sequence[FailureCount]
     ) -> Iterator[Comparison]:
         design = self.design
         baseline, own = self._sides(workload, point, stack)
         failed = {any(trial.failure for trial in side) for side in (baseline, own)}
-        one_sided = len(failed) > 1 or any(tally.one_sided for tally in found)
+        one_sided = len(failed) > 1 or any(failures.one_sided for failures in found)
         for metric, higher in design.metrics[workload].items():
             logs, number = _log_ratio(baseline, own, metric, design)
             ratio, low, high = (
@@ -144,7 +150,7 @@ def _log_ratio(
         if not (number := min(len(before), len(after))):
             return None, 0
         found = difference_interval([*before.values()], [*after.values()], design.alpha_each)
-        return found if number >= _FEWEST else Interval(found.value), number
+        return found if number >= _MIN_OBSERVATIONS else Interval(found.value), number
     # An interrupted run stands between two looks, and is judged at the earlier.
     rounds = min(sum(not trial.warmup for trial in side) for side in (baseline, own))
     look = max((look for look in design.looks if look <= rounds), default=0)
@@ -154,7 +160,7 @@ def _log_ratio(
     if not differences:
         return None, 0
     found = mean_interval(differences, design.alpha_each)
-    return found if look and len(differences) >= _FEWEST else Interval(found.value), len(
+    return found if look and len(differences) >= _MIN_OBSERVATIONS else Interval(found.value), len(
         differences
     )
 
@@ -164,7 +170,7 @@ def _logs(trials: Sequence[Trial], metric: str) -> dict[int, float]:
     return {n: math.log(m.value) for n, m in found.items() if m and m.value > 0 and overlapped(m)}
 
 
-def _outcome(low: float | None, high: float | None, higher: bool, margin: float) -> Outcome:
+def _outcome(low: float | None, high: float | None, higher: bool, margin: float) -> SpeedOutcome:
     if low is None or high is None:
         return "inconclusive"
     if low > 1 + margin:

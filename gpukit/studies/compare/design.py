@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gpukit.studies.compare.params import Compare
-from gpukit.studies.scan.metrics import speed_metrics
-from gpukit.studies.scan.recipe import Point, points_of
+from gpukit.sweep.jobs import Point, points_of
+from gpukit.sweep.metrics import speed_metrics
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from typing import Any
 from gpukit.records import Finding, Outcome, RunInfo, Summary, Trial, verdict_of
 from gpukit.stats import agree
 from gpukit.studies.compare import stored, wording
-from gpukit.studies.compare.decision import Comparison, Ledger
+from gpukit.studies.compare.decision import Comparison, TrialIndex
 from gpukit.studies.compare.design import design_of
 from gpukit.studies.compare.params import Compare
 from gpukit.studies.compare.trials import VERSIONS
-from gpukit.studies.scan.findings import conditions, overlap_findings
-from gpukit.studies.scan.points import by_point
-from gpukit.text import count, shorten, some
+from gpukit.sweep.findings import conditions, overlap_findings
+from gpukit.sweep.points import by_point
+from gpukit.text import count, join_truncated, shorten
 
 _SPEED: dict[str, Outcome] = {
     "slower": "fail",
@@ -27,10 +27,10 @@ _FAILURES: dict[str, Outcome] = {
     "in both": "warn",
     "fixed": "pass",
 }
-_MOST_CLAUSES = 4
+_MAX_CLAUSES = 4
 
 # A finding, and what the opening sentence says of it, if anything.
-Told = tuple[Finding, str]
+FindingWithClause = tuple[Finding, str]
 
 
 class CompareSummary(Summary):
@@ -41,10 +41,12 @@ def measured(trials: Sequence[Trial]) -> list[Trial]:
     return [trial for trial in trials if not trial.id.startswith(VERSIONS)]
 
 
-def ledger_of(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> Ledger:
+def index_of(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> TrialIndex:
     if params.is_stored:
-        return Ledger(stored.design_of(params, info.facts.get("stored", {}), list(trials)), trials)
-    return Ledger(design_of(params), measured(trials))
+        return TrialIndex(
+            stored.design_of(params, info.facts.get("stored", {}), list(trials)), trials
+        )
+    return TrialIndex(design_of(params), measured(trials))
 
 
 def versions_of(
@@ -56,17 +58,17 @@ def versions_of(
 
 
 def judge(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> Summary:
-    ledger = ledger_of(params, info, trials)
-    comparisons = list(ledger.comparisons())
-    told = [*_speeds(comparisons, ledger), *_failures(ledger), *_results(params, info, ledger)]
-    findings = [finding for finding, _ in told]
-    for name, metrics in ledger.design.metrics.items():
+    index = index_of(params, info, trials)
+    comparisons = list(index.comparisons())
+    described = [*_speeds(comparisons, index), *_failures(index), *_results(params, info, index)]
+    findings = [finding for finding, _ in described]
+    for name, metrics in index.design.metrics.items():
         own = [trial for trial in measured(trials) if (trial.case or "") == name]
         findings += overlap_findings(by_point(own, next(iter(metrics))))
         findings += [] if params.is_stored else conditions(params.named_workloads[name], own)
     findings.append(_software(versions_of(params, info, trials)))
-    findings += _doubts(params, trials)
-    headline = _headline(told)
+    findings += _setup_warnings(params, trials)
+    headline = _headline(described)
     if params.is_stored:
         findings.append(_not_interleaved(trials))
         headline += " These are stored runs, which were not interleaved."
@@ -78,17 +80,19 @@ def judge(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     )
 
 
-def _headline(told: Sequence[Told]) -> str:
-    ranked = sorted(told, key=lambda pair: ("fail", "warn", "pass", "skip").index(pair[0].status))
+def _headline(described: Sequence[FindingWithClause]) -> str:
+    ranked = sorted(
+        described, key=lambda pair: ("fail", "warn", "pass", "skip").index(pair[0].status)
+    )
     clauses = list(dict.fromkeys(clause for _, clause in ranked if clause))
-    return f"{some(clauses, _MOST_CLAUSES)}." if clauses else "Nothing was compared."
+    return f"{join_truncated(clauses, _MAX_CLAUSES)}." if clauses else "Nothing was compared."
 
 
 def _check(kind: str, workload: str) -> str:
     return f"{kind}.{workload}" if workload else kind
 
 
-def _speeds(comparisons: Sequence[Comparison], ledger: Ledger) -> Iterator[Told]:
+def _speeds(comparisons: Sequence[Comparison], index: TrialIndex) -> Iterator[FindingWithClause]:
     """The opening sentence takes the most telling point of each stack and workload."""
 
     def weight(c: Comparison) -> tuple[int, float]:
@@ -98,22 +102,22 @@ def _speeds(comparisons: Sequence[Comparison], ledger: Ledger) -> Iterator[Told]
     for comparison in comparisons:
         groups.setdefault((comparison.stack, comparison.workload), []).append(comparison)
     for (stack, workload), group in groups.items():
-        lead, failing = min(group, key=weight), bool(ledger.tallies(workload, stack))
+        lead, failing = min(group, key=weight), bool(index.failure_counts(workload, stack))
         for c in group:
-            where = wording.place(c, name_metric=len(ledger.design.metrics[workload]) > 1)
+            where = wording.place(c, name_metric=len(index.design.metrics[workload]) > 1)
             clause = f"{stack} {wording.speed(c, where)}"
             finding = Finding(
                 check=_check("speed", workload),
                 status=_SPEED[c.outcome],
-                message=f"{clause}, against {ledger.design.baseline}.",
-                advice=_advice(c, ledger),
+                message=f"{clause}, against {index.design.baseline}.",
+                advice=_advice(c, index),
             )
             if lead.outcome == "equivalent" and len(group) > 1:
                 clause = f"{stack} is equivalent{f' on {workload}' if workload else ''} throughout"
             yield finding, clause * (c is lead and not (failing and c.ratio is None))
 
 
-def _advice(c: Comparison, ledger: Ledger) -> str:
+def _advice(c: Comparison, index: TrialIndex) -> str:
     if c.outcome == "slower":
         return "See what differs between the stacks, and profile this point in both."
     if c.outcome != "inconclusive":
@@ -124,45 +128,45 @@ def _advice(c: Comparison, ledger: Ledger) -> str:
         return "One of the stacks gave no positive value here that counts."
     if c.low is None:
         return "An interval needs at least 3 good repeats of each."
-    unit = "rounds" if ledger.design.looks else "repeats of each"
+    unit = "rounds" if index.design.looks else "repeats of each"
     if c.rounds_needed:
         return f"About {c.rounds_needed} {unit} would decide it, and it had {c.observations}."
     return f"A thousand {unit} would not decide it: lengthen the jobs, or widen the margin."
 
 
-def _failures(ledger: Ledger) -> Iterator[Told]:
-    design = ledger.design
+def _failures(index: TrialIndex) -> Iterator[FindingWithClause]:
+    design = index.design
     for workload in design.points:
         for stack in design.candidates:
-            for tally in ledger.tallies(workload, stack):
-                clause = wording.failure(tally, workload, stack)
-                own = f"In {stack}, {wording.rate(tally.count, tally.tries)}"
-                before = wording.rate(tally.baseline_count, tally.baseline_tries)
-                message = f"{clause}: {tally.signature}. {own}; in {design.baseline}, {before}."
-                advice = "Read its log, under Failures." * (tally.kind != "fixed")
-                if tally.one_sided and not tally.beyond_chance:
+            for failures in index.failure_counts(workload, stack):
+                clause = wording.failure(failures, workload, stack)
+                own = f"In {stack}, {wording.rate(failures.count, failures.tries)}"
+                before = wording.rate(failures.baseline_count, failures.baseline_tries)
+                message = f"{clause}: {failures.signature}. {own}; in {design.baseline}, {before}."
+                advice = "Read its log, under Failures." * (failures.kind != "fixed")
+                if failures.one_sided and not failures.beyond_chance:
                     advice = (
-                        f"A rare failure of both stacks would split like this {tally.chance:.0%} "
+                        f"A rare failure of both stacks would split like this {failures.chance:.0%} "
                         f"of the time; more repeats would tell. {advice}"
                     )
-                check, status = _check("failures", workload), _FAILURES[tally.kind]
+                check, status = _check("failures", workload), _FAILURES[failures.kind]
                 yield (
                     Finding(check=check, status=status, message=message, advice=advice.strip()),
                     clause,
                 )
 
 
-def _results(params: Compare, info: RunInfo, ledger: Ledger) -> Iterator[Told]:
+def _results(params: Compare, info: RunInfo, index: TrialIndex) -> Iterator[FindingWithClause]:
     declared: dict[str, Any] = info.facts.get("stored", {}).get("agree") or {
         name: {metric: m.agree for metric, m in workload.metrics.items() if m.agree is not None}
         for name, workload in params.named_workloads.items()
     }
-    design = ledger.design
+    design = index.design
     for workload, points in design.points.items():
         for metric, tolerance in declared.get(workload, {}).items():
             for stack in design.candidates:
                 sides = [
-                    [ledger.at(workload, p, s) for s in (design.baseline, stack)] for p in points
+                    [index.at(workload, p, s) for s in (design.baseline, stack)] for p in points
                 ]
                 pairs = [
                     pair for before, own in sides for pair in _paired_results(before, own, metric)
@@ -188,7 +192,7 @@ def _paired_results(
 
 def _agreement(
     check: str, subject: str, pairs: Sequence[tuple[str, str]], tolerance: float
-) -> Told:
+) -> FindingWithClause:
     within = f"within {100 * tolerance:g}%" if tolerance else "exactly"
     if not pairs:
         message = f"The {subject} could not be checked: no round gave it in both stacks."
@@ -221,7 +225,7 @@ def _software(versions: dict[str, dict[str, str]]) -> Finding:
     return Finding(check="versions", status="skip", message=message)
 
 
-def _doubts(params: Compare, trials: Sequence[Trial]) -> Iterator[Finding]:
+def _setup_warnings(params: Compare, trials: Sequence[Trial]) -> Iterator[Finding]:
     """Signs that the stacks were not what the user meant them to be."""
     for name, stack in params.stacks.items():
         for variable in (key for key, value in stack.env.items() if re.search(r"\$[{\w]", value)):

@@ -5,10 +5,9 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from gpukit import limits
-from gpukit.spec.fields import Command, Environment, Fraction, Positive, Text, Texts, Words
-from gpukit.spec.model import Section
-from gpukit.studies.scan import params as scan
-from gpukit.studies.scan.params import Rounds, Workload
+from gpukit.params.model import Section
+from gpukit.params.types import Command, Environment, Fraction, Positive, Text, Texts, Words
+from gpukit.sweep.params import EXAMPLE_METRICS, Rounds, Workload
 
 UNNAMED = ""  # the name of the only workload, when the parameters name none
 
@@ -35,7 +34,7 @@ class Stack(Section):
 _PIPELINE = ["{python}", "{workloads}", "pipeline", "--device", "cpu", "--level"]
 EXAMPLE = {
     "command": [*_PIPELINE, "6"],
-    "metrics": scan.EXAMPLE_METRICS | {"checksum": {"key": "checksum", "agree": 0}},
+    "metrics": EXAMPLE_METRICS | {"checksum": {"key": "checksum", "agree": 0}},
     "stacks": {"level-6": {}, "level-1": {"command": [*_PIPELINE, "1"]}},
 }
 

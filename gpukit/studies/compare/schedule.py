@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gpukit.records import Trial
-from gpukit.studies.compare.decision import Ledger
+from gpukit.studies.compare.decision import TrialIndex
 from gpukit.studies.compare.design import Design
-from gpukit.studies.scan.recipe import Point
-from gpukit.studies.scan.trials import shuffled
+from gpukit.sweep.jobs import Point
+from gpukit.sweep.rounds import shuffled
 
 
-class Turn(NamedTuple):
+class ScheduledTrial(NamedTuple):
     workload: str
     point: Point
     stack: str
@@ -18,16 +18,18 @@ class Turn(NamedTuple):
     repeat: int
 
 
-def play(design: Design, warmups: int, seed: int, run: Callable[[Turn], Trial]) -> Ledger:
+def run_rounds(
+    design: Design, warmups: int, seed: int, run: Callable[[ScheduledTrial], Trial]
+) -> TrialIndex:
     """At each open point, every stack runs back to back, in an order drawn for that round."""
-    ledger = Ledger(design)
+    index = TrialIndex(design)
     points = dict(design.points)
     rounds = [(True, n) for n in range(warmups)] + [(False, n) for n in range(design.looks[-1])]
     for warmup, repeat in rounds:
         places = [(workload, point) for workload in points for point in points[workload]]
         for workload, point in shuffled(places, seed, warmup, repeat):
             for stack in shuffled(design.stacks, seed, warmup, repeat, workload, point):
-                ledger.add(run(Turn(workload, point, stack, warmup, repeat)))
+                index.add(run(ScheduledTrial(workload, point, stack, warmup, repeat)))
         if not warmup and repeat + 1 in design.looks[:-1]:
-            points = {name: ledger.open_points(name, points[name]) for name in points}
-    return ledger
+            points = {name: index.open_points(name, points[name]) for name in points}
+    return index

@@ -9,11 +9,11 @@ from gpukit.errors import Refused
 from gpukit.records import Trial
 from gpukit.studies.compare.design import Design
 from gpukit.studies.compare.params import Compare
-from gpukit.studies.run import Run
-from gpukit.studies.scan import imported
-from gpukit.studies.scan.metrics import speed_metrics
-from gpukit.studies.scan.points import axes_order
-from gpukit.text import typed_path
+from gpukit.studies.recorded_run import RecordedRun
+from gpukit.sweep import csv_rows
+from gpukit.sweep.metrics import speed_metrics
+from gpukit.sweep.points import axes_order
+from gpukit.text import expand_user
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Stored:
 def load(params: Compare, root: Path) -> Stored:
     stored = Stored()
     files = [
-        (name, workload, root / typed_path(file))
+        (name, workload, root / expand_user(file))
         for name, stack in params.stacks.items()
         for workload, listed in stack.runs.items()
         for file in listed
@@ -57,7 +57,7 @@ def load(params: Compare, root: Path) -> Stored:
 
 def _read(path: Path, stack: str, workload: str, stored: Stored) -> list[Trial]:
     if path.is_dir():
-        run = Run.load(path)
+        run = RecordedRun.load(path)
         if run.info.notebook != "scan":
             raise Refused(f"{path} is a run of {run.info.notebook}; only scans can be compared")
         if not run.complete:
@@ -75,7 +75,7 @@ def _read(path: Path, stack: str, workload: str, stored: Stored) -> list[Trial]:
             **{f"{driver.vendor} driver": driver.version or "?" for driver in machine.drivers},
         }
     else:
-        trials = imported.csv_trials(path, "csv", stack, axes=("threads", "jobs"))
+        trials = csv_rows.csv_trials(path, "csv", stack, axes=("threads", "jobs"))
         metrics = {"throughput": True}
     known = stored.metrics.setdefault(workload, metrics)
     stored.metrics[workload] = dict(pair for pair in known.items() if pair in metrics.items())

@@ -7,19 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpukit.errors import Refused
-from gpukit.launch.failures import Output
-from gpukit.launch.runner import Attempt, Reading, Runner
+from gpukit.launch.failures import JobOutput
+from gpukit.launch.runner import ParsedOutput, Runner, TrialSpec
 from gpukit.machine.inventory import Machine
+from gpukit.machine.sensors import SAMPLE_INTERVAL_S
 from gpukit.records import Trial
 from gpukit.shipped import WORKLOADS
 from gpukit.studies.compare import stored
 from gpukit.studies.compare.design import design_of
 from gpukit.studies.compare.params import Compare
-from gpukit.studies.compare.schedule import Turn, play
-from gpukit.studies.scan.recipe import Recipe, describe, points_of
-from gpukit.studies.scan.trials import describe_points, trial_id
-from gpukit.studies.sensors import SAMPLE_INTERVAL_S
-from gpukit.text import count, lines, typed_path
+from gpukit.studies.compare.schedule import ScheduledTrial, run_rounds
+from gpukit.sweep.jobs import JobBuilder, describe_point, describe_points, points_of
+from gpukit.sweep.rounds import trial_id
+from gpukit.text import count, expand_user, lines
 
 VERSIONS = "versions-"  # how the ids of the trials that ask a stack for its versions begin
 
@@ -37,19 +37,19 @@ _PYTHON = re.compile(r"python[\d.]*")
 def plan(params: Compare, machine: Machine, root: Path) -> Iterator[str]:
     if params.is_stored:
         return iter([f"Compare {count(len(stored.load(params, root).trials), 'stored trial')}"])
-    recipes = _recipes(params, machine, root, root)
-    for (_, name), recipe in recipes.items():
+    builders = _job_builders(params, machine, root, root)
+    for (_, name), builder in builders.items():
         try:
-            recipe.check()
+            builder.check()
         except Refused as refusal:
             raise Refused(f"stack {name}: {refusal}") from None
 
     def steps() -> Iterator[str]:
         looks = ", ".join(map(str, design_of(params).looks))
         yield f"{count(params.warmup, 'warm-up')}, then rounds, with a look after {looks}"
-        for (workload, stack), recipe in recipes.items():
+        for (workload, stack), builder in builders.items():
             yield f"{', '.join(filter(None, [workload, stack]))}:"
-            yield from describe_points(recipe)
+            yield from describe_points(builder)
 
     return steps()
 
@@ -62,24 +62,24 @@ def measure(params: Compare, runner: Runner) -> None:
             runner.record(trial)
         return
     design = design_of(params)
-    recipes = _recipes(params, runner.machine, runner.root, runner.folder.caches)
-    numbers = {key: number for number, key in enumerate(recipes)}
-    for recipe in recipes.values():
-        for folder in recipe.base_env.values():
+    builders = _job_builders(params, runner.machine, runner.root, runner.folder.caches)
+    numbers = {key: number for number, key in enumerate(builders)}
+    for builder in builders.values():
+        for folder in builder.base_env.values():
             Path(folder).mkdir(parents=True, exist_ok=True)
     first = next(iter(design.points))
     runner.run_together(
-        [_versions(recipes[first, s], s, numbers[first, s], runner) for s in design.stacks]
+        [_versions(builders[first, s], s, numbers[first, s], runner) for s in design.stacks]
     )
     if params.telemetry:
         runner.sample_gpus(SAMPLE_INTERVAL_S)
 
-    def run(turn: Turn) -> Trial:
-        workload, point, stack, warmup, repeat = turn
-        names = [workload, describe(point), stack]
+    def run(scheduled: ScheduledTrial) -> Trial:
+        workload, point, stack, warmup, repeat = scheduled
+        names = [workload, describe_point(point), stack]
         number = f"s{numbers[workload, stack]}p{design.points[workload].index(point)}"
-        attempt = recipes[workload, stack].attempt(
-            trial_id(number, runner.secrets.conceal(names), warmup, repeat),
+        spec = builders[workload, stack].trial_spec(
+            trial_id(number, runner.secrets.mask_own(names), warmup, repeat),
             ", ".join(filter(None, ["Warm-up" if warmup else f"Round {repeat + 1}", *names])),
             point,
             runner.folder,
@@ -89,9 +89,9 @@ def measure(params: Compare, runner: Runner) -> None:
             case=workload or None,
             wait_s=params.wait,
         )
-        return runner.run(attempt)
+        return runner.run(spec)
 
-    play(design, params.warmup, runner.info.seed, run)
+    run_rounds(design, params.warmup, runner.info.seed, run)
     shutil.rmtree(runner.folder.caches, ignore_errors=True)
 
 
@@ -100,13 +100,13 @@ def size(params: Compare, _machine: Machine) -> int:
     return len(params.stacks) * (1 + points * (params.warmup + params.repeats))
 
 
-def _recipes(
+def _job_builders(
     params: Compare, machine: Machine, root: Path, caches: Path
-) -> dict[tuple[str, str], Recipe]:
+) -> dict[tuple[str, str], JobBuilder]:
     """For each workload and stack."""
-    recipes = {}
+    builders = {}
     for number, (name, stack) in enumerate(params.stacks.items()):
-        setup = root / typed_path(stack.setup) if stack.setup else None
+        setup = root / expand_user(stack.setup) if stack.setup else None
         if setup and not setup.is_file():
             raise Refused(f"stack {name}: the set-up script {setup} does not exist")
         sourcing = ["bash", "-c", _SOURCE_THEN_RUN, "{setup}"] if setup else []
@@ -114,7 +114,7 @@ def _recipes(
             command = stack.command or workload.command
             if stack.python and command and _PYTHON.fullmatch(command[0]):
                 command = ["{python}", *command[1:]]
-            recipes[title, name] = Recipe(
+            builders[title, name] = JobBuilder(
                 workload.model_copy(update={"command": command, "env": workload.env | stack.env}),
                 machine,
                 root,
@@ -123,32 +123,32 @@ def _recipes(
                 base_env={cache: str(caches / str(number) / cache.lower()) for cache in _CACHES},
                 constants={"stack": name, "setup": str(setup or "")},
             )
-        used = [r.used_names for (_, owner), r in recipes.items() if owner == name]
+        used = [r.used_names for (_, owner), r in builders.items() if owner == name]
         if stack.python and not any("python" in names for names in used):
             raise Refused(f"stack {name}: no command uses its `python`; write {{python}} in one")
-    return recipes
+    return builders
 
 
-def _versions(recipe: Recipe, stack: str, number: int, runner: Runner) -> Attempt:
+def _versions(builder: JobBuilder, stack: str, number: int, runner: Runner) -> TrialSpec:
     """Ask from inside the stack. The script goes as an argument, so a container needs no mount."""
-    program = (recipe.workload.command or [recipe.workload.cmsrun.executable])[0]
+    program = (builder.workload.command or [builder.workload.cmsrun.executable])[0]
     is_python = program == "{python}" or _PYTHON.fullmatch(Path(program).name)
     command = ["sh", "-c", "{script}", "sh", program if is_python else "python3", program]
     asking = replace(
-        recipe,
-        workload=recipe.workload.model_copy(update={"command": command}),
-        constants={**recipe.constants, "script": (WORKLOADS / "versions.sh").read_text()},
+        builder,
+        workload=builder.workload.model_copy(update={"command": command}),
+        constants={**builder.constants, "script": (WORKLOADS / "versions.sh").read_text()},
     )
-    point = points_of(recipe.workload)[0]
+    point = points_of(builder.workload)[0]
     fields = {"repeat": 0, "warmup": True, "stack": stack}
-    attempt = asking.attempt(
+    spec = asking.trial_spec(
         f"{VERSIONS}{number}", f"Versions of {stack}", point, runner.folder, **fields
     )
-    return replace(attempt, jobs=attempt.jobs[:1], read=_read_versions, axes={})
+    return replace(spec, jobs=spec.jobs[:1], read=_read_versions, axes={})
 
 
-def _read_versions(outputs: Sequence[Output]) -> Reading:
+def _read_versions(outputs: Sequence[JobOutput]) -> ParsedOutput:
     pairs = (
         re.fullmatch(r"([\w .+-]{1,40})=(.{1,200})", line) for line in lines(outputs[0].stdout)
     )
-    return Reading(details={"versions": {pair[1]: pair[2] for pair in pairs if pair}})
+    return ParsedOutput(details={"versions": {pair[1]: pair[2] for pair in pairs if pair}})

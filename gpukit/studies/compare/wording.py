@@ -1,9 +1,9 @@
 """A comparison in the words of a release note."""
 
-from gpukit.stats import share_interval
-from gpukit.studies.compare.crashes import Tally
+from gpukit.stats import clopper_pearson
 from gpukit.studies.compare.decision import Comparison
-from gpukit.studies.scan.recipe import describe
+from gpukit.studies.compare.failures import FailureCount
+from gpukit.sweep.jobs import describe_point
 from gpukit.text import count
 
 
@@ -12,7 +12,7 @@ def place(comparison: Comparison, name_metric: bool) -> str:
     parts = {
         "in": comparison.metric * name_metric,
         "on": comparison.workload,
-        "at": describe(comparison.axes),
+        "at": describe_point(comparison.axes),
     }
     return "".join(f" {word} {name}" for word, name in parts.items() if name)
 
@@ -34,26 +34,26 @@ def speed(comparison: Comparison, where: str) -> str:
     return f"is {state}{where} ({change}, from {100 * (low - 1):+.1f} to {high - 1:+.1%})"
 
 
-def verb(tally: Tally) -> str:
-    if tally.signature.startswith("SIGABRT"):
+def verb(failures: FailureCount) -> str:
+    if failures.signature.startswith("SIGABRT"):
         return "aborts"
     return {"crashed": "crashes", "timeout": "hangs", "invalid": "gives no value"}.get(
-        tally.status, "fails"
+        failures.status, "fails"
     )
 
 
-def failure(tally: Tally, workload: str, stack: str) -> str:
+def failure(failures: FailureCount, workload: str, stack: str) -> str:
     """`hcal aborts in both`."""
     subject = workload or "the program"
-    does = f"{verb(tally)} at {tally.where}" if tally.where else verb(tally)
+    does = f"{verb(failures)} at {failures.where}" if failures.where else verb(failures)
     return {
         "new": f"{subject} newly {does} in {stack}",
         "more often": f"{subject} {does} more often in {stack}",
         "in both": f"{subject} {does} in both",
         "fixed": f"{subject} no longer {does} in {stack}",
-    }[tally.kind]
+    }[failures.kind]
 
 
 def rate(number: int, tries: int) -> str:
-    low, high = share_interval(number, tries)
+    low, high = clopper_pearson(number, tries)
     return f"{number} of {tries} ({100 * low:.0f} to {high:.0%})"

@@ -9,11 +9,11 @@ from gpukit.machine.inventory import Machine
 from gpukit.records import Measurement, Trial
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.node_check.grades import grade_all
-from gpukit.studies.node_check.health import tenancy
-from gpukit.studies.run import Run
-from gpukit.studies.scan.metrics import speed_metrics
-from gpukit.studies.scan.points import overlapped
-from gpukit.studies.scan.recipe import describe
+from gpukit.studies.node_check.health import other_process_on
+from gpukit.studies.recorded_run import RecordedRun
+from gpukit.sweep.jobs import describe_point
+from gpukit.sweep.metrics import speed_metrics
+from gpukit.sweep.points import overlapped
 
 WHOLE_NODE = "node"
 # These may differ between runs that are alike. An interpreter's path changes with its software.
@@ -25,7 +25,7 @@ _HARDWARE = {
 }
 
 
-def digest(run: Run, path: str) -> Trial:
+def digest(run: RecordedRun, path: str) -> Trial:
     info, summary = run.info, run.stored_summary
     recipe = {key: value for key, value in info.parameters.items() if key not in _INCIDENTAL}
     model = run.machine.describe_gpus() if run.machine.gpus else run.machine.cpus.model
@@ -42,7 +42,7 @@ def digest(run: Run, path: str) -> Trial:
     }
     if info.notebook == "node_check":
         evidence = Evidence(run.params, info, run.trials)
-        busy = [label for label in evidence.devices if tenancy(label, evidence)]
+        busy = [label for label in evidence.devices if other_process_on(label, evidence)]
         failed = dict.fromkeys(f.check for f in summary.findings if f.status == "fail")
         details["busy"] = busy
         details["faults"] = [check for check in failed if _is_fault(check, evidence, busy)]
@@ -90,7 +90,7 @@ def _is_fault(check: str, evidence: Evidence, busy: Sequence[str]) -> bool:
     return check in _HARDWARE and check != f"correctness.{params.inject}"
 
 
-def _setup(run: Run) -> dict[str, str]:
+def _setup(run: RecordedRun) -> dict[str, str]:
     machine = run.machine
     setup = {
         "host": machine.host,
@@ -107,7 +107,7 @@ def _setup(run: Run) -> dict[str, str]:
     return {name: value for name, value in setup.items() if value}
 
 
-def _directions(run: Run) -> dict[str, bool] | None:
+def _directions(run: RecordedRun) -> dict[str, bool] | None:
     """The metrics to follow, with whether higher is better. None is for all."""
     if run.info.notebook == "scan":
         return speed_metrics(run.params)
@@ -117,7 +117,7 @@ def _directions(run: Run) -> dict[str, bool] | None:
     return {} if run.info.notebook == "smoke" else None  # its cases' times depend on each other
 
 
-def _figures(run: Run, node_model: str) -> Iterator[Measurement]:
+def _figures(run: RecordedRun, node_model: str) -> Iterator[Measurement]:
     directions, is_check = _directions(run), run.info.notebook == "node_check"
     models = {d.label: run.machine.gpu(d.gpu).name for d in run.machine.devices if d.whole}
     groups: dict[tuple[str, str, str, str], list[float]] = {}
@@ -130,7 +130,7 @@ def _figures(run: Run, node_model: str) -> Iterator[Measurement]:
                 point = (
                     ""
                     if is_check
-                    else ", ".join(filter(None, [trial.stack, case, describe(place)]))
+                    else ", ".join(filter(None, [trial.stack, case, describe_point(place)]))
                 )
                 groups.setdefault((m.metric, m.unit, device, point), []).append(m.value)
     for (metric, unit, device, point), values in groups.items():

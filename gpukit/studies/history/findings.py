@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import islice, pairwise
 
-from gpukit.launch.slurm import hostlist
 from gpukit.records import Finding, RunInfo, Summary, Trial, verdict_of, worst
 from gpukit.studies.history import rules, series
 from gpukit.studies.history.digest import WHOLE_NODE
 from gpukit.studies.history.gather import History
+from gpukit.studies.history.hostlist import hostlist
 from gpukit.studies.history.series import Outlier, Trend, changes, host_of
 from gpukit.studies.node_check.health import TENANT
-from gpukit.text import count, figure, shorten
+from gpukit.text import count, format_number, shorten
 
 _MOST = 50  # findings of one kind; the list of nodes to drain is always whole
 _URGENCY = {"fail": 0, "warn": 1, "pass": 2, "skip": 2}
@@ -118,18 +118,18 @@ def _fleet(
     for each in odd:
         value = each.figure.value
         message = (
-            f"{_where(each.run, each.device)}: {each.title} is {figure(value)} {each.figure.unit}, "
+            f"{_where(each.run, each.device)}: {each.title} is {format_number(value)} {each.figure.unit}, "
             f"{value / each.median - 1:+.0%} against the median of {count(each.peers, 'peer')}."
         )
         message += f" Likely cause: {causes[each.key]}." if each.key in causes else ""
         yield Finding(check="outlier", status="fail", message=message)
-    compared = [group for group in series.peers(runs) if len(group) >= rules.FEWEST_PEERS]
+    compared = [group for group in series.peers(runs) if len(group) >= rules.MIN_PEERS]
     if compared and not odd:
         message = f"No GPU or node lags its peers, in {count(len(compared), 'metric')}."
         yield Finding(check="outlier", status="pass", message=message)
     elif not compared:
         message = (
-            f"No metric has the {rules.FEWEST_PEERS} like GPUs or nodes that it takes to find one."
+            f"No metric has the {rules.MIN_PEERS} like GPUs or nodes that it takes to find one."
         )
         yield Finding(check="outlier", status="skip", message=message)
 
@@ -173,9 +173,9 @@ def _steps(trends: Sequence[Trend]) -> Iterator[Finding]:
                 message=message,
             )
     if not any(steps for _, steps in trends):
-        judged = sum(len(values) > rules.FEWEST_RUNS for values, _ in trends)
-        message = f"No step in {count(judged, 'metric')} that have over {rules.FEWEST_RUNS} runs."
-        message = message if judged else f"No metric has over {rules.FEWEST_RUNS} runs yet."
+        judged = sum(len(values) > rules.MIN_RUNS for values, _ in trends)
+        message = f"No step in {count(judged, 'metric')} that have over {rules.MIN_RUNS} runs."
+        message = message if judged else f"No metric has over {rules.MIN_RUNS} runs yet."
         yield Finding(check="step", status="pass" if judged else "skip", message=message)
 
 
@@ -198,7 +198,7 @@ def _flaky(line: Sequence[Trial]) -> Iterator[Finding]:
 def _missed(line: Sequence[Trial], newest: datetime) -> Iterator[Finding]:
     """Only a run that is usually a day after the last can have missed a night."""
     gaps = [(a.started, (b.started - a.started) / timedelta(days=1)) for a, b in pairwise(line)]
-    if len(line) >= rules.FEWEST_RUNS and round(statistics.median(days for _, days in gaps)) == 1:
+    if len(line) >= rules.MIN_RUNS and round(statistics.median(days for _, days in gaps)) == 1:
         # One that has stopped, while other runs go on, has missed every night since.
         gaps.append((line[-1].started, (newest - line[-1].started) / timedelta(days=1)))
         missed = [

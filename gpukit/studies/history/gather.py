@@ -7,9 +7,9 @@ from pathlib import Path
 from gpukit.errors import Refused
 from gpukit.launch.runner import Runner
 from gpukit.machine.inventory import Machine
+from gpukit.params.model import Params
+from gpukit.params.types import Texts
 from gpukit.records import Failure, Trial
-from gpukit.spec.fields import Texts
-from gpukit.spec.model import Params
 from gpukit.store import RunFolder
 from gpukit.studies.history import batch
 from gpukit.studies.history.batch import Batch, BatchJob
@@ -17,10 +17,10 @@ from gpukit.studies.history.digest import digest
 from gpukit.studies.history.series import current, outliers
 from gpukit.studies.node_check.causes import cause_of
 from gpukit.studies.node_check.evidence import Evidence
-from gpukit.studies.run import Run
-from gpukit.text import count, tail, typed_path
+from gpukit.studies.recorded_run import RecordedRun
+from gpukit.text import count, expand_user, tail
 
-_MOST_CAUSES = 200
+_MAX_CAUSES = 200
 
 
 class History(Params):
@@ -30,7 +30,7 @@ class History(Params):
 
 def plan(params: History, _machine: Machine, root: Path) -> list[str]:
     for name in params.runs:
-        if not (root / typed_path(name)).is_dir():
+        if not (root / expand_user(name)).is_dir():
             raise Refused(f"runs: {root / name} is not a folder")
     return [f"Read {count(len(dict(_find(params, root))), 'run folder')}"]
 
@@ -45,7 +45,7 @@ def measure(params: History, runner: Runner) -> None:
 
 def _find(params: History, root: Path) -> Iterator[tuple[Path, BatchJob | None]]:
     for top in params.runs:
-        for name, inside, files in os.walk((root / typed_path(top)).resolve()):
+        for name, inside, files in os.walk((root / expand_user(top)).resolve()):
             folder = RunFolder(Path(name))
             # The runs that come with gpukit are of nobody's fleet, and are read only if named.
             inside[:] = sorted(
@@ -66,14 +66,14 @@ def _read(path: Path, name: str, job: BatchJob | None, runner: Runner) -> Trial 
     try:
         if RunFolder(path).read_info().notebook == "history":
             return None
-        if (run := Run.load(path, samples=False)).complete:
+        if (run := RecordedRun.load(path, samples=False)).complete:
             return digest(run, name)
         reason = "it is unfinished"
     except (Refused, ValueError, LookupError, StopIteration) as error:
         reason = str(error) if isinstance(error, Refused) else "its records are damaged"
     failure = Failure(signature="unreadable", message=reason)
     if job:
-        failure = Failure(signature="no result", message=_fate(job, path))
+        failure = Failure(signature="no result", message=_job_outcome(job, path))
     return Trial(
         id=name,
         status="failed" if job else "skipped",
@@ -84,22 +84,22 @@ def _read(path: Path, name: str, job: BatchJob | None, runner: Runner) -> Trial 
     )
 
 
-def _fate(job: BatchJob, path: Path) -> str:
+def _job_outcome(job: BatchJob, path: Path) -> str:
     if not job.id:
         return f"no job was submitted: {job.reason}"
-    last_words = [line for line in tail(path.with_name(f"{path.name}.log")) if line.strip()]
-    slurms = [line for line in last_words if "CANCELLED" in line]
+    last_lines = [line for line in tail(path.with_name(f"{path.name}.log")) if line.strip()]
+    slurms = [line for line in last_lines if "CANCELLED" in line]
     reason = f" ({job.reason})" if job.reason not in ("", "None") else ""
-    said = f"; its log says: {(slurms or last_words)[-1]}" if last_words else ""
+    said = f"; its log says: {(slurms or last_lines)[-1]}" if last_lines else ""
     return f"job {job.id} has no finished run: it is {job.state}{reason}{said}"
 
 
 def _causes(trials: list[Trial], root: Path) -> dict[str, str]:
     """For the odd GPUs of node checks, what their sensors said. The digests leave those out."""
     causes = {}
-    for odd in outliers(current(trials))[:_MOST_CAUSES]:
+    for odd in outliers(current(trials))[:_MAX_CAUSES]:
         if odd.run.details["notebook"] == "node_check":
-            run = Run.load(root / odd.run.details["path"])
+            run = RecordedRun.load(root / odd.run.details["path"])
             evidence, device = Evidence(run.params, run.info, run.trials), odd.device
             trial = evidence.by_device("check").get(device)
             if reading := trial and trial.measurement(odd.figure.metric):

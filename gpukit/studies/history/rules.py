@@ -7,33 +7,33 @@ from typing import NamedTuple
 
 from gpukit.stats import t_quantile
 
-FEWEST_PEERS = 3
-FEWEST_RUNS = 5
+MIN_PEERS = 3
+MIN_RUNS = 5
 _DEVIATIONS = 3.5
-_LEAST_STEP = 0.05
+_MIN_STEP = 0.05
 _ALARMS_A_NIGHT = 0.004  # for each of two tests, over all series together
 _REMEMBERED = 30
 
 
-def laggards(values: Sequence[float], least: float) -> list[tuple[int, float]]:
+def low_outliers(values: Sequence[float], least: float) -> list[tuple[int, float]]:
     """The index of each value that is far below its peers, with their median.
 
     It must be below by the share `least`, and by 3.5 robust standard deviations.
     """
 
-    def yardstick(peers: Sequence[float]) -> tuple[float, float]:
+    def threshold(peers: Sequence[float]) -> tuple[float, float]:
         median = statistics.median(peers)
         deviation = 1.4826 * statistics.median(abs(peer - median) for peer in peers)
         return median, median - max(-math.log1p(-least), _DEVIATIONS * deviation)
 
-    if len(values) < FEWEST_PEERS:
+    if len(values) < MIN_PEERS:
         return []
-    whole = yardstick(values)
+    whole = threshold(values)
     found = []
     for index, value in enumerate(values):
         # Among few, a slow one would drag its own yardstick down.
         few = len(values) < 20
-        median, limit = yardstick([*values[:index], *values[index + 1 :]]) if few else whole
+        median, limit = threshold([*values[:index], *values[index + 1 :]]) if few else whole
         found += [(index, median)] * (value < limit)
     return found
 
@@ -49,9 +49,9 @@ def steps(values: Sequence[float], series: int) -> list[Step]:
     One far value counts if it is the newest. If the next is back to normal, it was a blip.
     """
     found: list[Step] = []
-    level = list(values[:FEWEST_RUNS])
+    level = list(values[:MIN_RUNS])
     squares, degrees = 0.0, 0  # of the earlier levels, which still tell the noise
-    for index in range(FEWEST_RUNS, len(values)):
+    for index in range(MIN_RUNS, len(values)):
         level = level[-_REMEMBERED:]
         mean = statistics.fmean(level)
         own = sum((value - mean) ** 2 for value in level)
@@ -59,7 +59,7 @@ def steps(values: Sequence[float], series: int) -> list[Step]:
         noise = t_quantile(1 - _ALARMS_A_NIGHT / series, freedom) * math.sqrt(
             (squares + own) / freedom
         )
-        one, two = (max(_LEAST_STEP, noise * math.sqrt(1 / n + 1 / len(level))) for n in (1, 2))
+        one, two = (max(_MIN_STEP, noise * math.sqrt(1 / n + 1 / len(level))) for n in (1, 2))
         shifts = [value - mean for value in values[index : index + 2]]
         change = statistics.fmean(shifts)
         if len(shifts) == 2:

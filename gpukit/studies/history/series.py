@@ -8,8 +8,8 @@ from typing import NamedTuple
 from gpukit.records import Measurement, Trial
 from gpukit.studies.history import rules
 
-_LEAST_LAG = 0.12
-_LEAST_COPY_LAG = 0.3  # healthy links differ far more than healthy chips
+_MIN_LAG = 0.12
+_MIN_COPY_LAG = 0.3  # healthy links differ far more than healthy chips
 
 
 class Value(NamedTuple):
@@ -44,7 +44,7 @@ def timelines(trials: Sequence[Trial]) -> list[list[Trial]]:
     for key, group in alike.items():
         days = {run.started.date() for run in group}
         roams = (
-            len(days) == len(group) >= rules.FEWEST_RUNS
+            len(days) == len(group) >= rules.MIN_RUNS
             and group[0].details["notebook"] != "node_check"
         )
         for run in group:
@@ -90,9 +90,9 @@ def outliers(runs: Sequence[Trial]) -> list[Outlier]:
     """The worst first."""
     found = []
     for group in peers(runs):
-        least = _LEAST_COPY_LAG if "_to_" in group[0].figure.metric else _LEAST_LAG
+        least = _MIN_COPY_LAG if "_to_" in group[0].figure.metric else _MIN_LAG
         sign = 1 if group[0].figure.labels["higher_is_better"] else -1
-        for index, median in rules.laggards([value.score for value in group], least):
+        for index, median in rules.low_outliers([value.score for value in group], least):
             value = group[index]
             found.append(Outlier(*value, value.title, math.exp(sign * median), len(group) - 1))
     return sorted(found, key=lambda odd: -abs(math.log(odd.figure.value / odd.median)))

@@ -1,15 +1,15 @@
 """The likely cause of a low figure, from what the sensors read while it was taken."""
 
 from gpukit.machine.gpu import Gpu
+from gpukit.machine.sensors import OFTEN, Cause, hardware_throttle
 from gpukit.records import Measurement, Usage
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.node_check.grades import COPIES
-from gpukit.studies.node_check.health import tenancy
-from gpukit.studies.sensors import OFTEN, Cause, hardware_throttle
+from gpukit.studies.node_check.health import other_process_on
 
 
 def cause_of(label: str, reading: Measurement, evidence: Evidence) -> Cause:
-    if sign := tenancy(label, evidence):
+    if sign := other_process_on(label, evidence):
         return sign, "Do not blame the GPU yet: stop that process, and check again."
     gpu = evidence.gpu(label)
     usage = next((usage for usage in reading.usage if gpu and usage.gpu == gpu.id), None)

@@ -7,17 +7,17 @@ from functools import partial
 from gpukit.errors import ParseError
 from gpukit.launch import placeholders
 from gpukit.launch.containers import Container, installed_runtime, ngc_tag
-from gpukit.launch.failures import Output
+from gpukit.launch.failures import JobOutput
 from gpukit.launch.launcher import Job
-from gpukit.launch.runner import Attempt, Reading, Runner
-from gpukit.machine import masks
+from gpukit.launch.runner import ParsedOutput, Runner, TrialSpec
+from gpukit.machine import visibility
 from gpukit.machine.gpu import Device
 from gpukit.parse import amd_smi, ngc_resnet, nvidia_smi_list, rocm_smi
 from gpukit.parse.common import card_of
 from gpukit.records import Failure, Finding, Measurement, Trial
-from gpukit.studies.node_check.evidence import Evidence, naming
+from gpukit.studies.node_check.evidence import Evidence, join_labels
 from gpukit.studies.node_check.params import ContainerCheck
-from gpukit.text import figure, lines
+from gpukit.text import format_number, lines
 
 # AMD's tools list GPUs from sysfs, even for a user who may not compute on them.
 _AMD_LISTING = (
@@ -53,11 +53,11 @@ def check(
     """Start a container, then one with the GPUs, then the user's command. True if GPUs show."""
     runner.remember("container", lambda: {"runtime": container.runtime, "image": container.image})
 
-    def run(step: str, job: Job, read: partial[Reading]) -> Trial:
+    def run(step: str, job: Job, read: partial[ParsedOutput]) -> Trial:
         case = f"container_{step}"
-        jobs = [container.enclose(job)]
+        jobs = [container.wrap(job)]
         return runner.run(
-            Attempt(case, f"Container: {step}", jobs, read, params.timeout, case=case)
+            TrialSpec(case, f"Container: {step}", jobs, read, params.timeout, case=case)
         )
 
     if run("start", Job(["true"]), partial(_read_rate, None)).failure:
@@ -68,12 +68,12 @@ def check(
             return False
     if params.command:
         command = [placeholders.fill(word, {"gpus": len(devices)}) for word in params.command]
-        env = masks.only(devices, devices) if devices else {}
+        env = visibility.only(devices, devices) if devices else {}
         run("command", Job(command, env, devices=devices), partial(_read_rate, params.parser))
     return True
 
 
-def _read_listing(devices: Sequence[Device], outputs: Sequence[Output]) -> Reading:
+def _read_listing(devices: Sequence[Device], outputs: Sequence[JobOutput]) -> ParsedOutput:
     vendor = devices[0].vendor
     try:
         text = list(lines(outputs[0].stdout))
@@ -83,25 +83,25 @@ def _read_listing(devices: Sequence[Device], outputs: Sequence[Output]) -> Readi
             parse = rocm_smi.parse if '"card' in "".join(text) else amd_smi.parse
             inside = {card_of(gpu.address or "") for gpu in parse(text)}
     except ParseError as error:
-        return Reading(failure=Failure(signature="no GPUs listed", message=str(error)))
+        return ParsedOutput(failure=Failure(signature="no GPUs listed", message=str(error)))
     if missing := [d.label for d in devices if d.vendor == vendor and card_of(d.gpu) not in inside]:
-        failure = Failure(signature="GPUs missing", message=f"it lacks {naming(missing)}")
-        return Reading(failure=failure, status="failed")
-    return Reading()
+        failure = Failure(signature="GPUs missing", message=f"it lacks {join_labels(missing)}")
+        return ParsedOutput(failure=failure, status="failed")
+    return ParsedOutput()
 
 
-def _read_rate(parser: str | None, outputs: Sequence[Output]) -> Reading:
+def _read_rate(parser: str | None, outputs: Sequence[JobOutput]) -> ParsedOutput:
     if not parser:
-        return Reading()
+        return ParsedOutput()
     try:
         rows = ngc_resnet.parse(lines(outputs[0].stdout, outputs[0].stderr))
     except ParseError as error:
-        return Reading(failure=Failure(signature="no rate", message=str(error)))
+        return ParsedOutput(failure=Failure(signature="no rate", message=str(error)))
     if any(row.diverged for row in rows):
         failure = Failure(signature="loss not finite", message="its loss was not finite")
-        return Reading(failure=failure, status="failed")
+        return ParsedOutput(failure=failure, status="failed")
     rate = ngc_resnet.steady_rate(rows)
-    return Reading([Measurement(metric="ngc_resnet", value=rate, unit="images/s")])
+    return ParsedOutput([Measurement(metric="ngc_resnet", value=rate, unit="images/s")])
 
 
 def findings(evidence: Evidence) -> Iterator[Finding]:
@@ -123,7 +123,9 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
         yield _finding("container.gpus", listing, subject, _PASS_GPUS_IN[used["runtime"]])
     if command := evidence.trial("container_command"):
         rate = command.measurement("ngc_resnet")
-        outcome = f"ran at {figure(rate.value)} {rate.unit}" if rate else "ended with status 0"
+        outcome = (
+            f"ran at {format_number(rate.value)} {rate.unit}" if rate else "ended with status 0"
+        )
         subject = f"Your command {'failed' if command.failure else outcome}"
         yield _finding("container.command", command, subject, "Read its log.")
 
@@ -132,7 +134,7 @@ def _finding(check: str, trial: Trial, subject: str, advice: str) -> Finding:
     if not trial.failure:
         return Finding(check=check, status="pass", message=f"{subject}.")
     printed = [line for line in trial.failure.tail.splitlines() if line and "--help" not in line]
-    last_words = printed[-1].strip() if printed else ""
-    said = f" ({last_words})" if last_words and last_words not in trial.failure.message else ""
+    last_lines = printed[-1].strip() if printed else ""
+    said = f" ({last_lines})" if last_lines and last_lines not in trial.failure.message else ""
     message = f"{subject}: {trial.failure.message}{said}."
     return Finding(check=check, status="fail", message=message, advice=advice)

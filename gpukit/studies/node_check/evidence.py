@@ -17,7 +17,7 @@ CPU = "CPU"
 _MANAGEMENT_DISPLAYS = {"1002:515e", "1002:4752"}  # ATI ES1000 and Rage XL, on older servers
 
 
-class Note(NamedTuple):
+class GpuFinding(NamedTuple):
     """A finding about one GPU."""
 
     status: Outcome
@@ -25,18 +25,18 @@ class Note(NamedTuple):
     advice: str = ""
 
 
-def grouped(check: str, notes: Mapping[str, Note]) -> list[Finding]:
+def group_findings(check: str, notes: Mapping[str, GpuFinding]) -> list[Finding]:
     """One finding for all the GPUs of which the same is said."""
-    labels: dict[Note, list[str]] = {}
+    labels: dict[GpuFinding, list[str]] = {}
     for label, note in notes.items():
         labels.setdefault(note, []).append(label)
     return [
-        Finding(check=check, status=status, message=f"{naming(who)}: {message}", advice=advice)
+        Finding(check=check, status=status, message=f"{join_labels(who)}: {message}", advice=advice)
         for (status, message, advice), who in labels.items()
     ]
 
 
-def naming(labels: Iterable[str]) -> str:
+def join_labels(labels: Iterable[str]) -> str:
     """`GPU 0, 1, 3` for three GPUs."""
     return ", ".join(labels).replace(", GPU ", ", ")
 

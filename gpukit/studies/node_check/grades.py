@@ -19,13 +19,13 @@ _MARKS: dict[Basis, tuple[float, float]] = {
     "siblings": (0.88, 0.70),
 }
 _MEMORY_PEAK_MARKS = (0.65, 0.50)
-_COPY_SIBLING_MARKS = (0.70, 0.50)  # healthy links differ more than healthy chips
+_COPY_PEER_MARKS = (0.70, 0.50)  # healthy links differ more than healthy chips
 _SUSTAINED_ALLOWANCE = 0.8  # references are bursts; the power limit takes 10 to 20% off them
 _LANE_GB_S = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class Threshold:
     basis: Basis
     value: float
     warn_below: float
@@ -42,8 +42,8 @@ class Grade:
     device: str
     readings: tuple[Measurement, ...]
     """The first, and the second if it was measured again."""
-    reference: Yardstick | None
-    siblings: Yardstick | None = None
+    reference: Threshold | None
+    peers: Threshold | None = None
 
     @property
     def best(self) -> Measurement:
@@ -54,12 +54,12 @@ class Grade:
         return self.best.metric
 
     @property
-    def yardsticks(self) -> list[Yardstick]:
-        return [yardstick for yardstick in (self.reference, self.siblings) if yardstick]
+    def thresholds(self) -> list[Threshold]:
+        return [threshold for threshold in (self.reference, self.peers) if threshold]
 
     @property
     def status(self) -> Outcome:
-        statuses = {yardstick.status(self.best.value) for yardstick in self.yardsticks}
+        statuses = {threshold.status(self.best.value) for threshold in self.thresholds}
         order: tuple[Outcome, ...] = ("fail", "warn", "pass")
         return next((status for status in order if status in statuses), "skip")
 
@@ -72,10 +72,10 @@ def grade_all(evidence: Evidence) -> list[Grade]:
             again = retries[label].measurement(first.metric) if label in retries else None
             readings = (first, again) if again else (first,)
             grades.append(Grade(label, readings, reference_for(label, first.metric, evidence)))
-    return [replace(grade, siblings=_siblings(grade, grades, evidence)) for grade in grades]
+    return [replace(grade, peers=_peer_threshold(grade, grades, evidence)) for grade in grades]
 
 
-def reference_for(label: str, metric: str, evidence: Evidence) -> Yardstick | None:
+def reference_for(label: str, metric: str, evidence: Evidence) -> Threshold | None:
     reference, burst = evidence.reference(label), metric.replace("sustained_", "matmul_")
     if reference and (figures := reference.figures_with(burst)):
         is_matmul = burst.startswith("matmul_")
@@ -84,17 +84,17 @@ def reference_for(label: str, metric: str, evidence: Evidence) -> Yardstick | No
         )
         scale = 1.0 if burst == metric else _SUSTAINED_ALLOWANCE
         value = next(value for name, value in figures.values.items() if name == burst)
-        return Yardstick(figures.kind, value, marks[0] * scale, marks[1] * scale, figures.source)
+        return Threshold(figures.kind, value, marks[0] * scale, marks[1] * scale, figures.source)
     gpu = evidence.gpu(label)
     if metric in COPIES and gpu and evidence.devices[label].whole:
         generation, width = gpu.max_link_generation, gpu.max_link_width
         if generation in _LANE_GB_S and width:
             source = f"Raw rate of PCIe {generation} x{width}"
-            return Yardstick("link", _LANE_GB_S[generation] * width, *_MARKS["link"], source)
+            return Threshold("link", _LANE_GB_S[generation] * width, *_MARKS["link"], source)
     return None
 
 
-def _siblings(grade: Grade, grades: Sequence[Grade], evidence: Evidence) -> Yardstick | None:
+def _peer_threshold(grade: Grade, grades: Sequence[Grade], evidence: Evidence) -> Threshold | None:
     """The median of the other whole GPUs of the same model."""
 
     def model(label: str) -> tuple[str | None, str | None] | None:
@@ -110,5 +110,5 @@ def _siblings(grade: Grade, grades: Sequence[Grade], evidence: Evidence) -> Yard
     ]
     if not others or not model(grade.device):
         return None
-    marks = _COPY_SIBLING_MARKS if grade.metric in COPIES else _MARKS["siblings"]
-    return Yardstick("siblings", statistics.median(others), *marks)
+    marks = _COPY_PEER_MARKS if grade.metric in COPIES else _MARKS["siblings"]
+    return Threshold("siblings", statistics.median(others), *marks)

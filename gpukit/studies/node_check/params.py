@@ -6,7 +6,8 @@ from pydantic import BeforeValidator, Field
 
 from gpukit.launch.containers import Runtime
 from gpukit.machine.references import Precision
-from gpukit.spec.fields import (
+from gpukit.params.model import Params, Section
+from gpukit.params.types import (
     Command,
     Count,
     Fraction,
@@ -18,7 +19,6 @@ from gpukit.spec.fields import (
     Words,
     one_or_many,
 )
-from gpukit.spec.model import Params, Section
 
 
 class Expect(Section):

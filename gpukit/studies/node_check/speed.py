@@ -3,12 +3,12 @@
 import statistics
 from collections.abc import Iterator, Sequence
 
+from gpukit.machine.sensors import hardware_throttle
 from gpukit.records import Finding, Measurement, Outcome
 from gpukit.studies.node_check.causes import cause_of, link_fault
-from gpukit.studies.node_check.evidence import Evidence, Note, grouped, naming
-from gpukit.studies.node_check.grades import COPIES, Grade, Yardstick, grade_all, reference_for
-from gpukit.studies.sensors import hardware_throttle
-from gpukit.text import figure
+from gpukit.studies.node_check.evidence import Evidence, GpuFinding, group_findings, join_labels
+from gpukit.studies.node_check.grades import COPIES, Grade, Threshold, grade_all, reference_for
+from gpukit.text import format_number
 
 _BASES = {
     "typical": "a healthy card's",
@@ -30,11 +30,11 @@ def title(metric: str) -> str:
 
 def findings(evidence: Evidence) -> Iterator[Finding]:
     grades = grade_all(evidence)
-    yield from grouped("speed.reference", _unlisted(grades, evidence))
+    yield from group_findings("speed.reference", _unlisted(grades, evidence))
     for metric in dict.fromkeys(grade.metric for grade in grades):
         these = [grade for grade in grades if grade.metric == metric]
         plain = [g for g in these if g.status in ("pass", "skip") and len(g.readings) == 1]
-        yield from (_singled_out(grade, evidence) for grade in these if grade not in plain)
+        yield from (_low_figure(grade, evidence) for grade in these if grade not in plain)
         for status in ("pass", "skip"):
             if alike := [grade for grade in plain if grade.status == status]:
                 yield _together(alike)
@@ -42,7 +42,7 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
     yield from _between_gpus(evidence)
 
 
-def _unlisted(grades: Sequence[Grade], evidence: Evidence) -> dict[str, Note]:
+def _unlisted(grades: Sequence[Grade], evidence: Evidence) -> dict[str, GpuFinding]:
     notes = {}
     for label in dict.fromkeys(grade.device for grade in grades):
         if (gpu := evidence.gpu(label)) and not evidence.reference(label):
@@ -51,25 +51,25 @@ def _unlisted(grades: Sequence[Grade], evidence: Evidence) -> dict[str, Note]:
                 advice = "Its speeds were measured. To have them judged, add a `references` file."
             else:
                 message, advice = "it is part of a GPU, so no reference figure applies.", ""
-            notes[label] = Note("warn", message, advice)
+            notes[label] = GpuFinding("warn", message, advice)
         elif gpu:
             own = [grade for grade in grades if grade.device == label]
             for kind in ("matmul", "triad"):
                 alike = [grade for grade in own if grade.metric.startswith(kind)]
                 if alike and not any(grade.reference for grade in alike):
                     message = f"the table of reference figures has no {kind} for {gpu.name}."
-                    notes[label] = Note("warn", message, "Add one in a `references` file.")
+                    notes[label] = GpuFinding("warn", message, "Add one in a `references` file.")
     return notes
 
 
 def _span(values: Sequence[float], pattern: str = "") -> str:
-    ends = (format(v, pattern) if pattern else figure(v) for v in (min(values), max(values)))
+    ends = (format(v, pattern) if pattern else format_number(v) for v in (min(values), max(values)))
     return " to ".join(dict.fromkeys(ends))
 
 
-def _against(values: Sequence[float], yardstick: Yardstick) -> str:
-    shares = _span([value / yardstick.value for value in values], ".0%")
-    return f"{shares} of {_BASES[yardstick.basis]} {figure(yardstick.value)}"
+def _against(values: Sequence[float], threshold: Threshold) -> str:
+    shares = _span([value / threshold.value for value in values], ".0%")
+    return f"{shares} of {_BASES[threshold.basis]} {format_number(threshold.value)}"
 
 
 def _together(grades: Sequence[Grade]) -> Finding:
@@ -82,14 +82,16 @@ def _together(grades: Sequence[Grade]) -> Finding:
         judged = ", which is not judged: there is no reference for it"
     burst = " in a burst" * bool(first.reference and first.metric.startswith("sustained_"))
     measured = f"{title(first.metric)}: {_span(values)} {first.best.unit}{judged}{burst}."
-    message = f"{naming(grade.device for grade in grades)}: {measured}"
+    message = f"{join_labels(grade.device for grade in grades)}: {measured}"
     return Finding(check=f"speed.{first.metric}", status=first.status, message=message)
 
 
-def _singled_out(grade: Grade, evidence: Evidence) -> Finding:
+def _low_figure(grade: Grade, evidence: Evidence) -> Finding:
     """A figure that is low, or was low at first."""
-    readings = ", and measured again ".join(f"{figure(r.value)} {r.unit}" for r in grade.readings)
-    judged = " and ".join(_against([grade.best.value], each) for each in grade.yardsticks)
+    readings = ", and measured again ".join(
+        f"{format_number(r.value)} {r.unit}" for r in grade.readings
+    )
+    judged = " and ".join(_against([grade.best.value], each) for each in grade.thresholds)
     message = f"{grade.device}: {title(grade.metric)}: {readings}, which is {judged}."
     status, advice = grade.status, ""
     if status != "pass":
@@ -106,22 +108,28 @@ def _sensors(grades: Sequence[Grade], evidence: Evidence) -> Iterator[Finding]:
     for grade in grades:
         gpu, usage = evidence.gpu(grade.device), next(iter(grade.best.usage), None)
         if gpu and grade.metric == COPIES[0]:
-            links[grade.device] = Note("skip", "its PCIe link could not be read under load.")
+            links[grade.device] = GpuFinding("skip", "its PCIe link could not be read under load.")
             if usage and usage.link_generation and usage.link_width:
                 fault = link_fault(gpu, usage)
                 link = f"PCIe {usage.link_generation} x{usage.link_width} under load."
                 links[grade.device] = (
-                    Note("warn", f"{fault[0]}.", fault[1]) if fault else Note("pass", link)
+                    GpuFinding("warn", f"{fault[0]}.", fault[1])
+                    if fault
+                    else GpuFinding("pass", link)
                 )
         elif gpu and grade.metric.startswith("sustained_"):
             if usage and (fault := hardware_throttle(usage)):
-                throttles[grade.device] = Note("warn", f"{fault[0]}.", fault[1])
+                throttles[grade.device] = GpuFinding("warn", f"{fault[0]}.", fault[1])
             elif usage and usage.throttles is not None:
-                throttles.setdefault(grade.device, Note("pass", "no thermal or hardware slowdown."))
+                throttles.setdefault(
+                    grade.device, GpuFinding("pass", "no thermal or hardware slowdown.")
+                )
             else:
-                throttles[grade.device] = Note("skip", "its reasons for slowing cannot be read.")
-    yield from grouped("speed.link", links)
-    yield from grouped("speed.throttling", throttles)
+                throttles[grade.device] = GpuFinding(
+                    "skip", "its reasons for slowing cannot be read."
+                )
+    yield from group_findings("speed.link", links)
+    yield from group_findings("speed.throttling", throttles)
 
 
 def _between_gpus(evidence: Evidence) -> Iterator[Finding]:
@@ -145,7 +153,9 @@ def _between_gpus(evidence: Evidence) -> Iterator[Finding]:
     message = f"Copies between GPUs: {_span(values)} GB/s; {direct} of {len(values)} are direct."
     status: Outcome = "warn" if slow else "pass"
     advice = "If `nvidia-smi topo -m` gives these pairs equal links, report them." if slow else ""
-    message += "".join(f" Slow: {_pair(copy)}, {figure(copy.value)} GB/s." for copy in slow[:8])
+    message += "".join(
+        f" Slow: {_pair(copy)}, {format_number(copy.value)} GB/s." for copy in slow[:8]
+    )
     yield Finding(check=check, status=status, message=message, advice=advice)
 
 

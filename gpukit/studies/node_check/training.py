@@ -7,7 +7,7 @@ from gpukit.studies.node_check.causes import cause_of
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.node_check.grades import reference_for
 from gpukit.studies.node_check.params import Training
-from gpukit.text import count, figure
+from gpukit.text import count, format_number
 
 _MODELS = {"resnet50": "ResNet-50", "lstm": "The LSTM"}
 # The host's CPUs and the links between GPUs move this rate too, so it only ever warns.
@@ -38,12 +38,12 @@ def _finding(rate: Measurement, evidence: Evidence) -> Finding:
         return Finding(check=check, status="fail", message=message, advice=advice)
     where = count(facts["ranks"], "GPU") if evidence.devices else "the CPU"
     cut = f" (cut from {facts['wanted_batch']} to fit)" * (facts["batch"] != facts["wanted_batch"])
-    message = f"{subject}: {figure(rate.value)} {rate.unit} on {where}, batch {facts['batch']}{cut}"
+    message = f"{subject}: {format_number(rate.value)} {rate.unit} on {where}, batch {facts['batch']}{cut}"
     label = next(iter(evidence.devices), "")
     reference = reference_for(label, rate.metric, evidence) if _is_standard(rate) else None
     share = rate.value / facts["ranks"] / reference.value if reference else None
     if reference:
-        message += f", {share:.0%} of a healthy card's {figure(reference.value)} for each"
+        message += f", {share:.0%} of a healthy card's {format_number(reference.value)} for each"
     message += f". The loss went from {facts['loss'][0]:.2f} to {facts['loss'][1]:.2f}."
     if share is None or share >= _WARN_BELOW:
         return Finding(check=check, status="pass", message=message)

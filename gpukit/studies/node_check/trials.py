@@ -12,10 +12,10 @@ from pathlib import Path
 from gpukit.errors import Refused
 from gpukit.launch import placeholders
 from gpukit.launch.containers import Container
-from gpukit.launch.failures import Output
+from gpukit.launch.failures import JobOutput
 from gpukit.launch.launcher import Job
-from gpukit.launch.runner import Attempt, Reading, Runner
-from gpukit.machine import masks, references
+from gpukit.launch.runner import ParsedOutput, Runner, TrialSpec
+from gpukit.machine import references, visibility
 from gpukit.machine.gpu import Device
 from gpukit.machine.inventory import Machine, read_machine
 from gpukit.machine.kernel_log import read_kernel_log
@@ -23,18 +23,18 @@ from gpukit.parse import workload
 from gpukit.records import Failure, Measurement
 from gpukit.shipped import WORKLOADS
 from gpukit.studies.node_check import container as container_rung
-from gpukit.studies.node_check.evidence import CPU, Evidence, for_computing, has_no_gpu, naming
+from gpukit.studies.node_check.evidence import CPU, Evidence, for_computing, has_no_gpu, join_labels
 from gpukit.studies.node_check.grades import COPIES, grade_all
 from gpukit.studies.node_check.params import NodeCheck
-from gpukit.text import lines, slug, typed_path
+from gpukit.text import expand_user, lines, slug
 
 _SAMPLE_INTERVAL_S = 0.05
-_LONGEST_RETRY_S = 60  # a short second reading could not clear a GPU that fades in a long one
+_MAX_RETRY_S = 60  # a short second reading could not clear a GPU that fades in a long one
 
 
 def plan(params: NodeCheck, machine: Machine, root: Path) -> list[str]:
     machine, inside = for_computing(machine), params.container
-    references.look_up(machine.gpus, [root / typed_path(file) for file in params.references])
+    references.look_up(machine.gpus, [root / expand_user(file) for file in params.references])
     placeholders.check([inside.image or ""], ["ngc_tag"])
     placeholders.check(inside.command or [], ["gpus"])
     if not inside.image and inside != type(inside)():
@@ -43,7 +43,9 @@ def plan(params: NodeCheck, machine: Machine, root: Path) -> list[str]:
         raise Refused("container.parser: give the `command` whose output it is to read")
     if not inside.workloads:
         placeholders.require_program(placeholders.interpreter(root, params.python), root)
-    where = CPU if has_no_gpu(machine) else naming(d.label for d in machine.devices) or "nothing"
+    where = (
+        CPU if has_no_gpu(machine) else join_labels(d.label for d in machine.devices) or "nothing"
+    )
     steps = [f"Read the PCI bus, the driver and the kernel log: {machine.describe_gpus()}"]
     if container := container_rung.container_of(inside, date.today()):
         steps.append(f"Start {container.image} with {container.runtime}, and list its GPUs")
@@ -54,7 +56,7 @@ def plan(params: NodeCheck, machine: Machine, root: Path) -> list[str]:
 def measure(params: NodeCheck, runner: Runner) -> None:
     machine = for_computing(runner.machine)
     found = references.look_up(
-        machine.gpus, [runner.root / typed_path(file) for file in params.references]
+        machine.gpus, [runner.root / expand_user(file) for file in params.references]
     )
     runner.remember("references", lambda: {id_: entry.model_dump() for id_, entry in found.items()})
     container = container_rung.container_of(params.container, runner.info.started.date())
@@ -99,7 +101,7 @@ def _slow_stages(workloads: "_Workloads") -> dict[Device, list[str]]:
     evidence = workloads.evidence("check")
     slow: dict[Device, list[str]] = {}
     for grade in grade_all(evidence):
-        too_long = "sustained" in grade.metric and workloads.params.sustain > _LONGEST_RETRY_S
+        too_long = "sustained" in grade.metric and workloads.params.sustain > _MAX_RETRY_S
         if grade.status in ("warn", "fail") and not too_long:
             stage = "copies" if grade.metric in COPIES else grade.metric
             slow.setdefault(evidence.devices[grade.device], []).append(stage)
@@ -135,7 +137,7 @@ class _Workloads:
         trials = [trial for trial in self.runner.done.values() if trial.case == case]
         return Evidence(self.params, self.runner.info, trials)
 
-    def check(self, device: Device | None, *more: str) -> Attempt:
+    def check(self, device: Device | None, *more: str) -> TrialSpec:
         params, label = self.params, device.label if device else CPU
         reference = self.evidence("check").reference(label)
         arguments = [
@@ -147,7 +149,7 @@ class _Workloads:
             *(["--inject", params.inject] if params.inject and params.inject != "loss" else []),
         ]
         job = self._job([*arguments, *self._common(), *more], [device] if device else [])
-        return Attempt(
+        return TrialSpec(
             id=f"check-{slug(label)}",
             title=f"{label}: memory, matrix products and speeds",
             jobs=[job],
@@ -158,7 +160,7 @@ class _Workloads:
             keep_samples=True,
         )
 
-    def retry(self, device: Device, stages: Sequence[str]) -> Attempt:
+    def retry(self, device: Device, stages: Sequence[str]) -> TrialSpec:
         return replace(
             self.check(device, "--only", *dict.fromkeys(stages)),
             id=f"retry-{slug(device.label)}",
@@ -168,13 +170,13 @@ class _Workloads:
             keep_samples=False,
         )
 
-    def peers(self) -> Attempt:
+    def peers(self) -> TrialSpec:
         jobs, read = [self._job(["copies"], self.team)], partial(_read, self.team)
-        return Attempt(
+        return TrialSpec(
             "peers", "Copies between GPUs", jobs, read, self.params.timeout, case="peers"
         )
 
-    def train(self) -> Attempt:
+    def train(self) -> TrialSpec:
         training = self.params.training
         if self.team:
             runs = [f"resnet50:fp16:{training.fp16_batch}", f"resnet50:fp32:{training.fp32_batch}"]
@@ -191,7 +193,7 @@ class _Workloads:
         flags = [*size, *(flag for flag, on in switches.items() if on), "--gate", str(self.gate)]
         job = self._job(["train", *runs, *flags, *self._common()], self.team)
         read = partial(_read, ())
-        return Attempt("train", "Training", [job], read, self.params.timeout, case="train")
+        return TrialSpec("train", "Training", [job], read, self.params.timeout, case="train")
 
     def _common(self) -> list[str]:
         return ["--device", "cuda" if self.team else "cpu", "--seed", str(self.runner.info.seed)]
@@ -199,16 +201,16 @@ class _Workloads:
     def _job(self, arguments: Sequence[str], devices: Sequence[Device]) -> Job:
         nodes = {self.machine.gpu(device.gpu).numa_node for device in devices}
         near = [cpu.id for cpu in self.machine.cpus.allowed if {cpu.node} == nodes]
-        env = masks.only(devices, self.machine.devices) if devices else {}
+        env = visibility.only(devices, self.machine.devices) if devices else {}
         if self.container:
             command = [self.params.python or "python3", str(WORKLOADS), *arguments]
             job = Job(command, env, cpus=near, devices=devices)
-            return self.container.enclose(job, mounts=[WORKLOADS, self.locks])
+            return self.container.wrap(job, mounts=[WORKLOADS, self.locks])
         python = placeholders.interpreter(self.runner.root, self.params.python)
         return Job([python, str(WORKLOADS), *arguments], env, cpus=near, devices=devices)
 
 
-def _read(team: Sequence[Device], outputs: Sequence[Output]) -> Reading:
+def _read(team: Sequence[Device], outputs: Sequence[JobOutput]) -> ParsedOutput:
     """Keep what a workload measured even if it then died. `team` names the ends of peer copies."""
     transcript = workload.read(lines(outputs[0].stdout))
 
@@ -226,4 +228,4 @@ def _read(team: Sequence[Device], outputs: Sequence[Output]) -> Reading:
         tail=outputs[0].tail(),
     )
     details = {**transcript.facts, "stage": transcript.stage}
-    return Reading(measurements, details, failure if missing or not measurements else None)
+    return ParsedOutput(measurements, details, failure if missing or not measurements else None)

@@ -12,14 +12,15 @@ from gpukit.errors import Refused
 from gpukit.launch.runner import Runner
 from gpukit.machine import probe
 from gpukit.parse.patatrack_csv import ScanRow
-from gpukit.records import Exit, Trial
+from gpukit.records import JobResult, Trial
 from gpukit.store import write_whole
-from gpukit.studies.scan import cmssw, patatrack_text
+from gpukit.studies.scan import patatrack_text
 from gpukit.studies.scan.params import Patatrack, Scan
-from gpukit.studies.scan.recipe import Point, Recipe, points_of
+from gpukit.sweep import cmssw
+from gpukit.sweep.cmssw import INPUT
+from gpukit.sweep.jobs import JobBuilder, Point, points_of
 from gpukit.text import count, lines, tail
 
-INPUT = "input"  # the case of the trials that only read their input
 _RESOURCES, _MERGER = "resources.json", "mergeResourcesJson.py"
 
 
@@ -34,11 +35,11 @@ def check(params: Scan, options: Patatrack, root: Path) -> None:
             raise Refused(f"cannot write {path}: {nearest} is not a folder that can be written")
 
 
-def measure(params: Scan, options: Patatrack, recipe: Recipe, runner: Runner) -> None:
+def measure(params: Scan, options: Patatrack, builder: JobBuilder, runner: Runner) -> None:
     runner.progress.quiet = True
     scan = _Scan(params, options, runner)
     scan.begin()
-    reading = replace(recipe, only_read=options.input_collections)
+    reading = replace(builder, only_read=options.input_collections)
     for index, point in enumerate(points_of(params)):
         # Other events mean other input files, which must be warmed up too.
         warm = bool(params.warmup and (index == 0 or params.cmsrun.events_per_thread))
@@ -46,7 +47,7 @@ def measure(params: Scan, options: Patatrack, recipe: Recipe, runner: Runner) ->
             _say("Benchmarking only the input")
             scan.step(reading, point, options.input_repeats, warm)
             _say("")
-        scan.step(recipe, point, params.repeats, warm)
+        scan.step(builder, point, params.repeats, warm)
 
 
 def _say(*parts: str) -> None:
@@ -82,45 +83,48 @@ class _Scan:
         self.runner.remember("set_aside", lambda: [_set_aside(p) for p in outputs if p.exists()])
         self._write_csv()
 
-    def step(self, recipe: Recipe, point: Point, repeats: int, warm: bool) -> None:
+    def step(self, builder: JobBuilder, point: Point, repeats: int, warm: bool) -> None:
         cmsrun, options = self.params.cmsrun, self.options
-        threads = recipe.number("cmsrun.threads", cmsrun.threads, point)
+        threads = builder.number("cmsrun.threads", cmsrun.threads, point)
         setup = (
             threads,
-            recipe.number("cmsrun.streams", cmsrun.streams, point),
+            builder.number("cmsrun.streams", cmsrun.streams, point),
             options.gpus_per_job,
         )
         if options.debug_affinity:
-            _say(*(f"  - job {n} will run on {s}" for n, s in enumerate(recipe.slots(point))), "")
+            _say(*(f"  - job {n} will run on {s}" for n, s in enumerate(builder.slots(point))), "")
         if warm:
             _say("Warming up")
-            self._trial(recipe, point, 0, warmup=True)
+            self._trial(builder, point, 0, warmup=True)
             _say("")
         events = cmssw.events_for(cmsrun, threads)
         _say(patatrack_text.announcement(repeats, events, self.params.jobs, *setup))
         rows = []
         for repeat in range(repeats):
-            if row := patatrack_text.row_of(self._trial(recipe, point, repeat), *setup):
+            if row := patatrack_text.row_of(self._trial(builder, point, repeat), *setup):
                 _say(
                     patatrack_text.plumbing(row) if options.plumbing else patatrack_text.result(row)
                 )
                 rows.append(row)
-                self.rows += [] if recipe.only_read else [row]
+                self.rows += [] if builder.only_read else [row]
                 self._write_csv()
-        if not recipe.only_read:
+        if not builder.only_read:
             self._merge(self._logs(*point.values()), "step*")
         if not options.plumbing:
             _say(*[patatrack_text.summary(rows, repeats)] * (repeats > 1), "")
 
-    def _trial(self, recipe: Recipe, point: Point, repeat: int, warmup: bool = False) -> Trial:
+    def _trial(self, builder: JobBuilder, point: Point, repeat: int, warmup: bool = False) -> Trial:
         (step,) = point.values()
-        name, case = "warmup" if warmup else f"step{repeat:04}", INPUT if recipe.only_read else None
+        name, case = (
+            "warmup" if warmup else f"step{repeat:04}",
+            INPUT if builder.only_read else None,
+        )
         id_ = f"{case or 'scan'}_{step}-{name}"
         fields = {"repeat": repeat, "warmup": warmup, "case": case, "wait_s": self.params.wait}
-        attempt = recipe.attempt(id_, id_, point, self.runner.folder, **fields)
+        spec = builder.trial_spec(id_, id_, point, self.runner.folder, **fields)
         if self.options.verbose:
-            _say(*(shlex.join(self.runner.secrets.mask(job.command)) for job in attempt.jobs))
-        trial = self.runner.run(attempt)
+            _say(*(shlex.join(self.runner.secrets.mask(job.command)) for job in spec.jobs))
+        trial = self.runner.run(spec)
         logs = None if case else self._logs(step)
         places = [self._keep(trial, n, logs and logs / name) for n in range(len(trial.jobs))]
         if trial.failure:
@@ -185,7 +189,7 @@ class _Scan:
             write_whole(path, patatrack_text.csv_text(self.rows, self.options.csv_header))
 
 
-def _ending(job: Exit) -> str:
+def _ending(job: JobResult) -> str:
     if job.timed_out:
         return f"was stopped after {job.wall_s:.0f} s"
     if job.signal:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from gpukit.machine.inventory import Machine
 from gpukit.parse.patatrack_csv import HEADINGS, ScanRow
 from gpukit.records import Trial
-from gpukit.studies.scan.points import LEAST_OVERLAP
+from gpukit.sweep.points import MIN_OVERLAP
 
 _CSV_FORMATS = {"overlap": ".4f"} | {name: ".3f" for name in HEADINGS if name.endswith("_s")}
 
@@ -103,7 +103,7 @@ def summary(rows: Sequence[ScanRow], repeats: int) -> str:
     def mean_and_deviation(values: Sequence[float]) -> tuple[float, float]:
         return statistics.fmean(values), statistics.stdev(values) if values[1:] else math.nan
 
-    counted = [row.throughput for row in rows if row.overlap >= LEAST_OVERLAP]
+    counted = [row.throughput for row in rows if row.overlap >= MIN_OVERLAP]
     if len(counted) > 1:
         basis = f" (based on {len(counted)} measurements)" if len(counted) < repeats else ""
         line = _rate(*mean_and_deviation(counted)) + basis

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from gpukit.launch.failures import TRACEBACK
-from gpukit.launch.placeholders import spell
+from gpukit.params.types import to_text
 from gpukit.parse.common import number
 from gpukit.records import Record
 from gpukit.stats import agree
 from gpukit.studies.smoke.params import Expectation
-from gpukit.text import blocks, count, figure, lines, searching, shorten, tail
+from gpukit.text import blocks, count, format_number, lines, searching, shorten, tail
 
 _NOT_FINITE = re.compile(r"[-+]?\b(nan|inf|infinity)\b", re.IGNORECASE)
 _CURVE_POINTS = 200
@@ -64,7 +64,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Leavings:
+class CaseOutput:
     """What a case that has ended has left to be checked."""
 
     stdout: Path
@@ -88,9 +88,9 @@ class Leavings:
 
 
 @dataclass
-class Examiner:
-    own: Leavings
-    needed: Callable[[str], Leavings]
+class ExpectationChecker:
+    own: CaseOutput
+    needed: Callable[[str], CaseOutput]
     losses: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     """The curves that were read on the way, thinned, by their source."""
 
@@ -181,7 +181,9 @@ class Examiner:
         if expectation.falls is None or end < first - expectation.falls * abs(first):
             return None
         wanted = f"the loss to fall by {100 * expectation.falls:g}%"
-        return source.unmet(wanted, f"that it went from {figure(first)} to {figure(end)}", last)
+        return source.unmet(
+            wanted, f"that it went from {format_number(first)} to {format_number(end)}", last
+        )
 
 
 def _taken(pattern: str, expectation: Expectation, source: Source) -> list[tuple[int, str]]:
@@ -199,7 +201,7 @@ def _within(text: str, expectation: Expectation, least: float | None = None) -> 
     equals, low, high = expectation.equals, expectation.min, expectation.max
     if isinstance(equals, bool):
         text = text.lower()
-    if equals is not None and not agree(text, spell(equals), expectation.within or 0):
+    if equals is not None and not agree(text, to_text(equals), expectation.within or 0):
         return False
     if (equals, low, high) == (None, None, None):
         low = least

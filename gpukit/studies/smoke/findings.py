@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from gpukit.machine.sensors import gpus_stayed_idle
 from gpukit.records import Finding, RunInfo, Summary, Trial, verdict_of
-from gpukit.studies.sensors import gpus_stayed_idle
 from gpukit.studies.smoke.expectations import Unmet
 from gpukit.studies.smoke.params import Smoke
 from gpukit.studies.smoke.suite import expand
-from gpukit.text import count, figure, some
+from gpukit.text import count, format_number, join_truncated
 
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 
 
 def unmet_of(trial: Trial) -> list[Unmet]:
@@ -30,7 +30,7 @@ def judge(params: Smoke, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     parts = [f"{statuses['pass']} of {count(len(findings), 'case')} passed"]
     for status, verb in (("fail", "failed"), ("warn", "warned")):
         if names := [finding.check for finding in findings if finding.status == status]:
-            parts.append(f"{len(names)} {verb} ({some(names, _MOST_NAMED, ', ')})")
+            parts.append(f"{len(names)} {verb} ({join_truncated(names, _MAX_NAMED, ', ')})")
     parts += [f"{statuses['skip']} skipped"] * bool(statuses["skip"])
     headline = "; ".join(parts) + "."
     return Summary(verdict=verdict_of(findings), headline=headline, findings=tuple(findings))
@@ -43,7 +43,7 @@ def _finding(name: str, trial: Trial | None, known_failure: str | None) -> Findi
         return Finding(check=name, status="skip", message=f"Skipped: {trial.failure.message}.")
     if trial.failure:
         causes = list(dict.fromkeys([trial.failure.message, *map(str, unmet_of(trial))]))
-        message = f"{some(causes, 2)}."
+        message = f"{join_truncated(causes, 2)}."
         if known_failure:
             message = f"Known to fail ({known_failure}): {message}"
             return Finding(check=name, status="warn", message=message)
@@ -56,4 +56,6 @@ def _finding(name: str, trial: Trial | None, known_failure: str | None) -> Findi
         message = "It met its expectations, but its GPU stayed idle."
         advice = "See whether it fell back to the CPU."
         return Finding(check=name, status="warn", message=message, advice=advice)
-    return Finding(check=name, status="pass", message=f"Passed in {figure(trial.wall_s, 2)} s.")
+    return Finding(
+        check=name, status="pass", message=f"Passed in {format_number(trial.wall_s, 2)} s."
+    )

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
-from gpukit.shipped import PARAMETERS
-from gpukit.spec.document import Document
-from gpukit.spec.fields import (
+from gpukit.params.document import Document
+from gpukit.params.model import Params, Section
+from gpukit.params.types import (
     Command,
     Count,
     Environment,
@@ -20,8 +20,8 @@ from gpukit.spec.fields import (
     Words,
     one_or_many,
 )
-from gpukit.spec.model import Params, Section
-from gpukit.studies.scan.params import Axes
+from gpukit.shipped import PARAMETERS
+from gpukit.sweep.params import Axes
 
 # What may go with each kind of expectation.
 _SOURCE = {"file", "stream"}

@@ -9,16 +9,16 @@ from graphlib import CycleError, TopologicalSorter
 
 from gpukit import limits
 from gpukit.errors import Refused
-from gpukit.launch import placeholders
-from gpukit.studies.scan.recipe import Point
+from gpukit.params.types import to_text
 from gpukit.studies.smoke.params import Case, Expectation, Smoke
+from gpukit.sweep.jobs import Point
 from gpukit.text import suggestion
 
 _DEFAULTS = {"command": None, "config": None, "cpus": 1, "gpus": 0, "timeout": 600}
 
 
 @dataclass(frozen=True)
-class Entry:
+class ExpandedCase:
     """One case that will run."""
 
     name: str
@@ -30,7 +30,7 @@ class Entry:
     """The entries that it needs, each with its family."""
 
 
-def expand(params: Smoke) -> dict[str, Entry]:
+def expand(params: Smoke) -> dict[str, ExpandedCase]:
     if not params.cases:
         raise Refused("`cases` must name at least one")
     sizes = (math.prod(map(len, case.matrix.values())) for case in params.cases.values())
@@ -40,9 +40,9 @@ def expand(params: Smoke) -> dict[str, Entry]:
     for family, own in params.cases.items():
         case = _completed(family, own, params)
         for values in itertools.product(*case.matrix.values()):
-            suffix = f"[{','.join(map(placeholders.spell, values))}]" if values else ""
+            suffix = f"[{','.join(map(to_text, values))}]" if values else ""
             point = dict(zip(case.matrix, values, strict=True))
-            entries.append(Entry(family + suffix, family, case, point, {}))
+            entries.append(ExpandedCase(family + suffix, family, case, point, {}))
     suite = {entry.name: replace(entry, needs=_needs(entry, entries)) for entry in entries}
     if len(suite) < len(entries):
         raise Refused("two cases have the same name once their matrices are expanded")
@@ -92,7 +92,7 @@ def _unfolded(
         yield from _unfolded(shared[name], shared, (*inside, name))
 
 
-def _needs(entry: Entry, entries: Sequence[Entry]) -> dict[str, str]:
+def _needs(entry: ExpandedCase, entries: Sequence[ExpandedCase]) -> dict[str, str]:
     """Of a matrix, an entry needs those that agree with it on the axes that both have."""
     needs: dict[str, str] = {}
     for name in entry.case.needs:
@@ -109,7 +109,7 @@ def _needs(entry: Entry, entries: Sequence[Entry]) -> dict[str, str]:
     return needs
 
 
-def chosen(suite: Mapping[str, Entry], words: Sequence[str]) -> set[str]:
+def chosen(suite: Mapping[str, ExpandedCase], words: Sequence[str]) -> set[str]:
     """The entries that any of the names, globs or tags select."""
     found: set[str] = set()
     for word in words:
@@ -125,7 +125,7 @@ def chosen(suite: Mapping[str, Entry], words: Sequence[str]) -> set[str]:
     return found
 
 
-def with_needs(suite: Mapping[str, Entry], names: Iterable[str]) -> list[str]:
+def with_needs(suite: Mapping[str, ExpandedCase], names: Iterable[str]) -> list[str]:
     """These entries and all that they need, in the suite's order."""
     wanted = list(names)
     for name in wanted:

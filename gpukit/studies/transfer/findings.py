@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from gpukit.records import Finding, Measurement, RunInfo, Summary, Trial, verdict_of, worst
 from gpukit.studies.transfer.params import Transfer
 from gpukit.studies.transfer.trials import PLACES, VERIFYING
-from gpukit.text import figure, size
+from gpukit.text import format_number, format_size
 
 _NEAR = 0.8
 
@@ -25,7 +25,7 @@ def judge(params: Transfer, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     if not hello.failure:
         findings += _unmeasured(params, info, trials)
     peaks = [
-        f"{trial.id} {figure(_peak(trial.measurements).value)} GB/s"
+        f"{trial.id} {format_number(_peak(trial.measurements).value)} GB/s"
         for trial in trials
         if trial.case == "builtin" and not trial.failure
     ]
@@ -90,8 +90,8 @@ def _peak(measurements: Sequence[Measurement]) -> Measurement:
 
 
 def _at(measurement: Measurement) -> str:
-    amount = size(int(measurement.labels["size_bytes"]))
-    return f"{figure(measurement.value)} {measurement.unit} at {amount}"
+    amount = format_size(int(measurement.labels["size_bytes"]))
+    return f"{format_number(measurement.value)} {measurement.unit} at {amount}"
 
 
 def _failed(check: str, trial: Trial) -> Finding:
@@ -119,7 +119,7 @@ def _builtin(direction: str, by_id: dict[str, Trial], no_gpu_here: bool) -> Iter
         latency = f"; latency {_at(m)}" if (m := trial.measurement("latency")) else ""
         message = (
             f"{route_of(trial)}: {_at(_peak(trial.measurements))}{latency}. All "
-            f"{size(verified)} that were timed arrived intact.{_bottleneck(trial, by_id)}"
+            f"{format_size(verified)} that were timed arrived intact.{_bottleneck(trial, by_id)}"
         )
         yield Finding(check=direction, status="pass", message=message)
 
@@ -145,8 +145,8 @@ def _bottleneck(trial: Trial, by_id: dict[str, Trial]) -> str:
     rate, pcie = _peak(trial.measurements).value, min(copies)
     hosts = by_id.get("host-to-host")
     network = _peak(hosts.measurements).value if hosts and not hosts.failure else None
-    evidence = f"PCIe alone carries {figure(pcie)} GB/s"
-    evidence += f", and host to host {figure(network)}" if network else ""
+    evidence = f"PCIe alone carries {format_number(pcie)} GB/s"
+    evidence += f", and host to host {format_number(network)}" if network else ""
     if rate >= _NEAR * pcie:
         return f" The bottleneck is PCIe: {evidence}."
     if network and rate < _NEAR * network:

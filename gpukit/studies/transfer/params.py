@@ -4,7 +4,8 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from gpukit.spec.fields import (
+from gpukit.params.model import Params
+from gpukit.params.types import (
     Count,
     Duration,
     Environment,
@@ -16,7 +17,6 @@ from gpukit.spec.fields import (
     Words,
     one_or_many,
 )
-from gpukit.spec.model import Params
 
 Direction = Literal["gpu-to-host", "host-to-gpu", "gpu-to-gpu", "host-to-host"]
 Tool = Literal[

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from gpukit.errors import Refused
 from gpukit.launch import placeholders
-from gpukit.launch.failures import Output
+from gpukit.launch.failures import JobOutput
 from gpukit.launch.launcher import Job
-from gpukit.launch.runner import Attempt, Reading, Runner
+from gpukit.launch.runner import ParsedOutput, Runner, TrialSpec
 from gpukit.machine.inventory import Machine
 from gpukit.records import Scalar
 from gpukit.shipped import WORKLOADS
 from gpukit.store import RunFolder, make_fresh
-from gpukit.studies.transfer import readings
+from gpukit.studies.transfer import outputs
 from gpukit.studies.transfer.params import Direction, Tool, Transfer
 from gpukit.workloads.protocol import BATCH_BYTES, MOST_MESSAGES
 
@@ -33,38 +33,38 @@ def plan(params: Transfer, machine: Machine, root: Path) -> list[str]:
     )
     if params.is_local and wants_gpu and not machine.devices:
         raise Refused("a GPU direction was asked for, and this machine has no GPU")
-    attempts = list(_Maker(params, machine, root, RunFolder(root / "RUN")).all())
-    programs = [job.command[0] for attempt in attempts for job in attempt.jobs]
+    specs = list(_TransferTrials(params, machine, root, RunFolder(root / "RUN")).all())
+    programs = [job.command[0] for spec in specs for job in spec.jobs]
     if params.is_local:  # or else it is the other nodes' PATH that matters
         programs += [tool for tool in params.tools if tool != "builtin"]
         programs += ["hg_perf_server"] * any(tool.startswith("hg_") for tool in params.tools)
     for program in dict.fromkeys(programs):
         placeholders.require_program(program, root, params.env.get("PATH"))
-    return [f"{a.title}: {shlex.join(job.command)}" for a in attempts for job in a.jobs]
+    return [f"{a.title}: {shlex.join(job.command)}" for a in specs for job in a.jobs]
 
 
 def measure(params: Transfer, runner: Runner) -> None:
-    for attempt in _Maker(params, runner.machine, runner.root, runner.folder).all():
-        trial = runner.run(attempt)
+    for spec in _TransferTrials(params, runner.machine, runner.root, runner.folder).all():
+        trial = runner.run(spec)
         never_met = trial.id == PLACES or str(trial.details.get("stage")).startswith("waiting")
         if trial.failure and never_met:
             return  # the others would each wait as long, for nothing
 
 
 def size(params: Transfer, machine: Machine) -> int:
-    return len(list(_Maker(params, machine, Path(), RunFolder(Path())).all()))
+    return len(list(_TransferTrials(params, machine, Path(), RunFolder(Path())).all()))
 
 
 @dataclass(frozen=True)
-class _Maker:
+class _TransferTrials:
     params: Transfer
     machine: Machine
     root: Path
     folder: RunFolder
 
-    def all(self) -> Iterator[Attempt]:
+    def all(self) -> Iterator[TrialSpec]:
         params = self.params
-        hello = self._attempt(PLACES, self._ranks(["pair"]), readings.places, 0, "builtin", {})
+        hello = self._attempt(PLACES, self._ranks(["pair"]), outputs.places, 0, "builtin", {})
         yield replace(hello, warmup=True, case=None, title="Where the two ranks are")
         for tool in dict.fromkeys(params.tools):
             if tool == "builtin":
@@ -79,7 +79,7 @@ class _Maker:
     def _may_have_gpu(self) -> bool:
         return bool(self.machine.devices) or not self.params.is_local
 
-    def _builtin(self, direction: Direction) -> Attempt:
+    def _builtin(self, direction: Direction) -> TrialSpec:
         params = self.params
         interfaces = params.interfaces or ["lo"] * params.is_local
         sizes, windows = sorted(set(params.sizes)), list(dict.fromkeys(params.concurrency))
@@ -100,10 +100,10 @@ class _Maker:
         points = len(sizes) * len(windows)
         takes_s = points * (params.warmup + 1.25 * params.duration) + batches / _SLOWEST_BYTES_S
         jobs = self._ranks(arguments, mpi=params.transport == "mpi")
-        read = partial(readings.builtin, points, bool(params.directions))
+        read = partial(outputs.builtin, points, bool(params.directions))
         return self._attempt(direction, jobs, read, takes_s, "builtin", {"direction": direction})
 
-    def _mercury(self, tool: Tool) -> Iterator[Attempt]:
+    def _mercury(self, tool: Tool) -> Iterator[TrialSpec]:
         """It doubles the size from the smallest to the largest."""
         params = self.params
         plugin, _, protocol = params.protocol.removesuffix("://").rpartition("+")
@@ -134,13 +134,13 @@ class _Maker:
             ]
             # It moves many buffers for each handle, and warms up at each size.
             takes_s = 64 * window * (loops + 10) * max(params.sizes) / _SLOWEST_BYTES_S / 10
-            read = partial(readings.from_mercury, window, verifying)
-            attempt = self._attempt(
+            read = partial(outputs.from_mercury, window, verifying)
+            spec = self._attempt(
                 id_, self._ranks(arguments), read, takes_s, tool, {"direction": "host-to-host"}
             )
-            yield replace(attempt, warmup=verifying)
+            yield replace(spec, warmup=verifying)
 
-    def _margo(self, tool: Tool) -> Iterator[Attempt]:
+    def _margo(self, tool: Tool) -> Iterator[TrialSpec]:
         params = self.params
         duration_s, warmup_s = math.ceil(params.duration), math.ceil(params.warmup)
         points = itertools.product(
@@ -153,7 +153,7 @@ class _Maker:
                 *("-D", str(duration_s), "-w", str(warmup_s), "-c", str(window)),
                 *("-T", str(params.threads), *flags),
             ]
-            read = partial(readings.from_margo, directions)
+            read = partial(outputs.from_margo, directions)
             id_, takes_s = f"{tool}{''.join(flags)}-{size}-{window}", 2 * (duration_s + warmup_s)
             yield self._attempt(id_, [Job(command, params.env)], read, takes_s, tool, {})
 
@@ -187,13 +187,13 @@ class _Maker:
         self,
         id_: str,
         jobs: Sequence[Job],
-        read: Callable[[Sequence[Output]], Reading],
+        read: Callable[[Sequence[JobOutput]], ParsedOutput],
         takes_s: float,
         tool: Tool,
         axes: dict[str, Scalar],
-    ) -> Attempt:
+    ) -> TrialSpec:
         prepare = partial(make_fresh, self.folder.workdir(id_, 0))
         timeout_s = self.params.timeout + takes_s
-        return Attempt(
+        return TrialSpec(
             id_, id_, jobs, read, timeout_s, prepare=prepare, case=tool, axes=axes, partners=True
         )

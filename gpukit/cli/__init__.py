@@ -1,0 +1,231 @@
+"""The `gpukit` command: its arguments and its exit status.
+
+Each command imports what it needs when it runs, so that help and refusals come at once.
+"""
+
+import argparse
+import io
+import json
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import gpukit
+from gpukit.cli import cluster, patatrack
+from gpukit.errors import Refused
+from gpukit.parse import FORMATS, parse_file
+from gpukit.processes import STOP_SIGNALS
+from gpukit.text import strip_ansi
+
+if TYPE_CHECKING:
+    from gpukit.runs import Run
+
+
+class _Signalled(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["lab"] and {"--", "-h", "--help"}.isdisjoint(words):
+        words.insert(1, "--")  # its options are JupyterLab's
+    options = _parser().parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a locale without × must not end a run
+        sys.stdout.reconfigure(errors="replace")
+    for number in STOP_SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _raise_signalled)
+    try:
+        status: int = options.command(options)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return 128 + signal.SIGPIPE
+    except (Refused, OSError) as refusal:
+        _complain(refusal)
+        return 2
+    except KeyboardInterrupt as interrupt:
+        return 128 + (interrupt.number if isinstance(interrupt, _Signalled) else signal.SIGINT)
+    return status
+
+
+def _complain(trouble: Exception) -> None:
+    from gpukit.masking import Secrets
+
+    text = str(trouble)
+    if isinstance(trouble, OSError) and trouble.filename:
+        text = f"{trouble.filename}: {trouble.strerror}"
+    print(f"gpukit: {strip_ansi(Secrets().mask(text))}", file=sys.stderr)
+
+
+def _raise_signalled(number: int, _frame: object) -> NoReturn:
+    raise _Signalled(number)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="gpukit",
+        description=gpukit.__doc__,
+        epilog="Exit status: 0 for pass or warn, 1 for fail, 2 for refused input, "
+        "128 + the signal when interrupted.",
+    )
+    parser.add_argument("--version", action="version", version=f"gpukit {gpukit.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    run = commands.add_parser("run", help="run a parameter file, and write its report")
+    run.add_argument("params", metavar="PARAMS", help="a file, its bare name, or a notebook")
+    run.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change a parameter, as in expect.gpus=8",
+    )
+    run.set_defaults(command=_run)
+    collect = cluster.add_commands(run, commands)
+
+    scan = commands.add_parser("scan", help="scan cmsRun, with the flags of patatrack-scripts")
+    patatrack.add_flags(scan)
+    scan.set_defaults(command=lambda options: _start(patatrack.parameters(options), [], options))
+    for new in (run, scan):
+        new.add_argument("--out", metavar="DIR", help="the run folder, which must be new or empty")
+        new.add_argument("--dry-run", action="store_true", help="check and print the plan only")
+
+    resume = commands.add_parser("resume", help="finish an interrupted run")
+    resume.add_argument("run", metavar="RUN", help="its folder")
+    resume.set_defaults(command=_resume)
+    for judged in (run, scan, resume, collect):
+        judged.add_argument("--strict", action="store_true", help="exit 1 on a warning too")
+
+    report = commands.add_parser("report", help="write a run's report again from its records")
+    report.add_argument("run", metavar="RUN", help="its folder")
+    report.add_argument("--out", metavar="FILE", type=Path, help="write only this HTML file")
+    report.add_argument("--redact", action="store_true", help="mask hosts, users, serials, UUIDs")
+    report.add_argument("--charts", choices=("png", "svg", "pdf"), help="also save each chart")
+    report.add_argument("--notebook", metavar="FILE", type=Path, help="one of your own to use")
+    report.set_defaults(command=_report)
+
+    init = commands.add_parser("init", help="copy the notebooks and parameter files, to edit them")
+    init.add_argument("folder", metavar="DIR", type=Path, nargs="?", default=Path())
+    init.set_defaults(command=_init)
+
+    lab = commands.add_parser("lab", help="open the explorer in JupyterLab")
+    lab.add_argument("options", nargs="*", metavar="OPTION", help="for JupyterLab")
+    lab.set_defaults(command=_lab)
+
+    devices = commands.add_parser("devices", help="list this machine's CPUs and GPUs")
+    devices.add_argument("--json", action="store_true", help="print all that is known, as JSON")
+    devices.set_defaults(command=_devices)
+
+    parse = commands.add_parser("parse", help="print a tool's output as JSON records")
+    parse.add_argument("format", metavar="FORMAT", help=", ".join(FORMATS))
+    parse.add_argument("file", metavar="FILE", help="or - for standard input")
+    parse.set_defaults(command=_parse)
+    return parser
+
+
+def _run(options: argparse.Namespace) -> int:
+    if cluster.wants_slurm(options):
+        return cluster.run_on_slurm(options)
+    return _start(options.params, options.set, options)
+
+
+def _start(source: str | dict[str, Any], changes: list[str], options: argparse.Namespace) -> int:
+    from gpukit.cli.console import describe_plan
+    from gpukit.notebook.request import resolve_request
+
+    order = resolve_request(source, changes)
+    if options.dry_run:
+        print(*describe_plan(order.params), sep="\n")
+        return 0
+    run = order.create_run(options.out)
+    with run.folder.lock():
+        return _measure(run, options.strict)
+
+
+def _resume(options: argparse.Namespace) -> int:
+    run = gpukit.load(options.run)
+    with run.folder.lock():
+        run.check_resumable()
+        return _measure(run, options.strict)
+
+
+def _measure(run: "Run", strict: bool) -> int:
+    # In place of patatrack-scripts, standard output holds only the lines that its users parse.
+    remarks = sys.stderr if run.info.parameters.get("patatrack") else sys.stdout
+    # Even the earliest interrupt is to get a report, which needs these imports whole.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    print(f"Run folder: {run.path}", file=remarks, flush=True)
+    if run.info.own and run.info.own.file:
+        print(f"Notebook: {run.info.own.file}", file=remarks, flush=True)
+    from gpukit.cli.console import describe_run
+    from gpukit.notebook.execute import execute, report_interruption
+
+    try:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    except KeyboardInterrupt:
+        report_interruption(run)
+        raise
+    try:
+        run = execute(run)
+    except BrokenPipeError:
+        raise
+    except (Refused, OSError) as error:  # trials may have run, so this is no refusal of the input
+        _complain(error)
+        print(f"Once that is mended: gpukit resume {shlex.quote(str(run.path))}", file=sys.stderr)
+        return 1
+    print(*describe_run(run), sep="\n", file=remarks)
+    return run.exit_status(strict)
+
+
+def _report(options: argparse.Namespace) -> int:
+    run = gpukit.load(options.run)
+    from gpukit.notebook.reports import write_report
+
+    wanted = {name: getattr(options, name) for name in ("out", "redact", "charts", "notebook")}
+    for label, path in write_report(run, **wanted).items():
+        print(f"{label}: {path}")
+    return 0
+
+
+def _init(options: argparse.Namespace) -> int:
+    from gpukit.notebook import project
+
+    files = dict(project.init(options.folder))
+    for file, is_new in files.items():
+        print(f"{'Wrote' if is_new else 'Kept your'} {file}")
+    print(f"In {options.folder.absolute()}, `gpukit run` and `gpukit lab` now use these.")
+    return 0
+
+
+def _lab(options: argparse.Namespace) -> NoReturn:
+    if not (explorer := Path("notebooks/explore.ipynb")).exists():
+        raise Refused(f"there is no {explorer} here: run `gpukit init` first")
+    # This environment's kernel goes first, whichever one another has named `python3`.
+    kernels = filter(None, [f"{sys.prefix}/share/jupyter", os.environ.get("JUPYTER_PATH")])
+    command = [sys.executable, "-m", "jupyterlab", "--notebook-dir=.", *options.options]
+    env = os.environ | {"JUPYTER_PATH": os.pathsep.join(kernels)}
+    os.execve(sys.executable, [*command, f"--LabApp.default_url=/lab/tree/{explorer}"], env)
+
+
+def _devices(options: argparse.Namespace) -> int:
+    from gpukit.cli.console import describe_machine
+    from gpukit.machine.inventory import read_machine
+
+    machine = read_machine()
+    print(
+        machine.model_dump_json(indent=1) if options.json else "\n".join(describe_machine(machine))
+    )
+    return int(any(driver.fault for driver in machine.drivers))
+
+
+def _parse(options: argparse.Namespace) -> int:
+    records = parse_file(
+        options.format, Path("/dev/stdin" if options.file == "-" else options.file)
+    )
+    print(json.dumps([record.model_dump(mode="json") for record in records], indent=1))
+    return 0

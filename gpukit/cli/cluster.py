@@ -1,0 +1,122 @@
+"""The arguments of `gpukit run --slurm`, `gpukit collect` and `gpukit nightly`."""
+
+import argparse
+import shlex
+from pathlib import Path
+from typing import Any
+
+from gpukit.errors import Refused
+
+_REQUEST = ("partition", "nodes", "each_node", "gpus", "time", "sbatch", "start_within")
+
+
+def add_commands(run: argparse.ArgumentParser, commands: Any) -> argparse.ArgumentParser:
+    """Returns the parser of `collect`."""
+    add = run.add_argument_group("Slurm").add_argument
+    add("--slurm", action="store_true", help="run as a batch job; a transfer gets two nodes")
+    add("--partition", metavar="NAME")
+    add("--nodes", metavar="LIST", help="a hostlist, such as gpu[01-16]")
+    add("--each-node", action="store_true", help="one job on each node of the list or partition")
+    add("--gpus", metavar="N", help="for each node")
+    add("--time", metavar="LIMIT", help="for each job, such as 30min")
+    add("--sbatch", action="append", metavar="OPTION", help="as in --sbatch=--account=physics")
+
+    collect: argparse.ArgumentParser = commands.add_parser(
+        "collect", help="wait for Slurm jobs, and report on them"
+    )
+    collect.add_argument("folder", type=Path, metavar="FOLDER", help="that of `run --slurm`")
+    collect.add_argument(
+        "--rerun", action="store_true", help="first submit again what did not pass"
+    )
+    collect.set_defaults(command=_collect)
+    for each in (add, collect.add_argument):
+        each("--start-within", metavar="TIME", help="cancel jobs that wait longer (default: 1h)")
+        each("--detach", action="store_true", help="submit, and do not wait")
+
+    nightly = commands.add_parser("nightly", help="run files, and judge them against their history")
+    nightly.add_argument("files", nargs="+", metavar="PARAMS")
+    nightly.add_argument(
+        "--out", default="outputs/nightly", metavar="DIR", help="the same each night"
+    )
+    nightly.add_argument("--keep-logs", metavar="AGE", help="prune older runs' logs, as in 14d")
+    nightly.add_argument("--on-failure", metavar="COMMAND", help="gets the problems as its input")
+    nightly.add_argument(
+        "--crontab", metavar="SCHEDULE", help="only print a line for cron: '0 2 * * *'"
+    )
+    nightly.set_defaults(command=_nightly)
+    return collect
+
+
+def wants_slurm(options: argparse.Namespace) -> bool:
+    given = [name for name in (*_REQUEST, "detach") if getattr(options, name)]
+    if given and not options.slurm:
+        raise Refused(f"--{given[0].replace('_', '-')} needs --slurm")
+    return bool(options.slurm)
+
+
+def _request(options: argparse.Namespace) -> Any:
+    from gpukit.cluster.batch import Request
+    from gpukit.params.document import Document
+    from gpukit.params.model import validate
+
+    given = {name: value for name in _REQUEST if (value := getattr(options, name, None))}
+    return validate(Request, Document(given, source="Slurm options"))
+
+
+def run_on_slurm(options: argparse.Namespace) -> int:
+    from gpukit.cluster import batch
+    from gpukit.notebook.request import resolve_request
+
+    order, request = resolve_request(options.params, options.set), _request(options)
+    if options.dry_run:
+        _, sbatch, nodes = batch.prepare(order.params, request)
+        for node, trouble in nodes.items():
+            print(f"{node or 'one job'}: {trouble or shlex.join(['sbatch', *sbatch])}")
+        return 0
+    return _finish(batch.submit(order.params, request, options.out, order), options)
+
+
+def _collect(options: argparse.Namespace) -> int:
+    from gpukit.cluster import batch
+
+    if options.rerun:
+        batch.rerun(options.folder.absolute())
+    return _finish(options.folder.absolute(), options)
+
+
+def _finish(folder: Path, options: argparse.Namespace) -> int:
+    from gpukit.cli.console import describe_run
+    from gpukit.cluster import batch
+    from gpukit.cluster.history import combine
+    from gpukit.studies.history.batch import Batch
+
+    name = Batch.read(folder).name
+    print(f"Batch folder: {folder}", flush=True)
+    if options.detach:
+        print(f"Later: gpukit collect {shlex.quote(str(folder))}")
+        return 0
+    batch.wait(folder, _request(options).start_within)
+    run = combine(name, folder, folder / "combined")
+    print(*describe_run(run), sep="\n")
+    return run.exit_status(options.strict)
+
+
+def _nightly(options: argparse.Namespace) -> int:
+    from gpukit.cluster import nightly
+    from gpukit.notebook.request import resolve_request
+    from gpukit.params.types import seconds
+
+    folder = Path(options.out).absolute()
+    try:
+        keep_s = None if options.keep_logs is None else float(seconds(options.keep_logs))
+        shlex.split(options.on_failure or "")
+    except ValueError as error:
+        raise Refused(str(error)) from None
+    if not options.crontab:
+        return int(not nightly.run_night(options.files, folder, keep_s, options.on_failure))
+    for file in options.files:
+        resolve_request(file)
+    chosen = {"--out": folder, "--keep-logs": options.keep_logs, "--on-failure": options.on_failure}
+    flags = [f"{flag}={value}" for flag, value in chosen.items() if value]
+    print(nightly.crontab_line(options.crontab, [*options.files, *flags], folder))
+    return 0

@@ -1,0 +1,1 @@
+"""Runs on other machines and at other times: Slurm batches, and nightly runs from cron."""

@@ -1,0 +1,61 @@
+"""Small widgets that the explorer's panels share. Whatever they show as text is escaped."""
+
+from collections.abc import Callable
+from html import escape
+from typing import Any
+
+import ipywidgets as widgets
+
+from gpukit.errors import Refused
+from gpukit.report.show import html_of
+
+
+def with_class(name: str, widget: Any) -> Any:
+    """The class is what the style sheet, and the tests, know it by."""
+    return widget.add_class(f"gk-{name}")
+
+
+def row(*children: Any) -> Any:
+    return with_class("row", widgets.HBox(children))
+
+
+def heading(text: str) -> Any:
+    return widgets.HTML(f"<h3>{escape(text)}</h3>")
+
+
+def button(label: str, action: Callable[[], str | None], says: Any, **options: Any) -> Any:
+    """What the action returns, or why it was refused, goes into the HTML widget `says`."""
+
+    def act(_: object) -> None:
+        try:
+            says.value = html_of("note", text=action() or "")
+        except (Refused, OSError) as refusal:
+            says.value = error_html(str(refusal))
+
+    made = widgets.Button(description=label, layout={"width": "auto"}, **options)
+    made.on_click(act)
+    return made
+
+
+def on_change(widget: Any, action: Callable[[], object]) -> None:
+    widget.observe(lambda _: action(), "value")
+
+
+def set_options(menu: Any, options: list[tuple[str, Any]], wanted: Any = None) -> None:
+    """Give a menu new options, and choose the wanted one or else the first.
+
+    Its observers see None in between, so they are called even if the choice stays the same.
+    """
+    values = [value for _, value in options]
+    with menu.hold_sync():
+        menu.index = None
+        menu.options = options
+        menu.index = values.index(wanted) if wanted in values else 0 if values else None
+
+
+def error_html(text: str) -> str:
+    return html_of("trouble", text=text) if text else ""
+
+
+def set_visible(widget: Any, visible: bool) -> None:
+    widget.layout.display = None if visible else "none"

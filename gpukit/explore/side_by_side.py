@@ -1,0 +1,78 @@
+"""Two runs side by side."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gpukit.params.types import one_or_many, to_text
+from gpukit.report.show import html_of, table_html
+from gpukit.runs import Run
+from gpukit.studies.history.digest import WHOLE_NODE, digest
+from gpukit.text import shorten
+
+_CAUTION = "These are plain means, with no intervals: a small difference may be noise."
+
+
+def side_by_side(first: Run, second: Run) -> str:
+    figures, facts = zip(*map(_figures_and_facts, (first, second)), strict=True)
+    shared = [
+        (name, before, after, f"{after / before - 1:+.1%}")
+        for name, before in sorted(figures[0].items(), key=lambda figure: _natural(figure[0]))
+        if (after := figures[1].get(name))
+    ]
+    differing = [
+        (name, *(shorten(str(side.get(name, "–")), 200) for side in facts))
+        for name in facts[0] | facts[1]
+        if facts[0].get(name) != facts[1].get(name)
+    ]
+    sides = ["first", "second"]
+    return (
+        html_of("note", text=_CAUTION if shared else "These runs have no figure in common.")
+        + table_html(pd.DataFrame(shared, columns=["figure", *sides, "change"]))
+        + table_html(pd.DataFrame(differing, columns=["what differs", *sides]))
+    )
+
+
+def can_be_judged(*runs: Run) -> bool:
+    if not all(run.complete and run.info.notebook == "scan" for run in runs):
+        return False
+    first, second = (_figures_and_facts(run)[0] for run in runs)
+    return not first.keys().isdisjoint(second)
+
+
+def comparison_of(first: Path, second: Path) -> dict[str, Any]:
+    """The parameters that compare two finished scans, with the first as the baseline."""
+    names = [first.name, second.name] if first.name != second.name else ["first", "second"]
+    stacks = {name: {"runs": str(path)} for name, path in zip(names, (first, second), strict=True)}
+    return {"notebook": "compare", "name": "two-scans", "stacks": stacks}
+
+
+def _natural(name: str) -> str:
+    """Sorts threads=2 before threads=12."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
+
+
+def _figures_and_facts(run: Run) -> tuple[dict[str, float], dict[str, Any]]:
+    whole, figures = digest(run, ""), {}
+    for m in whole.measurements:
+        place = [
+            str(m.labels[key])
+            for key in ("device", "point")
+            if m.labels[key] not in ("", WHOLE_NODE)
+        ]
+        figures[", ".join([f"{m.metric} ({m.unit})", *place])] = m.value
+    facts = {name: whole.details[name] for name in ("verdict", "headline", "model")}
+    cases = {f"case {name}": status for name, status in whole.details["cases"].items()}
+    parameters = dict(_flat(run.shown_parameters))
+    return figures, facts | whole.details["setup"] | cases | parameters
+
+
+def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{name}.")
+        elif value not in (None, "", []):
+            yield prefix + name, " ".join(map(to_text, one_or_many(value)))

@@ -1,0 +1,1 @@
+"""Running the notebooks: `lab` is the side inside the kernel, and `execute` the side outside."""

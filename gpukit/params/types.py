@@ -1,0 +1,142 @@
+"""The types of parameters, each with the spellings that people use."""
+
+import re
+import shlex
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
+
+from gpukit.params.document import Number
+from gpukit.text import shorten
+
+_SECONDS = {
+    **dict.fromkeys(["ms"], 0.001),
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1),
+    **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], 60),
+    **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600),
+    **dict.fromkeys(["d", "day", "days"], 86400),
+}
+_AMOUNT = r"(\d+(?:\.\d*)?|\.\d+) *([a-z]+) *"
+_SIZE = r"(\d{0,15}\.?\d{1,15}) ?(?:([kmgt]|kilo|mega|giga|[km][ie]bi|gibi)(i?))?(b|bytes?)?"
+
+
+def to_text(value: Any) -> str:
+    """A single value as it was typed."""
+    if isinstance(value, Number):
+        return value.text
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _as_text(value: Any, info: ValidationInfo) -> Any:
+    if type(value) in (bool, float) and info.context == {"via_papermill": True}:
+        raise ValueError(f"{value!r} may not be what was typed, after papermill read it: quote it")
+    if isinstance(value, dict) and list(value.values()) == [None]:
+        raise ValueError(f'YAML reads bare braces as a mapping: write "{{{next(iter(value))}}}"')
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("cannot hold a NUL character")
+    return to_text(value) if isinstance(value, int | float) else value
+
+
+def _not_a_truth_value(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, not {str(value).lower()}")
+    return value
+
+
+def seconds(value: Any) -> Any:
+    if not isinstance(value, str):
+        return _not_a_truth_value(value)
+    text = " ".join(value.lower().split())
+    if clock := re.fullmatch(r"(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)", text):
+        days, hours, minutes, rest = (float(part or 0) for part in clock.groups())
+        return 86400 * days + 3600 * hours + 60 * minutes + rest
+    if re.fullmatch(r"\d+:\d\d", text):
+        raise ValueError(f"{value} may be minutes or hours: write 0:{value} or {value}:00")
+    if re.fullmatch(r"\d+(\.\d*)?", text):
+        return float(text)
+    text = re.sub(r"^pt|(?<=[a-z]),| and ", " ", text[:100]).strip()  # as in PT30M
+    parts = re.findall(_AMOUNT, text)
+    if parts and not re.sub(_AMOUNT, "", text) and all(unit in _SECONDS for _, unit in parts):
+        return sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
+    raise _misspelt(value, "a duration", "90s, 1.5min, 1h30m or 1:30:00")
+
+
+def as_bytes(value: Any) -> Any:
+    if not isinstance(value, str):
+        return _not_a_truth_value(value)
+    if not (size := re.fullmatch(_SIZE, " ".join(value.lower().split()))):
+        raise _misspelt(value, "a size", "512, 4KiB, 1.5MiB or 1GB")
+    amount, prefix, binary, unit = size.groups("")
+    # 1MB is a million, and 1M or 1MiB is not.
+    base = 1000 if unit and not binary and not prefix.endswith("bi") else 1024
+    return round(float(amount) * base ** " kmgt".index(prefix[:1] or " "))
+
+
+def _misspelt(value: str, what: str, examples: str) -> ValueError:
+    return ValueError(f"{shorten(value, 60)!r} is not {what}: write it like {examples}")
+
+
+def as_fraction(value: Any) -> Any:
+    if isinstance(value, str) and (
+        percent := re.fullmatch(r"(\d{0,9}\.?\d{1,20})\s*%", value.strip())
+    ):
+        return float(percent[1]) / 100
+    if isinstance(value, str) and ("%" in value or "," in value):
+        raise _misspelt(value, "a share", "2%, 2.5% or 0.025")
+    if isinstance(value, int | float) and value >= 1:
+        raise ValueError(f"write {value:g}% for a percentage, or a fraction below 1")
+    return _not_a_truth_value(value)
+
+
+def as_words(value: Any) -> Any:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+def one_or_many(value: Any) -> Any:
+    """Let a single value stand for a list of one."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_axis_value(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, dict | list) or value is None:
+        raise ValueError("an axis takes numbers, text, true or false")
+    if isinstance(value, Number):
+        return float(value) if repr(float(value)) == value.text else value.text
+    as_text = _as_text(value, info)  # refuses what papermill may have changed
+    return as_text if isinstance(value, str) else value
+
+
+def _check_regex(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"not a valid regular expression: {error}") from None
+    return pattern
+
+
+def _check_variable(name: str) -> str:
+    if not name or "=" in name:
+        raise ValueError(f"{name!r} cannot be the name of an environment variable")
+    return name
+
+
+def _check_pci_id(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{4}:[0-9a-f]{4}", text.lower()):
+        raise ValueError(f"{text!r} is not a PCI id: write vendor:device, such as 10de:1db4")
+    return text.lower()
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Count = Annotated[int, Field(ge=0), BeforeValidator(_not_a_truth_value)]
+Positive = Annotated[int, Field(ge=1), BeforeValidator(_not_a_truth_value)]
+Duration = Annotated[float, Field(ge=0, le=1e8), BeforeValidator(seconds)]
+Timeout = Annotated[float, Field(gt=0, le=1e8), BeforeValidator(seconds)]
+Size = Annotated[int, Field(ge=1, le=1 << 30), BeforeValidator(as_bytes)]
+Fraction = Annotated[float, Field(ge=0, lt=1), BeforeValidator(as_fraction)]
+Words = Annotated[list[Text], BeforeValidator(as_words)]
+Command = Annotated[list[Text], Field(min_length=1), BeforeValidator(as_words)]
+Regex = Annotated[Text, AfterValidator(_check_regex)]
+Environment = dict[Annotated[Text, AfterValidator(_check_variable)], Text]
+PciId = Annotated[Text, AfterValidator(_check_pci_id)]
+Texts = Annotated[list[Text], BeforeValidator(one_or_many)]
+AxisValue = Annotated[bool | int | float | str, BeforeValidator(_as_axis_value)]

@@ -1,0 +1,38 @@
+"""Helper programs that end when this process does, even if it dies by SIGKILL."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@contextmanager
+def child_process(
+    command: Sequence[str], *, orphaned: signal.Signals = signal.SIGKILL, **options: Any
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """Start a program in a process group of its own, which is killed on leaving the block.
+
+    A shell in that group waits for a pipe that only this process holds. Should this process die,
+    the pipe closes, and the shell sends the group the signal `orphaned`.
+    """
+    script = f"read _; kill -{orphaned.value} 0"
+    with subprocess.Popen(
+        ["/bin/sh", "-c", script], stdin=subprocess.PIPE, process_group=0
+    ) as guard:
+        process = None
+        try:
+            process = subprocess.Popen(command, process_group=guard.pid, **options)
+            yield process
+        finally:
+            kill_group(process or guard, guard.pid)
+
+
+def kill_group(process: "subprocess.Popen[bytes]", group: int | None = None) -> None:
+    """Kill a process's group, and wait only briefly: it may be stuck inside the kernel."""
+    with suppress(OSError, subprocess.TimeoutExpired):
+        os.killpg(group or process.pid, signal.SIGKILL)
+        process.wait(2)

@@ -1,0 +1,138 @@
+"""A run: its parameters, its records, and what follows from them."""
+
+import getpass
+import os
+import platform
+import random
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib import metadata
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import gpukit
+from gpukit import saved_secrets
+from gpukit.errors import Refused
+from gpukit.launch.runner import Runner
+from gpukit.machine.inventory import read_machine
+from gpukit.masking import OWN_MASK, Secrets
+from gpukit.params.document import Document
+from gpukit.params.model import Params, validate
+from gpukit.records import Finding, OwnNotebook, RunInfo, Trial
+from gpukit.store import RunFolder
+from gpukit.studies import machine_findings, study_named
+from gpukit.studies.recorded_run import RecordedRun
+from gpukit.text import expand_user
+
+_RECORDED_PACKAGES = ("papermill", "pandas", "altair", "scipy", "nvidia-ml-py")
+_CLEARING_UP_S = 60
+
+
+Judge = Callable[["Run"], Iterable[Finding]]
+
+
+class Run(RecordedRun):
+    @classmethod
+    def create(
+        cls,
+        params: Params,
+        out: str | PathLike[str] | None = None,
+        root: Path | None = None,
+        own: OwnNotebook | None = None,
+    ) -> Self:
+        """Check the plan against this machine, then make the run's folder. Nothing runs yet."""
+        root, machine = root or Path.cwd(), read_machine()
+        if mask := OWN_MASK.search(params.model_dump_json()):
+            raise Refused(f"{mask[0]} stands for a secret that was not recorded: put it back")
+        study_named(params.notebook).plan(params, machine, root)
+        seed = random.SystemRandom().randrange(2**31) if params.seed is None else params.seed
+        given: dict[str, Any] = {
+            "name": params.name or params.notebook,
+            "parameters": params.model_dump(mode="json") | {"seed": seed},
+            "own": own and own.model_dump(),
+        }
+        secrets = Secrets.find_in(given)
+        given = secrets.mask_own(given)
+        if secrets.own:
+            validate(type(params), Document(given["parameters"], source="with its secrets masked"))
+        if out is None:
+            folder = RunFolder.create_under(root / "outputs", given["name"])
+        else:
+            folder = RunFolder.create(root / expand_user(out))
+        info = RunInfo.model_validate(
+            given
+            | {"notebook": params.notebook, "seed": seed, "started": datetime.now(UTC)}
+            | {"machine": machine.model_dump(mode="json", exclude_none=True)}
+            | {"versions": _versions(), "ticket": saved_secrets.save(secrets)}
+            | {"root": str(root), "user": _user(), "home": os.environ.get("HOME")}
+        )
+        folder.begin(info)
+        return cls(folder, info, ())
+
+    def check_resumable(self) -> None:
+        """Refuse to mix measurements of two machines, or of one before and after a change."""
+        with self.folder.journal(patience_s=5):
+            if self.complete:
+                return
+            if self.folder.read_info().finished:  # its last line was torn, and has now been cut
+                self.folder.write_info(self.info)
+        now = read_machine()
+        for part, before in self.machine.identity().items():
+            if (after := now.identity()[part]) != before:
+                raise Refused(
+                    f"cannot resume: the {part} changed from {before} to {after}. Start a new run"
+                )
+        params = self._params_with(saved_secrets.load(self.info.ticket))
+        study_named(self.info.notebook).plan(params, now, Path(self.info.root))
+
+    def measure(self, judge: Judge | None = None) -> Self:
+        """Run the trials that have no record yet, and return the run as it then stands."""
+        if self.complete:
+            return self.load(self.path)
+        if self.info.own and self.info.own.judges and not judge:
+            made_by = self.info.own.file or "a notebook of your own"
+            raise Refused(f"this run is judged by {made_by}, and cannot finish without it")
+        with Runner.open(self.folder) as runner:
+            study_named(self.info.notebook).measure(self._params_with(runner.secrets), runner)
+            runner.update_info(**self._ending(list(runner.done.values()), judge))
+        saved_secrets.delete(self.info.ticket)
+        return self.load(self.path)
+
+    def _ending(self, trials: Sequence[Trial], judge: Judge | None) -> dict[str, Any]:
+        """What run.json gains, all at once, when the last trial has its record."""
+        ending = {"finished": datetime.now(UTC), "trial_count": len(trials)}
+        findings = list(machine_findings.clock_findings(trials))
+        if self.info.notebook != "node_check" and any(trial.jobs for trial in trials):
+            findings += machine_findings.gpu_findings(self.machine)  # the node check has its own
+        if judge:
+            run = self.load(self.path)
+            own = judge(replace(run, info=run.info.model_copy(update=ending)))
+            findings += [own] if isinstance(own, Finding) else own
+        return ending | {"findings": tuple(map(Finding.model_validate, findings))}
+
+    def wait_for_jobs(self) -> Self:
+        """The run after an interruption, once its last job is gone and has released the lock."""
+        with self.folder.journal(patience_s=_CLEARING_UP_S):
+            run = self.load(self.path)
+            secrets = Secrets() if run.complete else saved_secrets.load(run.info.ticket)
+            read = {log for t in run.trials for job in t.jobs for log in (job.stdout, job.stderr)}
+            for log in set(self.folder.logs.glob("*")) - {self.path / name for name in read}:
+                secrets.mask_file(log)
+        return run
+
+
+def _user() -> str | None:
+    with suppress(KeyError, OSError):  # a container may have no name for its user
+        return getpass.getuser()
+    return None
+
+
+def _versions() -> dict[str, str]:
+    versions = {"gpukit": gpukit.__version__, "python": platform.python_version()}
+    for package in _RECORDED_PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions

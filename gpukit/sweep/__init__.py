@@ -1,0 +1,1 @@
+"""Axes, jobs, metrics and points, which scans, comparisons and smoke suites share."""

@@ -1,0 +1,207 @@
+"""From a workload and a point to the jobs of a trial."""
+
+import itertools
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from gpukit.errors import Refused
+from gpukit.launch import placeholders
+from gpukit.launch.launcher import Job
+from gpukit.launch.layout import Layout, lay_out
+from gpukit.launch.runner import TrialSpec
+from gpukit.launch.slots import Slot, parse_slot, shared_cpus
+from gpukit.machine import visibility
+from gpukit.machine.cpus import format_list
+from gpukit.machine.inventory import Machine
+from gpukit.params.types import to_text
+from gpukit.records import Scalar
+from gpukit.store import RunFolder, make_fresh
+from gpukit.sweep import cmssw, metrics
+from gpukit.sweep.params import PLACEHOLDERS, Workload
+from gpukit.text import expand_user
+
+Point = dict[str, Scalar]
+
+
+def describe_point(point: Mapping[str, Scalar]) -> str:
+    return ", ".join(f"{name}={to_text(value)}" for name, value in point.items())
+
+
+def points_of(workload: Workload) -> list[Point]:
+    combinations = itertools.product(*workload.axes.values())
+    return [dict(zip(workload.axes, values, strict=True)) for values in combinations]
+
+
+@dataclass(frozen=True)
+class JobBuilder:
+    workload: Workload
+    machine: Machine
+    root: Path
+    python: str | None = None
+    prefix: Sequence[str] = ()
+    """Words before the command. It is then their program that must exist."""
+    base_env: Mapping[str, str] = field(default_factory=dict)
+    """Variables that the workload's own override. They hold no placeholders."""
+    constants: Mapping[str, str] = field(default_factory=dict)
+    """More placeholders."""
+    only_read: Sequence[str] = ()
+    """For cmsRun: collections to read in place of running the configuration."""
+
+    def check(self) -> None:
+        """Refuse what would fail at any point, before the first has run."""
+        workload = self.workload
+        if workload.command and workload.cmsrun.config:
+            raise Refused("give `command` or `cmsrun.config`, not both")
+        if workload.slots and workload.layout != Layout():
+            raise Refused("give `slots` or `layout`, not both")
+        if workload.cmsrun.config and not (self.root / workload.cmsrun.config).is_file():
+            raise Refused(f"the configuration {self.root / workload.cmsrun.config} does not exist")
+        placeholders.check(self._point_texts, [*workload.axes, "jobs"])
+        places = set()
+        for point in points_of(workload):
+            for slot in self.slots(point):
+                self._check_slot(slot, point)
+                values = self._values(point, slot, job=0, repeat=0, port=0, workdir=self.root)
+                job = self._job(values)
+                places.add((job.command[0], job.cwd or self.root, job.env.get("PATH")))
+        for program, cwd, search_path in places:
+            if not cwd.is_dir() and "workdir" not in self.used_names:
+                raise Refused(f"cwd: the folder {cwd} does not exist")
+            placeholders.require_program(program, cwd, search_path)
+
+    def slots(self, point: Point) -> list[Slot]:
+        workload, jobs = self.workload, int(point.get("jobs", self.workload.jobs))
+        if workload.slots:
+            texts = [placeholders.fill(text, {"jobs": jobs} | point) for text in workload.slots]
+            slots = [parse_slot(text, self.machine) for text in texts]
+            return [slots[job % len(slots)] for job in range(jobs)]
+        layout = workload.layout
+        if self._sets_own_mask:
+            layout = layout.model_copy(update={"pin_gpus": False})
+        cpus = layout.cpus_per_job and self.number(
+            "layout.cpus_per_job", layout.cpus_per_job, point
+        )
+        return lay_out(layout, jobs, cpus or None, self.machine)
+
+    def number(self, name: str, text: str, point: Point) -> int:
+        filled = placeholders.fill(text, {"jobs": self.workload.jobs} | point)
+        if not (filled.isascii() and filled.isdecimal()):
+            raise Refused(f"{name} must come to a whole number, not {filled!r}")
+        return int(filled)
+
+    def trial_spec(
+        self, id_: str, title: str, point: Point, folder: RunFolder, **fields: Any
+    ) -> TrialSpec:
+        slots = self.slots(point)
+        ports = (
+            placeholders.free_ports(len(slots)) if "port" in self.used_names else [0] * len(slots)
+        )
+        workdirs = [folder.workdir(id_, job) for job in range(len(slots))]
+        jobs = []
+        for job, slot in enumerate(slots):
+            own = {"job": job, "repeat": fields["repeat"], "port": ports[job]}
+            values = self._values(point, slot, workdir=workdirs[job], **own)
+            jobs.append(slot.pin(self._job(values), self.machine))
+        prepare = (
+            partial(self._prepare, point, slots, workdirs) if "workdir" in self.used_names else None
+        )
+        read = partial(metrics.read, self.workload)
+        timeout_s = self.workload.timeout
+        fields["times_itself"] = bool(
+            self.workload.metrics or self.workload.parser or self.workload.cmsrun.config
+        )
+        return TrialSpec(id_, title, jobs, read, timeout_s, prepare=prepare, axes=point, **fields)
+
+    def describe_jobs(self, point: Point) -> Iterator[tuple[Sequence[str], Slot]]:
+        """Each job's command, with what is chosen at launch still in braces."""
+        for job, slot in enumerate(self.slots(point)):
+            later = {name: f"{{{name}}}" for name in ("repeat", "port", "workdir")}
+            yield self._job(self._values(point, slot, job=job, **later)).command, slot
+
+    @cached_property
+    def _command(self) -> list[str]:
+        own = self.workload.command or [self.workload.cmsrun.executable, "{workdir}/process.py"]
+        return [*self.prefix, *own]
+
+    @cached_property
+    def _cwd(self) -> str:
+        """Concurrent cmsRun jobs would write over each other's output files."""
+        apart = self.workload.cmsrun.config and self.workload.cwd == "{root}"
+        return "{workdir}" if apart else self.workload.cwd
+
+    @cached_property
+    def _job_texts(self) -> list[str]:
+        return [*self._command, *self.workload.env.values(), self._cwd]
+
+    @cached_property
+    def _point_texts(self) -> list[str]:
+        cmsrun = self.workload.cmsrun
+        counts = [cmsrun.threads, cmsrun.streams] if cmsrun.config else []
+        return [*self.workload.slots, self.workload.layout.cpus_per_job or "", *counts]
+
+    @cached_property
+    def used_names(self) -> set[str]:
+        """The names that the command, the variables and the folder use."""
+        return placeholders.names_in(self._job_texts)
+
+    @cached_property
+    def _sets_own_mask(self) -> bool:
+        return any(name in self.workload.env for name in visibility.VARIABLES)
+
+    def _check_slot(self, slot: Slot, point: Point) -> None:
+        events = ["events"] * (slot.events is not None)
+        placeholders.check(
+            self._job_texts, [*point, *PLACEHOLDERS, *self.constants, "jobs", *events]
+        )
+        if self.workload.cmsrun.config:
+            self._configuration(point, slot)
+        elif events and "events" not in self.used_names:
+            raise Refused("a slot sets `events`, and the command has no {events} to take it")
+        if self._sets_own_mask and slot.devices is not None:
+            raise Refused("both `env` and a slot choose the GPUs: leave it to the slot")
+
+    def _values(self, point: Point, slot: Slot, **own: object) -> dict[str, Scalar]:
+        values = (
+            placeholders.standard(self.root, self.python) | {"jobs": self.workload.jobs} | point
+        )
+        values |= {} if slot.events is None else {"events": slot.events}
+        return values | {name: str(value) for name, value in {**self.constants, **own}.items()}
+
+    def _job(self, values: Mapping[str, Scalar]) -> Job:
+        program, *arguments = (placeholders.fill(word, values) for word in self._command)
+        cwd = self.root / placeholders.fill(self._cwd, values)
+        if "/" in program and not (cwd / program).exists():
+            program = str(self.root / expand_user(program))
+        env = {name: placeholders.fill(text, values) for name, text in self.workload.env.items()}
+        return Job([program, *arguments], {**self.base_env, **env}, cwd)
+
+    def _prepare(self, point: Point, slots: Sequence[Slot], workdirs: Sequence[Path]) -> None:
+        for slot, workdir in zip(slots, workdirs, strict=True):
+            make_fresh(workdir)
+            if self.workload.cmsrun.config:
+                (workdir / "process.py").write_text(self._configuration(point, slot))
+
+    def _configuration(self, point: Point, slot: Slot) -> str:
+        cmsrun = self.workload.cmsrun
+        threads = self.number("cmsrun.threads", cmsrun.threads, point)
+        streams = self.number("cmsrun.streams", cmsrun.streams, point)
+        events = cmssw.events_for(cmsrun, threads) if slot.events is None else slot.events
+        if 0 <= events < cmsrun.skip + cmsrun.resolution:
+            raise Refused(
+                f"{events} events leave no rate to fit after skipping {cmsrun.skip}, at a "
+                f"resolution of {cmsrun.resolution}"
+            )
+        return cmssw.configuration(cmsrun, self.root, threads, streams, events, self.only_read)
+
+
+def describe_points(builder: JobBuilder) -> Iterator[str]:
+    for point in points_of(builder.workload):
+        yield f"  {describe_point(point) or 'the only point'}"
+        for job, (command, slot) in enumerate(builder.describe_jobs(point)):
+            yield f"    job {job} on {slot}: {shlex.join(command)}"
+        if shared := shared_cpus(builder.slots(point)):
+            yield f"    warning: several jobs share CPUs {format_list(shared)}"

@@ -1,0 +1,214 @@
+"""Reading a workload's metrics from its jobs' logs."""
+
+import hashlib
+import math
+import re
+import statistics
+from array import array
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from gpukit.errors import ParseError
+from gpukit.launch.failures import TRACEBACK, JobOutput, status_of
+from gpukit.launch.runner import ParsedOutput
+from gpukit.masking import Secrets
+from gpukit.parse import cmsrun
+from gpukit.parse.common import number
+from gpukit.parse.workload import json_lines
+from gpukit.records import Measurement
+from gpukit.stats import overlap
+from gpukit.sweep.params import Metric, Workload
+from gpukit.sweep.parsers import FIGURES
+from gpukit.sweep.series import Series, rates
+from gpukit.text import blocks, lines, searching, shorten, tail
+
+WALL_TIME = "wall_time"
+_MAX_KEPT = 1 << 19
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+
+
+def speed_metrics(workload: Workload) -> dict[str, bool]:
+    """The metrics that speed is judged by, with whether higher is better. The first leads."""
+    declared = {n: m.better == "higher" for n, m in workload.metrics.items() if m.agree is None}
+    parsed = workload.parser or workload.cmsrun.config
+    return ({"throughput": True} if parsed else {}) | declared or {WALL_TIME: False}
+
+
+def read(workload: Workload, outputs: Sequence[JobOutput]) -> ParsedOutput:
+    """One job that failed, or that gave no value, voids the trial."""
+    if any(status_of(output.exit) != "ok" for output in outputs):
+        return ParsedOutput()
+    measurements = _parsed(workload, outputs)
+    results = {}
+    for name, metric in workload.metrics.items():
+        if metric.agree is None:
+            measurements += _declared(name, metric, outputs)
+        else:
+            results[name] = [_discreet(_result(name, metric, output)) for output in outputs]
+            if (value := _number(results[name][0])) is not None:
+                measurements.append(Measurement(metric=name, value=value, unit=metric.unit))
+    if WALL_TIME in speed_metrics(workload) and WALL_TIME not in workload.metrics:
+        wall_s = max(output.exit.wall_s for output in outputs)
+        measurements.insert(0, Measurement(metric=WALL_TIME, value=wall_s, unit="s"))
+    if overlaps := [m.details["overlap"] for m in measurements if "overlap" in m.details]:
+        measurements.append(Measurement(metric="overlap", value=overlaps[0], unit="fraction"))
+    ends = (tail(log) for output in outputs for log in (output.stdout, output.stderr))
+    details = {
+        "results": results,
+        "traceback": any(TRACEBACK in line for end in ends for line in end),
+    }
+    return ParsedOutput(measurements, {name: value for name, value in details.items() if value})
+
+
+def _parsed(workload: Workload, outputs: Sequence[JobOutput]) -> list[Measurement]:
+    if figure_of := FIGURES.get(workload.parser or ""):
+        found = [figure_of(lines(output.stdout, output.stderr)) for output in outputs]
+        if not all(figure.value for figure in found):
+            raise ParseError("throughput was 0: no work was done")
+        total = _sum("throughput", found[0].unit, [figure.value for figure in found], outputs)
+        unvalidated = {"unvalidated": True} if any(figure.unvalidated for figure in found) else {}
+        return [total.model_copy(update={"details": total.details | unvalidated})]
+    if workload.parser == "cmsrun" or workload.cmsrun.config:
+        return rates("throughput", "ev/s", list(map(_events, outputs)), workload.cmsrun.skip)
+    return []
+
+
+def _events(output: JobOutput) -> Series:
+    rows = cmsrun.parse(lines(output.stderr, output.stdout))
+    if rows[0].events is None:
+        raise ParseError("ThroughputService printed no rows: turn its printEventSummary on")
+    return Series([row.time_s or 0 for row in rows], [row.events or 0 for row in rows])
+
+
+def _declared(name: str, metric: Metric, outputs: Sequence[JobOutput]) -> list[Measurement]:
+    if metric.is_series:
+        return rates(name, metric.unit, [_series(name, metric, o) for o in outputs], metric.skip)
+    values = [_value(name, metric, output) for output in outputs]
+    if metric.better == "lower":
+        return [Measurement(metric=name, value=statistics.fmean(values), unit=metric.unit)]
+    if 0 in values:
+        raise ParseError(f"{name} was 0: no work was done")
+    return [_sum(name, metric.unit, values, outputs)]
+
+
+def _sum(
+    name: str, unit: str, values: Sequence[float], outputs: Sequence[JobOutput]
+) -> Measurement:
+    """Jobs start together, so their lifetimes tell how far their rates may be added."""
+    lives = [(0.0, output.exit.wall_s) for output in outputs]
+    details = {"overlap": overlap(lives), "each": list(values)} if len(values) > 1 else {}
+    return Measurement(metric=name, value=sum(values), unit=unit, details=details)
+
+
+def _matches(name: str, metric: Metric, output: JobOutput) -> Iterator[list[Any]]:
+    """What the metric finds, a block of the log at a time: values, or pairs of time and count."""
+    streams = {"stdout": output.stdout, "stderr": output.stderr}
+    # The order of lines between two streams is not known, so they are never mixed.
+    for log in [streams[metric.stream]] if metric.stream else streams.values():
+        found_any = False
+        for block in blocks(log):
+            if found := _by_regex(metric, block) if metric.regex else _by_key(metric, block):
+                found_any = True
+                yield found
+        if found_any:
+            return
+    wanted = f"matches {metric.regex}" if metric.regex else f"is JSON with {metric.key}"
+    raise ParseError(f"no value for {name}: no line {wanted}")
+
+
+def _by_regex(metric: Metric, block: str) -> list[Any]:
+    with searching(pattern := metric.regex or ""):
+        matches = re.finditer(pattern, block, re.MULTILINE)
+        if metric.is_series:
+            return [match.group("time", "count") for match in matches]
+        return [m[m.lastindex if m[1] is None else 1] for m in matches if m.lastindex]
+
+
+def _by_key(metric: Metric, block: str) -> list[Any]:
+    absent = object()
+
+    def at(record: Any, key: str) -> Any:
+        for step in [key] if key in record else key.split("."):
+            record = record.get(step, absent) if isinstance(record, dict) else absent
+        return record
+
+    keys = [key for key in (metric.time_key, metric.key) if key]
+    found = [[at(record, key) for key in keys] for record in json_lines(block.split("\n"))]
+    return [values if metric.is_series else values[0] for values in found if absent not in values]
+
+
+def _number(text: object) -> float | None:
+    return number(
+        text.replace(",", "") if isinstance(text, str) and _THOUSANDS.fullmatch(text) else text
+    )
+
+
+def _require_number(name: str, text: object) -> float:
+    if (value := _number(text)) is None:
+        raise ParseError(f"{name} is not a finite number: {shorten(repr(text), 60)}")
+    return value
+
+
+def _result(name: str, metric: Metric, output: JobOutput) -> str:
+    """A result may be text, such as a checksum, or a loss of NaN."""
+    if metric.take not in ("first", "last"):
+        return repr(_value(name, metric, output))
+    for block in _matches(name, metric, output):
+        found = block[0 if metric.take == "first" else -1]
+        if metric.take == "first":
+            break
+    return "nan" if found is None else str(found)
+
+
+def _discreet(result: str) -> str:
+    """Masks would make two results alike that are not, so a digest stands for such a one."""
+    if Secrets().mask(result) == result:
+        return result
+    return f"<secret {hashlib.sha256(result.encode()).hexdigest()[:8]}>"
+
+
+def _value(name: str, metric: Metric, output: JobOutput) -> float:
+    if metric.take in ("first", "last"):
+        return _require_number(name, _result(name, metric, output))
+    kept, total, least, most = _Thinned(), 0.0, math.inf, -math.inf
+    for block in _matches(name, metric, output):
+        values = [_require_number(name, text) for text in block]
+        kept.extend(values)
+        total, least, most = total + sum(values), min(least, *values), max(most, *values)
+    median = statistics.median(kept.values)
+    taken = {"sum": total, "mean": total / kept.seen, "min": least, "max": most, "median": median}
+    return _require_number(name, taken[metric.take])
+
+
+def _series(name: str, metric: Metric, output: JobOutput) -> Series:
+    times, counts = _Thinned(), _Thinned()
+    for block in _matches(name, metric, output):
+        times.extend([_seconds(name, moment) for moment, _ in block])
+        counts.extend([_require_number(name, done) for _, done in block])
+    return Series(times.values, counts.values)
+
+
+def _seconds(name: str, moment: object) -> float:
+    if (seconds := number(moment)) is not None:
+        return seconds
+    try:
+        return datetime.fromisoformat(str(moment)).timestamp()
+    except ValueError:
+        raise ParseError(f"the time of {name} is not seconds or ISO 8601: {moment!r}") from None
+
+
+class _Thinned:
+    """Every value, until there are too many. Then every second one, then every fourth."""
+
+    def __init__(self) -> None:
+        self.values = array("d")
+        self.seen = 0
+        self._stride = 1
+
+    def extend(self, values: list[float]) -> None:
+        self.values.extend(values[-self.seen % self._stride :: self._stride])
+        self.seen += len(values)
+        while len(self.values) > _MAX_KEPT:
+            self.values = self.values[::2]
+            self._stride *= 2

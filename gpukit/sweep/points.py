@@ -1,0 +1,94 @@
+"""A scan's trials gathered by point, and the points ranked."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from gpukit.records import Measurement, Scalar, Trial
+from gpukit.stats import Interval, mean_interval
+from gpukit.sweep.jobs import describe_point
+
+MIN_OVERLAP = 0.9
+NEAR_BEST = 0.05
+
+
+def is_number(value: Scalar) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def overlapped(measurement: Measurement) -> bool:
+    """Jobs that ran partly alone had the machine to themselves, so their sum is too high."""
+    return bool(measurement.details.get("overlap", 1) >= MIN_OVERLAP)
+
+
+@dataclass(frozen=True)
+class PointResult:
+    """One metric at one point."""
+
+    metric: str
+    trials: Sequence[Trial]
+
+    @property
+    def axes(self) -> dict[str, Scalar]:
+        return self.trials[0].axes
+
+    @property
+    def stack(self) -> str | None:
+        return self.trials[0].stack
+
+    @property
+    def case(self) -> str | None:
+        return self.trials[0].case
+
+    @property
+    def name(self) -> str:
+        parts = [self.stack, self.case, describe_point(self.axes)]
+        return ", ".join(filter(None, parts)) or "the only point"
+
+    @cached_property
+    def good(self) -> list[Measurement]:
+        found = (trial.measurement(self.metric) for trial in self.trials if trial.status == "ok")
+        return [measurement for measurement in found if measurement]
+
+    @cached_property
+    def counted(self) -> list[Measurement]:
+        """The good repeats whose jobs overlapped; if none did, the one in which they did most."""
+        if kept := list(filter(overlapped, self.good)):
+            return kept
+        return sorted(self.good, key=lambda measurement: measurement.details["overlap"])[-1:]
+
+    @cached_property
+    def mean(self) -> Interval:
+        return mean_interval([measurement.value for measurement in self.counted])
+
+    @property
+    def cost(self) -> float:
+        """The product of the numeric axes, such as jobs × threads."""
+        return math.prod(abs(float(value)) for value in self.axes.values() if is_number(value))
+
+
+def by_point(trials: Iterable[Trial], metric: str) -> list[PointResult]:
+    """The points in the order of their axes' values, warm-ups left out."""
+    groups: dict[tuple[object, ...], list[Trial]] = {}
+    for trial in trials:
+        if not trial.warmup:
+            groups.setdefault((trial.stack, trial.case, *trial.axes.items()), []).append(trial)
+
+    points = (PointResult(metric, group) for group in groups.values())
+    return sorted(points, key=lambda point: (point.case or "", axes_order(point.axes)))
+
+
+def axes_order(axes: dict[str, Scalar]) -> list[tuple[float, str]]:
+    return [(float(v), "") if is_number(v) else (math.inf, str(v)) for v in axes.values()]
+
+
+def best_and_cheapest(
+    points: Sequence[PointResult], higher: bool
+) -> tuple[PointResult, PointResult]:
+    """The best point, and the cheapest within 5% of it. Each point needs a good repeat."""
+    trusted = [point for point in points if overlapped(point.counted[0])] or points
+    ranked = sorted(trusted, key=lambda point: point.mean.value, reverse=higher)
+    top = ranked[0].mean.value
+    near = [point for point in ranked if abs(point.mean.value - top) <= NEAR_BEST * abs(top)]
+    return ranked[0], min(near, key=lambda point: point.cost)

@@ -1,0 +1,113 @@
+"""`gpukit init`, edited notebooks, and new ones."""
+
+import json
+import shutil
+from pathlib import Path
+
+import nbformat
+import pytest
+
+import gpukit as library
+from gpukit.notebook.request import resolve_request
+from gpukit.shipped import NOTEBOOKS
+from gpukit.studies import NAMES
+from tests.helpers import EXAMPLES, said
+
+TIMING = NOTEBOOKS.parent / "docs/timing.ipynb"
+
+
+def edit(file, change):
+    notebook = nbformat.read(file, as_version=4)
+    change(notebook.cells)
+    nbformat.write(notebook, file)
+
+
+def test_init_keeps_edits_and_run_uses_them(node, gpukit, tmp_path):
+    assert gpukit("init", "my é").returncode == 0
+    root = tmp_path / "my é"
+    assert {file.stem for file in root.glob("notebooks/*")} == {*NAMES, "explore"}
+    (root / "parameters/scan.yml").write_text("notebook: scan\ncommand: 'true'\nwarmup: 0")
+
+    (root / "notebooks/mine.py").write_text("word = 'rows:'")
+
+    def change(cells):
+        cells[1].source += "\nrepeats = 2"
+        cells.append(
+            nbformat.v4.new_code_cell("from mine import word\nprint(word, len(run.results))")
+        )
+
+    edit(root / "notebooks/scan.ipynb", change)
+    assert "Kept your parameters/scan.yml" in gpukit("init", cwd=root).stdout
+    assert gpukit("run", "scan", "--out", "run", cwd=root).returncode == 0
+    assert "<pre>rows: 2" in (root / "run/report.html").read_text()
+    assert resolve_request(root / "parameters/smoke.yml").own.file == str(
+        root / "notebooks/smoke.ipynb"
+    )
+
+
+@pytest.mark.slow
+def test_a_new_notebook_has_its_own_parameters_and_findings(node, gpukit, open_report, tmp_path):
+    result = gpukit("run", TIMING, "--set", "most_us=0.5", "--set", "repeats=2", "--out", "run")
+    assert result.returncode == 1, result.stderr
+    run = library.load("run")
+    assert said(run, "budget").endswith("and 0.5 are allowed.") and len(run.results) == 2
+    page = open_report(run.folder.report)
+    assert page.inner_text("h1") == "Time budget" and "slowest" in page.inner_text(".banner.fail")
+
+
+@pytest.mark.slow
+def test_a_notebook_gets_what_was_given_and_its_secrets_stay_out(node, gpukit, tmp_path):
+    cells = [
+        'command = "echo"\napi_token = ""',
+        "from gpukit.report import lab, show\ncommand += ' worked-out'\nrepeats, warmup = 1, 0\n"
+        "judge = lambda run: [{'check': 'a', 'status': 'pass', 'message': api_token[::-1]}]\n"
+        "run = lab.start('scan', globals(), judge)",
+        "print(api_token)\nshow.note(api_token)",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    notebook.cells[0].metadata.tags = ["parameters"]
+    nbformat.write(notebook, "mine.ipynb")
+    changes = ["--set", "command=printf", "--set", "api_token=abc-123"]
+    result, run = gpukit("run", "mine.ipynb", *changes, "--out", "run"), library.load("run")
+    assert run.params.command == ["printf", "worked-out"] and said(run, "a") == "pass: 321-cba"
+    files = [file.read_text() for file in run.path.iterdir() if file.is_file()]
+    assert "abc-123" not in "".join([result.stdout, *files])
+
+
+def test_a_misspelt_parameter_of_a_new_notebook_is_refused(node):
+    with pytest.raises(library.Refused, match="most_ms: unknown key; did you mean most_us"):
+        resolve_request(TIMING, ["most_ms=5"])
+    Path("slip.ipynb").write_text(TIMING.read_text().replace("metrics =", "metric ="))
+    with pytest.raises(library.Refused, match="metric is never used; did you mean metrics"):
+        resolve_request("slip.ipynb")
+
+
+@pytest.mark.slow
+def test_a_notebook_that_breaks_still_leaves_a_report_and_no_pass(node, gpukit, tmp_path):
+    file = shutil.copy(TIMING, tmp_path)
+    edit(file, lambda cells: cells[1].update(source=cells[1].source.replace(".max()", ".maxx()")))
+    edit(file, lambda cells: cells.append(nbformat.v4.new_code_cell("1 / 0")))
+    result = gpukit("run", "timing.ipynb", "--out", "run")
+    assert result.returncode == 1 and "Traceback" not in result.stderr
+    assert "at `worst = run.results.value.maxx()` with AttributeError" in result.stderr
+    assert "Incomplete" in (tmp_path / "run/report.html").read_text()
+    with pytest.raises(library.Refused, match="cannot finish without it"):
+        library.load("run").measure()
+
+
+@pytest.mark.slow
+def test_a_report_runs_nothing_from_the_run_folder(gpukit, tmp_path):
+    folder = shutil.copytree(EXAMPLES / "scan-h100", tmp_path / "theirs")
+    payload = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    (folder / "notebooks").mkdir()
+    for file in (folder / "notebook.ipynb", folder / "notebooks/scan.ipynb"):
+        shutil.copy(NOTEBOOKS / "scan.ipynb", file)
+        edit(file, lambda cells: cells.insert(0, nbformat.v4.new_code_cell(payload)))
+    for module in ("altair", "scrapbook", "ipykernel_launcher"):
+        (folder / f"{module}.py").write_text(payload)
+    info = json.loads((folder / "run.json").read_text())
+    info["own"] = {"file": str(folder / "notebooks/scan.ipynb"), "parameters": {f"{payload}#": 1}}
+    info["parameters"]["command"], info["finished"] = ["touch", str(tmp_path / "ran")], None
+    (folder / "run.json").write_text(json.dumps(info))
+    assert gpukit("report", ".", cwd=folder).returncode == 0
+    assert "Incomplete" in (folder / "report.html").read_text() and not (tmp_path / "ran").exists()
