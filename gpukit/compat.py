@@ -16,6 +16,7 @@ from typing import Any
 #   "*": MODULE            it has moved there
 #   NAME: [MODULE:]NAME    one of its names has changed, or gone to another module
 #   CLASS.METHOD: METHOD   one of its classes has a method that was called otherwise
+#   FUNCTION.NAME: MODULE:NAME   one of its functions hides a module, and must pass for it too
 TABLE: dict[str, dict[str, str]] = {
     "cluster_commands": {"*": "cli.cluster"},
     "explore.live": {"*": "explore.progress", "Live": "ProgressPanel"},
@@ -30,6 +31,10 @@ TABLE: dict[str, dict[str, str]] = {
     "explore.past": {"Past": "PastRunsPanel"},
     "explore.pictures": {"*": "explore.live_chart", "so_far": "chart_so_far"},
     "explore.places": {"*": "explore.placement", "Places": "PlacementChooser"},
+    "launch": {
+        f"slots.{name}": f"launch.slots:{name}"
+        for name in ("Slot", "memory_nodes", "parse_slot", "shared_cpus")
+    },
     "launch.containers": {"Container.enclose": "wrap"},
     "launch.failures": {"Output": "JobOutput"},
     "launch.keeper": {"*": "launch.supervisor"},
@@ -60,15 +65,21 @@ TABLE: dict[str, dict[str, str]] = {
     "records": {"Exit": "JobResult"},
     "report.cluster": {"*": "cluster.batch"},
     "report.combined": {"*": "cluster.history"},
-    "report.console": {"*": "cli.console"},
-    "report.execute": {"*": "notebook.execute"},
+    "report.console": {"*": "cli.console", "describe_plan": "runs:describe_plan"},
+    "report.execute": {
+        "*": "notebook.execute",
+        "notebook_to_show": "notebook.reports:notebook_to_show",
+        "rebuild": "notebook.reports:rebuild",
+        "report_of": "compat:_report_of",
+        "show": "notebook.reports:show",
+    },
     "report.kernel": {"*": "notebook.kernel"},
     "report.lab": {"*": "notebook.lab"},
     "report.nightly": {"*": "cluster.nightly"},
     "report.order": {
         "*": "notebook.request",
         "Order": "ResolvedRequest",
-        "read_order": "resolve_request",
+        "read_order": "notebook.execute:resolve_request",
     },
     "report.page": {"*": "report.html"},
     "report.sharing": {"*": "notebook.reports"},
@@ -77,7 +88,7 @@ TABLE: dict[str, dict[str, str]] = {
     "secrecy": {"*": "masking"},
     "secrecy.masking": {"*": "masking"},
     "secrecy.spotting": {"*": "secret_patterns"},
-    "secrecy.trials": {"*": "masking"},
+    "secrecy.trials": {"*": "masking", "masked": "mask_trial", "revealed": "unmask_trial"},
     "secrecy.vault": {
         "*": "saved_secrets",
         "deposit": "save",
@@ -139,7 +150,12 @@ TABLE: dict[str, dict[str, str]] = {
         name: f"sweep.params:{name}"
         for name in ("Axes", "Cmsrun", "Metric", "Parser", "PLACEHOLDERS", "Workload")
     },
-    "studies.scan.parsers": {"*": "sweep.parsers"},
+    "studies.scan.parsers": {
+        "*": "parse.common",
+        "FIGURES": "sweep.params:THROUGHPUTS",
+        "Figure": "Throughput",
+    },
+    "studies.scan.patatrack": {"INPUT": "sweep.cmssw:INPUT"},
     "studies.scan.points": {"*": "sweep.points", "LEAST_OVERLAP": "MIN_OVERLAP"},
     "studies.scan.recipe": {
         "*": "sweep.jobs",
@@ -163,6 +179,7 @@ TABLE: dict[str, dict[str, str]] = {
     },
     "text": {
         "figure": "format_number",
+        "map_texts": "masking:map_texts",
         "plain": "strip_ansi",
         "size": "format_size",
         "some": "join_truncated",
@@ -212,9 +229,10 @@ class _Loader(SourceFileLoader):
             super().exec_module(module)
         vars(module)["__getattr__"] = _name_finder(path)
         for old, new in TABLE[path].items():
-            if "." in old:
-                class_name, method = old.split(".")
-                setattr(getattr(module, class_name), method, _OldMethod(path, old, new))
+            owner, _, name = old.rpartition(".")
+            if owner:
+                value = _look_up(new) if ":" in new else _OldMethod(path, old, new)
+                setattr(getattr(module, owner), name, value)
 
 
 def _name_finder(path: str) -> Callable[[str], Any]:
@@ -227,13 +245,19 @@ def _name_finder(path: str) -> Callable[[str], Any]:
             return [each for each in (*present, *names) if each[0].isalpha()]
         if name not in names and ("*" not in names or name.startswith("__")):
             raise AttributeError(f"module 'gpukit.{path}' has no attribute {name!r}")
-        module, _, new_name = names.get(name, name).rpartition(":")
-        module = f"gpukit.{module or names.get('*', path)}"
-        value = getattr(import_module(module), new_name)
-        _warn(path, f"gpukit.{path}.{name}", f"{module}.{new_name}")
+        target = names.get(name, name)
+        if ":" not in target:
+            target = f"{names.get('*', path)}:{target}"
+        value = _look_up(target)
+        _warn(path, f"gpukit.{path}.{name}", f"gpukit.{target.replace(':', '.')}")
         return value
 
     return find
+
+
+def _look_up(target: str) -> Any:
+    module, name = target.split(":")
+    return getattr(import_module(f"gpukit.{module}"), name)
 
 
 class _OldMethod:
@@ -250,7 +274,7 @@ def _warn(path: str, old: str, new: str) -> None:
         warnings.warn(f"{old} is now {new}", DeprecationWarning, stacklevel=3)
 
 
-# These took `via_papermill`, which no longer changes anything.
+# Released functions that have no successor of their shape. `via_papermill` changes nothing now.
 
 
 def _read_params(
@@ -261,3 +285,8 @@ def _read_params(
 
 def _params_of(document: Any, *, via_papermill: bool = False) -> Any:
     return import_module("gpukit.studies.parameters").params_of(document)
+
+
+def _report_of(run: Any, file: Any = None) -> Any:
+    executed = import_module("gpukit.notebook.reports").show(run, file)
+    return import_module("gpukit.report.html").of_run(executed, run)

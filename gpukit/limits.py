@@ -1,6 +1,7 @@
 """The limits on input. Each is well above real use, and going past one gets a clear message."""
 
 import os
+from contextlib import suppress
 
 from gpukit.errors import Refused
 
@@ -19,11 +20,14 @@ REGEX_CPU_S = 5  # for one pattern, on each MiB of a log
 
 
 def log_bytes() -> int:
-    try:
-        return int(float(os.environ.get("GPUKIT_LOG_LIMIT_GIB", 4)) * 2**30)
-    except (ValueError, OverflowError):
-        raise Refused("GPUKIT_LOG_LIMIT_GIB must be a number, such as 16") from None
+    """Return the size that a log may have."""
+    with suppress(ValueError, OverflowError):
+        size_bytes = int(float(os.environ.get("GPUKIT_LOG_LIMIT_GIB") or 4) * 2**30)
+        if size_bytes > 0:
+            return size_bytes
+    raise Refused("GPUKIT_LOG_LIMIT_GIB must be a positive number, such as 16")
 
 
 def past_log_limit() -> str:
+    """Return the end of a message about a log that is too large."""
     return f"over {log_bytes() / 2**30:g} GiB, the limit for a log (GPUKIT_LOG_LIMIT_GIB sets it)"

@@ -1,4 +1,4 @@
-"""Helper programs that end when this process does, even if it dies by SIGKILL."""
+"""Starting other programs: helpers that end when this process does, and what they need."""
 
 import os
 import signal
@@ -36,3 +36,12 @@ def kill_group(process: "subprocess.Popen[bytes]", group: int | None = None) -> 
     with suppress(OSError, subprocess.TimeoutExpired):
         os.killpg(group or process.pid, signal.SIGKILL)
         process.wait(2)
+
+
+def ensure_home() -> None:
+    """Give a user with no home, as in some containers, Debian's name for none.
+
+    Jupyter and Altair cannot be imported without one, and others would make a folder named `~`.
+    """
+    if not os.path.expanduser("~").startswith("/"):  # noqa: PTH111
+        os.environ["HOME"] = "/nonexistent"

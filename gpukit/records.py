@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -13,12 +13,25 @@ Scalar = bool | int | float | str
 Status = Literal["ok", "failed", "crashed", "timeout", "invalid", "skipped"]
 Verdict = Literal["pass", "warn", "fail"]
 Outcome = Literal["pass", "warn", "fail", "skip"]
+Fault = Literal["hardware", "driver", "software", "tenant", "input"]
 
 
 class Record(BaseModel):
     """Immutable data that round-trips through JSON. None always means unknown, never zero."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Details(Record):
+    """The base of the models that give the keys of a trial's or measurement's `details`."""
+
+    @classmethod
+    def of(cls, record: "Trial | Measurement") -> Self:
+        return cls.model_validate(record.details)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the keys that were given, to be stored as `details`."""
+        return self.model_dump(exclude_unset=True)
 
 
 class Sample(Record):
@@ -59,6 +72,8 @@ class Usage(Record):
 
 
 class Measurement(Record):
+    """One figure of a trial."""
+
     metric: str
     value: float
     unit: str
@@ -94,6 +109,8 @@ class JobResult(Record):
 
 
 class Failure(Record):
+    """Why a trial does not count."""
+
     signature: str
     """The same for failures of the same kind: no times, addresses or process ids."""
     message: str
@@ -124,12 +141,16 @@ class Trial(Record):
 
 
 class Finding(Record):
+    """The outcome of one check."""
+
     check: str
     status: Outcome
     message: str
     """The evidence and, for a problem, its likely cause."""
     advice: str = ""
     """The next step."""
+    fault: Fault | None = None
+    """Whose fault a problem is, if the evidence tells. Only hardware and driver drain a node."""
 
 
 class OwnNotebook(Record):
@@ -168,6 +189,10 @@ class RunInfo(Record):
     home: str | None = None
     ticket: str | None = None
     """Names the file, outside the folder, that holds the parameters' secrets until it finishes."""
+    secrets_fingerprint: str | None = None
+    """The same for runs whose parameters held the same secrets."""
+    plan: tuple[str, ...] = ()
+    """The first lines of what `--dry-run` prints."""
 
 
 class Summary(Record):
@@ -180,7 +205,7 @@ class Summary(Record):
 
 
 def verdict_of(findings: Sequence[Finding]) -> Verdict:
-    """The worst status. Findings among which nothing passed do not pass."""
+    """Return the worst status. Findings among which nothing passed do not pass."""
     statuses = {finding.status for finding in findings}
     if "fail" in statuses:
         return "fail"
@@ -188,5 +213,5 @@ def verdict_of(findings: Sequence[Finding]) -> Verdict:
 
 
 def worst(findings: Sequence[Finding]) -> Finding | None:
-    """The first failure, or else the first warning."""
+    """Return the first failure, or else the first warning."""
     return next((f for status in ("fail", "warn") for f in findings if f.status == status), None)

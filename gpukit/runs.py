@@ -1,14 +1,15 @@
-"""A run: its parameters, its records, and what follows from them."""
+"""Making a run, measuring it, and resuming it."""
 
 import getpass
 import os
 import platform
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib import metadata
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -25,16 +26,23 @@ from gpukit.records import Finding, OwnNotebook, RunInfo, Trial
 from gpukit.store import RunFolder
 from gpukit.studies import machine_findings, study_named
 from gpukit.studies.recorded_run import RecordedRun
-from gpukit.text import expand_user
-
-_RECORDED_PACKAGES = ("papermill", "pandas", "altair", "scipy", "nvidia-ml-py")
-_CLEARING_UP_S = 60
-
+from gpukit.tables import html_table
+from gpukit.text import expand_user, strip_ansi
 
 Judge = Callable[["Run"], Iterable[Finding]]
+"""Takes a measured run, and gives more findings."""
+
+_RECORDED_PACKAGES = ("papermill", "pandas", "altair", "scipy", "nvidia-ml-py")
+_RECORDED_PLAN_LINES = 200
+_WAIT_FOR_JOBS_S = 60
 
 
 class Run(RecordedRun):
+    """One use of a study: a folder of records, with the `results` and `findings` drawn from them.
+
+    It does not change. `measure` returns a new one.
+    """
+
     @classmethod
     def create(
         cls,
@@ -43,11 +51,14 @@ class Run(RecordedRun):
         root: Path | None = None,
         own: OwnNotebook | None = None,
     ) -> Self:
-        """Check the plan against this machine, then make the run's folder. Nothing runs yet."""
+        """Check the plan against this machine, then make the run's folder. Nothing runs yet.
+
+        `out` is that folder, by default a new one in outputs/. Relative paths start at `root`.
+        """
         root, machine = root or Path.cwd(), read_machine()
         if mask := OWN_MASK.search(params.model_dump_json()):
             raise Refused(f"{mask[0]} stands for a secret that was not recorded: put it back")
-        study_named(params.notebook).plan(params, machine, root)
+        plan = study_named(params.notebook).plan(params, machine, root)
         seed = random.SystemRandom().randrange(2**31) if params.seed is None else params.seed
         given: dict[str, Any] = {
             "name": params.name or params.notebook,
@@ -62,31 +73,22 @@ class Run(RecordedRun):
             folder = RunFolder.create_under(root / "outputs", given["name"])
         else:
             folder = RunFolder.create(root / expand_user(out))
-        info = RunInfo.model_validate(
-            given
-            | {"notebook": params.notebook, "seed": seed, "started": datetime.now(UTC)}
-            | {"machine": machine.model_dump(mode="json", exclude_none=True)}
-            | {"versions": _versions(), "ticket": saved_secrets.save(secrets)}
-            | {"root": str(root), "user": _user(), "home": os.environ.get("HOME")}
+        info = RunInfo(
+            **given,
+            notebook=params.notebook,
+            seed=seed,
+            root=str(root),
+            started=datetime.now(UTC),
+            machine=machine.model_dump(mode="json", exclude_none=True),
+            versions=_versions(),
+            user=_user(),
+            home=os.environ.get("HOME"),
+            ticket=saved_secrets.save(secrets),
+            secrets_fingerprint=secrets.fingerprint(),
+            plan=secrets.mask(_first_lines(plan)),
         )
         folder.begin(info)
         return cls(folder, info, ())
-
-    def check_resumable(self) -> None:
-        """Refuse to mix measurements of two machines, or of one before and after a change."""
-        with self.folder.journal(patience_s=5):
-            if self.complete:
-                return
-            if self.folder.read_info().finished:  # its last line was torn, and has now been cut
-                self.folder.write_info(self.info)
-        now = read_machine()
-        for part, before in self.machine.identity().items():
-            if (after := now.identity()[part]) != before:
-                raise Refused(
-                    f"cannot resume: the {part} changed from {before} to {after}. Start a new run"
-                )
-        params = self._params_with(saved_secrets.load(self.info.ticket))
-        study_named(self.info.notebook).plan(params, now, Path(self.info.root))
 
     def measure(self, judge: Judge | None = None) -> Self:
         """Run the trials that have no record yet, and return the run as it then stands."""
@@ -102,7 +104,7 @@ class Run(RecordedRun):
         return self.load(self.path)
 
     def _ending(self, trials: Sequence[Trial], judge: Judge | None) -> dict[str, Any]:
-        """What run.json gains, all at once, when the last trial has its record."""
+        """Return what run.json gains, all at once, when the last trial has its record."""
         ending = {"finished": datetime.now(UTC), "trial_count": len(trials)}
         findings = list(machine_findings.clock_findings(trials))
         if self.info.notebook != "node_check" and any(trial.jobs for trial in trials):
@@ -113,15 +115,59 @@ class Run(RecordedRun):
             findings += [own] if isinstance(own, Finding) else own
         return ending | {"findings": tuple(map(Finding.model_validate, findings))}
 
+    def check_resumable(self) -> None:
+        """Refuse to mix measurements of two machines, or of one before and after a change."""
+        with self.folder.journal(patience_s=5):
+            if self.complete:
+                return
+            if self.folder.read_info().finished:  # its last line was torn, and has now been cut
+                self.folder.write_info(self.info)
+        now = read_machine()
+        for part, before in self.machine.identity().items():
+            if (after := now.identity()[part]) != before:
+                raise Refused(
+                    f"cannot resume: the {part} changed from {before} to {after}. Start a new run"
+                )
+        params = self._params_with(self.secrets())
+        study_named(self.info.notebook).plan(params, now, Path(self.info.root))
+
     def wait_for_jobs(self) -> Self:
-        """The run after an interruption, once its last job is gone and has released the lock."""
-        with self.folder.journal(patience_s=_CLEARING_UP_S):
+        """Wait until an interrupted run's last job is gone, mask its logs, and load it again."""
+        with self.folder.journal(patience_s=_WAIT_FOR_JOBS_S):
             run = self.load(self.path)
-            secrets = Secrets() if run.complete else saved_secrets.load(run.info.ticket)
-            read = {log for t in run.trials for job in t.jobs for log in (job.stdout, job.stderr)}
-            for log in set(self.folder.logs.glob("*")) - {self.path / name for name in read}:
+            jobs = [job for trial in run.trials for job in trial.jobs]
+            masked = {self.path / log for job in jobs for log in (job.stdout, job.stderr)}
+            secrets = run.secrets()
+            for log in set(self.folder.logs.glob("*")) - masked:
                 secrets.mask_file(log)
         return run
+
+    def secrets(self) -> Secrets:
+        """Return the secrets of its parameters. They are kept only until it is complete."""
+        return Secrets() if self.complete else saved_secrets.load(self.info.ticket)
+
+    @property
+    def stands_in_for_patatrack(self) -> bool:
+        """Whether standard output is to hold only the lines that patatrack-scripts' users parse."""
+        return bool(self.info.parameters.get("patatrack"))
+
+    def _repr_html_(self) -> str:
+        row = {"verdict": self.verdict, "headline": self.summary.headline, "folder": str(self.path)}
+        return html_table([row])
+
+
+def describe_plan(params: Params, root: Path | None = None) -> Iterator[str]:
+    """Check the parameters against this machine, and yield the lines that say what would run."""
+    secrets = Secrets.find_in(params.model_dump())
+    for line in study_named(params.notebook).plan(params, read_machine(), root or Path.cwd()):
+        yield strip_ansi(secrets.mask_own(line))
+
+
+def _first_lines(plan: Iterable[str]) -> list[str]:
+    lines = [strip_ansi(line) for line in islice(plan, _RECORDED_PLAN_LINES + 1)]
+    if len(lines) > _RECORDED_PLAN_LINES:
+        lines[-1] = "…"
+    return lines
 
 
 def _user() -> str | None:

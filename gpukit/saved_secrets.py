@@ -12,42 +12,44 @@ from gpukit.masking import Secrets
 from gpukit.text import expand_user, slug
 
 
-def _places(ticket: str) -> list[Path]:
-    """A container's home may be read-only. The temporary folder then serves, until a reboot."""
-    state = os.environ.get("XDG_STATE_HOME") or expand_user("~/.local/state")
-    name = f"gpukit-secrets-{slug(ticket)}.json"
-    return [Path(state, "gpukit", name), Path(tempfile.gettempdir(), name)]
+def _paths(secrets_id: str) -> list[Path]:
+    """Return where the file may be. Without a home that can be written, it is among temporaries."""
+    state = Path(os.environ.get("XDG_STATE_HOME") or expand_user("~/.local/state"))
+    name = f"gpukit-secrets-{slug(secrets_id)}.json"
+    temporary = Path(tempfile.gettempdir(), name)
+    return [state / "gpukit" / name, temporary] if state.is_absolute() else [temporary]
 
 
 def save(secrets: Secrets) -> str | None:
-    """The ticket for them, or None if there are none."""
+    """Write the secrets to a new file, and return its id. Return None if there are none."""
     if not secrets.own:
         return None
-    ticket = uuid.uuid4().hex
-    for path in _places(ticket):
+    secrets_id = uuid.uuid4().hex
+    for path in _paths(secrets_id):
         with suppress(OSError):
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
             path.touch(0o600, exist_ok=False)
             path.write_text(json.dumps(secrets.own))
-            return ticket
-    raise Refused(f"cannot keep the parameters' secrets in {_places(ticket)[0].parent}")
+            return secrets_id
+    raise Refused(f"cannot keep the parameters' secrets in {_paths(secrets_id)[0].parent}")
 
 
-def load(ticket: str | None) -> Secrets:
-    if ticket is None:
+def load(secrets_id: str | None) -> Secrets:
+    """Read the secrets that `save` wrote."""
+    if secrets_id is None:
         return Secrets()
-    for path in _places(ticket):
+    for path in _paths(secrets_id):
         with suppress(OSError, ValueError):
             if path.stat().st_uid == os.getuid():
                 return Secrets(tuple(json.loads(path.read_text())))
     raise Refused(
         f"this run's parameters hold secrets, which are not in its folder but in "
-        f"{_places(ticket)[0]}, which is not there. It is on the machine where the run began, "
+        f"{_paths(secrets_id)[0]}, which is not there. It is on the machine where the run began, "
         "until the run first finishes. Resume it there, or start a new run"
     )
 
 
-def delete(ticket: str | None) -> None:
-    for path in _places(ticket) if ticket else ():
+def delete(secrets_id: str | None) -> None:
+    for path in _paths(secrets_id) if secrets_id else ():
         with suppress(OSError):
             path.unlink()

@@ -1,111 +1,115 @@
-"""What looks like a secret: by its name, or by its own shape."""
+"""What counts as a secret: a parameter or variable by its name, and a token by its shape."""
 
 import os
 import re
-import string
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 
-_ENDINGS = ("secret", "password", "passwd", "passphrase", "token", "apikey", "credentials")
-_KINDS_OF_KEY = {"api", "access", "secret", "private", "license", "account", "subscription"}
-_VAGUE_ENDINGS = {"key", "pass", "pwd", "auth"}
-_SUFFIX = re.compile(r"\d+|ro|rw|read|write|old|new|prod|dev|b64|value")
-# A language model has tokens of another kind, a table has keys, and a switch has no value.
-_INNOCENT_WORDS = {
-    *("per", "first", "last", "next", "start", "stop", "end", "input", "output"),
-    *("eos", "bos", "pad", "unk", "mask", "cache", "sort", "public", "no", "use"),
+Span = tuple[int, int]
+
+_SECRET_ENDINGS = ("secret", "password", "passwd", "passphrase", "token", "apikey", "credentials")
+_KINDS_OF_KEY = {
+    "api", "access", "secret", "private", "license", "account", "subscription", "auth",
+    "signing", "encryption", "wandb", "ngc", "hf", "openai", "anthropic",
+}  # fmt: skip
+# These last words name a secret only after one of the others: API_KEY does, and --model-key not.
+_SECRET_AFTER = {
+    "key": _KINDS_OF_KEY,
+    "pass": {"db", "sql", "mysql", "postgres", "redis", "smtp", "proxy", "admin", "registry"},
+    "pwd": {"db", "sql", "mysql", "admin"},
+    "auth": {"basic", "http", "proxy", "registry"},
 }
-_INNOCENT_VALUE = re.compile(
+_NAME_SUFFIX = re.compile(r"\d+|ro|rw|read|write|old|new|prod|dev|b64|value")
+_SWITCH_WORDS = {"no", "use", "public"}
+# A language model has tokens of another kind.
+_MODEL_TOKEN_WORDS = {
+    "per", "max", "min", "num", "first", "last", "next", "start", "stop", "end", "input",
+    "output", "eos", "bos", "eot", "pad", "unk", "mask", "sep", "cls", "special", "image",
+    "video", "audio", "think", "placeholder", "initializer", "class", "instance",
+}  # fmt: skip
+_MODEL_TOKEN = re.compile(r"[<\[].*[>\]]|\d{1,7}|[^\W\d_]{1,5}")
+_NOT_A_SECRET = re.compile(
     r"|true|false|none|null|yes|no|on|off|\d{1,5}|\d*\.\d+[a-zµ/%]*|\*+|--?[a-z][a-z-]*"
     r"|(?-i:\$[A-Z_][A-Z0-9_]*)|.*(\{\w+\}|<secret).*",
     re.IGNORECASE,
 )
 
-# Each pattern starts with plain text, which `re` finds at a gigabyte a second.
-_PREFIXES = {
-    **dict.fromkeys(["hf_", "ghp_", "gho_", "ghs_", "ghu_"], "[A-Za-z0-9]{20,}"),
-    **dict.fromkeys(["github_pat_", "glpat-", "nvapi-", "sk-", "xox"], r"[\w-]{20,}"),
-    **dict.fromkeys(["AKIA", "ASIA"], "[A-Z0-9]{16}"),
+# What follows each issuer's prefix. hf_BertForSequenceClassification is a model.
+_TOKENS = {
+    "hf_": r"(?!(?:[A-Z][a-z]{2,}+)++\b)[A-Za-z0-9]{30,}",
+    "gh": r"[opsu]_[A-Za-z0-9]{30,}",
+    "github_pat_": r"\w{30,}",
+    "glpat-": r"[\w-]{20,}",
+    "nvapi-": r"[\w-]{40,}",
+    "sk-": r"(?:[A-Za-z0-9]{24,}|(?:proj|ant|svcacct|admin)-[\w-]{32,})",
+    "xox": r"[abprs]-\d[\w-]{20,}",
+    "AKIA": r"[A-Z0-9]{16}\b",
+    "ASIA": r"[A-Z0-9]{16}\b",
     "eyJ": r"[\w-]{10,4000}\.[\w-]{10,4000}\.[\w-]{10,}",
 }
+# Each pattern starts with plain text, which `re` finds at a gigabyte a second.
 _SHAPES = [
     re.compile(pattern)
     for pattern in (
-        *(rf"({start}(?<![\w-]{start}){rest})" for start, rest in _PREFIXES.items()),
-        r"://[^/\s:@]{0,200}:([^/\s<]{1,500})@",
+        *(rf"({prefix}(?<![\w-]{prefix}){rest})" for prefix, rest in _TOKENS.items()),
+        r"://[^/\s:@]{0,200}:([^/\s<\"']{1,500})@",
         r"://(\w{20,500})@",
-        r"Bearer ([\w.~+/=-]{8,})",
-        r"Authorization: Basic ([\w+/=]{8,})",
+        r"uthorization[\"']?: *[\"']?(?:Bearer|Basic) ([\w.~+/=-]{8,})",
         r"hooks\.slack\.com/services/([\w/]+)",
         r"PRIVATE KEY-----\s+([A-Za-z0-9+/=\s]{20,})",
     )
 ]
-_NAME_HINTS = [
-    re.compile(rf"{word}(?![a-z])")
-    for word in ("secret", "pass(?:word|wd|phrase)?", "pwd", "token", "key", "auth", "credentials")
-]
-_NAME_LETTERS = string.ascii_letters + string.digits + "_.-"
-_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+# The value is only looked at, so that one inside another is found too: --env API_KEY=…
 _ASSIGNMENT = re.compile(
-    r"""(?P<name>[\w.-]{3,80}+) ["']? (?P<sign>\ ?[=:]\ ?|\ )
-    (?: (?P<quote>["']) (?P<quoted>[^"'\n(\\]{1,500}) (?P=quote)
-      | ["']? (?P<value>(?: [^\s"',;&()\[\]\\<] | [,;&](?=\w)(?!\w{1,80}=) ){1,500}) )""",
+    r"""(?<![\w.-]) (?: (?P<flag>--?[\w.-]{1,80}+) \ + | (?P<name>[\w.-]{1,80}+) ["']?\ ?[=:]\ ? )
+    (?= (?P<quote>["']) (?P<quoted>[^"'\n(\\]{1,500}) (?P=quote)
+      | ["']? (?P<bare>(?: [^\s"',;&()\[\]\\<] | [,;&](?=\w)(?!\w{1,80}=) ){1,500}) )""",
     re.VERBOSE,
 )
 
 
-def is_secret(name: str, value: str) -> bool:
-    """Whether a variable, a flag or a key of this name is for a secret, and this may be one."""
+def words_of(name: str) -> list[str]:
+    """Split the name of a variable, flag or key into lower-case words."""
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
-    while words and _SUFFIX.fullmatch(words[-1]):
+    while words and _NAME_SUFFIX.fullmatch(words[-1]):
         words.pop()
-    *before, last = words or [""]
-    named = (
-        last.endswith(_ENDINGS)
-        or (last == "key" and not _KINDS_OF_KEY.isdisjoint(before))
-        or (last in _VAGUE_ENDINGS and bool(before) and _looks_random(value))
-    )
-    return named and _INNOCENT_WORDS.isdisjoint(before) and _may_be_secret(value)
+    return words
 
 
-def _may_be_secret(value: str) -> bool:
+def is_secret_name(name: str) -> bool:
+    """Tell whether a variable, flag or key of this name is meant for a secret."""
+    *before, last = words_of(name) or [""]
+    if _SWITCH_WORDS.intersection(before):
+        return False
+    if last == "token" and _MODEL_TOKEN_WORDS.intersection(before[-1:]):
+        return False
+    return last.endswith(_SECRET_ENDINGS) or not _SECRET_AFTER.get(last, set()).isdisjoint(before)
+
+
+def is_secret(name: str, value: str) -> bool:
+    """Tell whether the name is meant for a secret, and the value can be one."""
+    if not is_secret_name(name) or not _can_be_secret(value):
+        return False
+    return not (words_of(name)[-1].endswith("token") and _MODEL_TOKEN.fullmatch(value))
+
+
+def _can_be_secret(value: str) -> bool:
     is_path = "/" in value and os.path.exists(value)  # noqa: PTH110 (which never raises)
-    return not (is_path or _INNOCENT_VALUE.fullmatch(value))
-
-
-def _looks_random(value: str) -> bool:
-    """Letters and digits take turns in `8f3a9c`, and hardly do in `resnet50_fp16`."""
-    return len(re.findall(r"\d[A-Za-z]|[a-z][A-Z]", value)) >= 2 and len(value) >= 8
+    return not (is_path or _NOT_A_SECRET.fullmatch(value))
 
 
 def is_distinctive(value: str) -> bool:
-    """Whether it can be masked wherever it stands, without taking common words with it."""
+    """Tell whether a secret can be masked wherever it stands, without taking common words too."""
     return len(value) >= (10 if value.isalpha() or value.isdecimal() else 6)
 
 
-def replace_in(text: str, hide: Callable[[str], str], known: Iterable[str] = ()) -> str:
-    """The text with `hide` of each secret in place of it: of the known ones, and of any other."""
-    present = (re.escape(secret) for secret in known if secret in text)
-    spans = [match.span() for pattern in present for match in re.finditer(pattern, text)]
-    shaped = (match for shape in _SHAPES for match in shape.finditer(text))
-    spans += [match.span(1) for match in shaped if _may_be_secret(match[1])]
-    parts, done = [], 0
-    for start, end in sorted([*spans, *_assigned(text)], key=lambda span: (span[0], -span[1])):
-        if start >= done and (hidden := hide(text[start:end])) != text[start:end]:
-            parts += [text[done:start], hidden]
-            done = end
-    return "".join([*parts, text[done:]])
+def token_spans(text: str) -> list[Span]:
+    """Find the secrets that have an unmistakable shape."""
+    matches = (match for shape in _SHAPES for match in shape.finditer(text))
+    return [match.span(1) for match in matches if _can_be_secret(match[1])]
 
 
-def _assigned(text: str) -> Iterator[tuple[int, int]]:
-    """`Unexpected token: identifier` is prose, and `token: 8f3a9c2e41` is not."""
-    lower = text.lower() if text.isascii() else text.translate(_LOWER)
-    for at in (found.start() for hint in _NAME_HINTS for found in hint.finditer(lower)):
-        before = text[max(0, at - 60) : at]
-        match = _ASSIGNMENT.match(text, at - len(before) + len(before.rstrip(_NAME_LETTERS)))
-        if not match or (match["sign"] == " " and not match["name"].startswith("-")):
-            continue
-        value = match[group := "quoted" if match["quoted"] else "value"]
-        is_plain = match["name"].lower() == "token" or (":" in match["sign"] and group == "value")
-        is_word = len(value) < 8 or value.isalpha() or value.isdecimal()
-        if not (is_plain and is_word) and is_secret(match["name"], value):
-            yield match.span(group)
+def assignments(text: str) -> Iterator[tuple[str, str, Span]]:
+    """Find each `NAME=VALUE` and `--flag VALUE` in a parameter, with its value's place."""
+    for match in _ASSIGNMENT.finditer(text):
+        group = "quoted" if match["quoted"] else "bare"
+        yield match["flag"] or match["name"], match[group], match.span(group)

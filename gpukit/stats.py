@@ -1,7 +1,8 @@
-"""Statistics: numbers in, numbers out."""
+"""Statistics: numbers in, numbers out. SciPy is imported on first use, since that takes a while."""
 
 import math
 import statistics
+import warnings
 from collections.abc import Sequence
 from decimal import Decimal, DecimalException
 from functools import cache
@@ -16,6 +17,12 @@ class Interval(NamedTuple):
     high: float | None = None
 
 
+class Slope(NamedTuple):
+    value: float
+    error: float
+    """The fit's standard error. It says nothing of how the next process would do."""
+
+
 @cache
 def t_quantile(probability: float, degrees: int) -> float:
     from scipy.special import stdtrit
@@ -24,56 +31,48 @@ def t_quantile(probability: float, degrees: int) -> float:
 
 
 def mean_interval(values: Sequence[float], alpha: float = 0.05) -> Interval:
-    """The mean with Student's t interval. Each value must come from a process of its own."""
+    """Return the mean with Student's interval. Each value must come from a process of its own."""
     mean = statistics.fmean(values)
     if len(values) < 2:
         return Interval(mean)
-    variance = math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)
-    half = t_quantile(1 - alpha / 2, len(values) - 1) * math.sqrt(variance / len(values))
-    return Interval(mean, mean - half, mean + half)
-
-
-class Slope(NamedTuple):
-    value: float
-    error: float
-    """The fit's standard error. It says nothing of how the next process would do."""
+    standard_error = statistics.stdev(values) / math.sqrt(len(values))
+    half_width = t_quantile(1 - alpha / 2, len(values) - 1) * standard_error
+    return Interval(mean, mean - half_width, mean + half_width)
 
 
 def fit_slope(xs: Sequence[float], ys: Sequence[float]) -> Slope | None:
-    """The least-squares slope, or None if there are not two different xs."""
-    if len(xs) < 2:
+    """Return the least-squares slope, or None if there are not two different xs."""
+    from scipy.stats import linregress
+
+    if len(set(xs)) < 2:
         return None
-    mean_x, mean_y = statistics.fmean(xs), statistics.fmean(ys)
-    if not (spread := math.fsum((x - mean_x) ** 2 for x in xs)):
-        return None
-    slope = math.fsum((x - mean_x) * (y - mean_y) for x, y in zip(xs, ys, strict=True)) / spread
-    residue = math.fsum(
-        (y - mean_y - slope * (x - mean_x)) ** 2 for x, y in zip(xs, ys, strict=True)
-    )
-    return Slope(slope, math.sqrt(residue / (len(xs) - 2) / spread) if len(xs) > 2 else 0.0)
+    fit = linregress(xs, ys)
+    # SciPy gives a level line an error of NaN.
+    return Slope(float(fit.slope), float(fit.stderr) if math.isfinite(fit.stderr) else 0.0)
 
 
 def overlap(spans: Sequence[tuple[float, float]]) -> float:
-    """The time that all the spans share, over their mean length."""
+    """Return the time that all the spans share, over their mean length."""
     shared = min(end for _, end in spans) - max(start for start, _ in spans)
     return shared / statistics.fmean(end - start for start, end in spans) if shared > 0 else 0.0
 
 
 def difference_interval(first: Sequence[float], second: Sequence[float], alpha: float) -> Interval:
-    """The mean of `second` less that of `first`, with Welch's interval. They are not paired."""
+    """Return the mean of `second` less that of `first`, with Welch's interval."""
+    from scipy.stats import ttest_ind
+
     difference = statistics.fmean(second) - statistics.fmean(first)
     if min(len(first), len(second)) < 2:
         return Interval(difference)
-    parts = [(statistics.variance(side) / len(side), len(side) - 1) for side in (first, second)]
-    if not (variance := sum(part for part, _ in parts)):
+    if len(set(first)) == len(set(second)) == 1:
         return Interval(difference, difference, difference)
-    degrees = 1 / sum((part / variance) ** 2 / freedom for part, freedom in parts)
-    half = t_quantile(1 - alpha / 2, max(1, math.floor(degrees))) * math.sqrt(variance)
-    return Interval(difference, difference - half, difference + half)
+    with warnings.catch_warnings(action="ignore"):  # SciPy warns of values that are nearly equal
+        low, high = ttest_ind(second, first, equal_var=False).confidence_interval(1 - alpha)
+    return Interval(difference, float(low), float(high))
 
 
 def observations_needed(now: int, half_width: float, wanted: float, alpha: float) -> int | None:
-    """About how many make an interval as narrow as wanted. None if it is over a thousand."""
+    """Estimate how many make an interval as narrow as wanted. None stands for over a thousand."""
     deviation = half_width * math.sqrt(now) / t_quantile(1 - alpha / 2, now - 1)
     for number in range(now + 1, 1001):
         if t_quantile(1 - alpha / 2, number - 1) * deviation / math.sqrt(number) < wanted:
@@ -82,26 +81,29 @@ def observations_needed(now: int, half_width: float, wanted: float, alpha: float
 
 
 def clopper_pearson(hits: int, tries: int, alpha: float = 0.05) -> tuple[float, float]:
-    """Clopper and Pearson's exact interval for a probability."""
-    from scipy.special import betaincinv
+    """Return the exact interval for a probability."""
+    from scipy.stats import binomtest
 
-    low = betaincinv(hits, tries - hits + 1, alpha / 2) if hits else 0
-    high = betaincinv(hits + 1, tries - hits, 1 - alpha / 2) if hits < tries else 1
+    if not tries:
+        return 0.0, 1.0
+    low, high = binomtest(hits, tries).proportion_ci(1 - alpha)
     return float(low), float(high)
 
 
+@cache
 def fisher_p_value(hits: int, tries: int, other_hits: int, other_tries: int) -> float:
-    """Fisher's one-sided test: the chance of so many hits on one side, if the two are alike."""
-    total = hits + other_hits
-    ways = sum(
-        math.comb(tries, number) * math.comb(other_tries, total - number)
-        for number in range(hits, min(total, tries) + 1)
-    )
-    return ways / math.comb(tries + other_tries, total)
+    """Return the chance of at least so many hits on the first side, if the two are alike."""
+    from scipy.stats import fisher_exact
+
+    table = [[hits, tries - hits], [other_hits, other_tries - other_hits]]
+    return float(fisher_exact(table, alternative="greater").pvalue)
 
 
 def agree(first: str, second: str, tolerance: float) -> bool:
-    """Numbers agree within a share of the larger, and text if it is equal. NaN never agrees."""
+    """Tell whether two numbers are within a fraction of the larger, or two texts are equal.
+
+    NaN agrees with nothing.
+    """
     try:
         a, b = Decimal(first), Decimal(second)  # exact, for checksums too long for a float
         finite = a.is_finite() and b.is_finite()

@@ -1,4 +1,4 @@
-"""The run folder. This module alone knows the names of its files."""
+"""The run folder: the names of its files, and reading, writing and locking them."""
 
 import fcntl
 import json
@@ -14,7 +14,7 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO, Self
 
-from pydantic import ValidationError
+from pydantic_core import from_json
 
 from gpukit.errors import Refused
 from gpukit.records import FORMAT_VERSION, RunInfo, Summary, Trial
@@ -28,7 +28,7 @@ def _cannot_write(path: Path | str, error: OSError) -> Refused:
 
 
 def write_whole(path: Path, text: str, mode: int = 0o666) -> None:
-    """Write aside, then rename, so that a reader or a crash never meets half a file."""
+    """Write a file aside and rename it, so that a reader never meets half of it."""
     aside = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         aside.touch(mode)
@@ -77,7 +77,7 @@ def dated_folder(parent: Path, name: str) -> Path:
 
 
 def _is_leftover(path: Path) -> bool:
-    """What a run that was killed before it had its run.json leaves. Another may take its place."""
+    """Tell whether a run that was killed before it had its run.json left this."""
     folder = RunFolder(path.parent)
     if path == folder.logs:
         return not any(path.iterdir())
@@ -86,6 +86,8 @@ def _is_leftover(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The paths inside a run folder, and access to its records."""
+
     path: Path
 
     @classmethod
@@ -105,6 +107,7 @@ class RunFolder:
 
     @staticmethod
     def dated(name: str) -> str:
+        """Return a folder's name that starts with the present time."""
         return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{slug(name)}"
 
     @property
@@ -177,14 +180,14 @@ class RunFolder:
             raise Refused(f"{self.info} is damaged, or was not written by gpukit") from None
 
     def begin(self, info: RunInfo) -> None:
-        """Of two runs that were given one new folder, only the first gets past this."""
+        """Write the first run.json. Of two runs that were given one folder, one is refused."""
         with self.journal():
             if self.info.exists():
                 raise Refused(f"another gpukit has just begun a run in {self.path}")
             self.write_info(info)
 
     def check_writable(self) -> None:
-        """A job's log may have been cut short by a disk that is full, or has become read-only."""
+        """Refuse a disk that is full or read-only, which may have cut a job's log short."""
         try:
             with tempfile.TemporaryFile(dir=self.logs) as probe:
                 probe.write(_PROBE)
@@ -192,7 +195,7 @@ class RunFolder:
             raise _cannot_write(self.logs, error) from None
 
     def read_summary(self) -> Summary | None:
-        """The one that was written when the run had finished. Judging it again takes longer."""
+        """Return the summary that was written when the run had finished, if any."""
         try:
             summary = Summary.model_validate_json(self.summary.read_bytes())
         except (OSError, ValueError):
@@ -203,9 +206,9 @@ class RunFolder:
         write_whole(self.info, info.model_dump_json(indent=1) + "\n")
 
     def read_trials(self, *, samples: bool = True) -> list[Trial]:
-        """Every finished trial. A last line without its newline was cut short, and is none.
+        """Return every finished trial. A last line without its newline was cut short, and is none.
 
-        The sensors' samples are most of a node check's bytes, and can be left unparsed.
+        The sensors' samples are most of a node check's bytes, and can be left out.
         """
         try:
             *whole, _torn = self.trials.read_bytes().split(b"\n")
@@ -215,11 +218,10 @@ class RunFolder:
         for number, line in enumerate(whole, start=1):
             if not line.strip():
                 continue
-            if not samples and (start := line.rfind(b',"samples":[{"gpu":')) > 0:
-                line = line[:start] + line[line.find(b"}]", start) + 2 :]
             try:
-                trials.append(Trial.model_validate_json(line))
-            except ValidationError:
+                record = from_json(line)
+                trials.append(Trial.model_validate(record if samples else record | {"samples": ()}))
+            except (ValueError, TypeError):
                 raise Refused(
                     f"{self.trials}, line {number} is damaged: delete the line, and "
                     "`gpukit resume` measures that trial again"
@@ -227,16 +229,17 @@ class RunFolder:
         return trials
 
     def is_torn(self) -> bool:
+        """Tell whether the last line of trials.jsonl was cut short."""
         with self.trials.open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
             return file.read() not in (b"", b"\n")
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        """Keep other commands out, from before the first trial until the report is written."""
+        """Keep other commands out of the folder."""
         descriptor = os.open(self.path, os.O_RDONLY)
         try:
-            if not _try_lock(descriptor):
+            if not try_lock(descriptor):
                 raise Refused(f"another gpukit is still measuring in {self.path}")
             yield
         finally:
@@ -251,7 +254,7 @@ class RunFolder:
             raise _cannot_write(self.trials, error) from None
         with file:
             deadline = time.monotonic() + patience_s
-            while not _try_lock(file):
+            while not try_lock(file):
                 if time.monotonic() >= deadline:
                     raise Refused(f"another gpukit is still measuring in {self.path}")
                 time.sleep(0.05)
@@ -261,13 +264,16 @@ class RunFolder:
 
 
 def run_folders(top: Path) -> Iterator[RunFolder]:
+    """Find the run folders at or below a folder."""
     for name, inside, files in os.walk(top):
-        if (folder := RunFolder(Path(name))).info.name in files:
+        folder = RunFolder(Path(name))
+        if folder.info.name in files:
             inside.clear()
             yield folder
 
 
-def _try_lock(file: BinaryIO | int) -> bool:
+def try_lock(file: BinaryIO | int) -> bool:
+    """Lock an open file or folder. Return False if another process has it locked."""
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

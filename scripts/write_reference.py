@@ -15,7 +15,8 @@ INTRODUCTION = """# Parameters
 
 `make docs` writes this page from the models, which also check parameter files and make the
 explorer's forms. [Running](running.md#parameter-files) says how values are spelt. In papermill and
-JupyterLab there are also [`run_folder` and `resume`](running.md#papermill-and-jupyterlab)."""
+JupyterLab there are also
+[`gpukit_mode`, `run_folder` and `resume`](running.md#papermill-and-jupyterlab)."""
 # Each is listed once: the keys that several models share, and what a value may hold by name.
 SHARED = {Params: "every notebook", Workload: "a workload", Settings: "settings"}
 PARTS = {Metric: "a metric", Stack: "a stack", Case: "a case", Expectation: "an expectation"}

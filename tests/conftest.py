@@ -7,9 +7,8 @@ import sys
 import pytest
 from hypothesis import settings
 
+import gpukit as library
 from gpukit.machine.inventory import read_machine
-from gpukit.runs import Run
-from gpukit.studies.parameters import read_params
 from tests.standins.node import Node
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -28,6 +27,8 @@ def pytest_addoption(parser):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not _has_gpu():
         pytest.skip("needs a real GPU")
+    if item.get_closest_marker("mercury") and not shutil.which("hg_perf_server"):
+        pytest.skip("needs Mercury's benchmarks")
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +46,7 @@ def node(tmp_path, monkeypatch):
 @pytest.fixture
 def measure():
     """Measure with real child processes, but without the notebook and its report."""
-    return lambda **params: Run.create(read_params(params)).measure()
+    return lambda **params: library.measure(params)
 
 
 @pytest.fixture

@@ -1,13 +1,17 @@
 """What several test modules need."""
 
+import subprocess
 import sys
 import time
+from pathlib import Path
 
+import nbformat
 import psutil
 
 from gpukit.shipped import NOTEBOOKS
 
 EXAMPLES = NOTEBOOKS.parent / "outputs/examples"
+CAPTURED = Path(__file__).parent / "data/h100"
 
 
 def python(code):
@@ -36,3 +40,20 @@ def said(run, check):
 
 def problems(run):
     return [(f.check, f.status) for f in run.findings if f.status in ("warn", "fail")]
+
+
+def faults(run):
+    """Whose fault each problem is."""
+    return {f.check: f.fault for f in run.findings if f.status in ("warn", "fail")}
+
+
+def write_notebook(path, parameters, *cells):
+    code = [nbformat.v4.new_code_cell(source) for source in (parameters, *cells)]
+    code[0].metadata.tags = ["parameters"]
+    kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    nbformat.write(nbformat.v4.new_notebook(cells=code, metadata={"kernelspec": kernelspec}), path)
+
+
+def papermill(*arguments):
+    command = [sys.executable, "-m", "papermill", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=600)

@@ -14,7 +14,7 @@ LAUGHS = "a0: &a0 [x, x, x, x]\n" + "".join(
     f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(20)
 )
 USES = ", ".join(f"e{n + 1}: [e{n}, e{n}]" for n in range(30))
-SLOW = "(a+)+b"
+SLOW = "(a|aa)+[bc]"
 
 
 @pytest.mark.parametrize(
@@ -74,3 +74,10 @@ def test_a_slow_regex_fails_its_trial(measure, monkeypatch, params):
     monkeypatch.setattr(limits, "REGEX_CPU_S", 0.2)
     run = measure(command=["echo", "a" * 60], **params)
     assert run.verdict == "fail" and "regex is too slow" in run.trials[0].failure.message
+
+
+@pytest.mark.parametrize("value", ["lots", "nan", "0", "-1"])
+def test_a_limit_that_is_no_positive_number_is_refused(monkeypatch, value):
+    monkeypatch.setenv("GPUKIT_LOG_LIMIT_GIB", value)
+    with pytest.raises(Refused, match="GPUKIT_LOG_LIMIT_GIB"):
+        limits.log_bytes()

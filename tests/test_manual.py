@@ -36,6 +36,18 @@ def test_the_example_notebook_is_shown_as_it_is():
     assert all(cell.source in shown for cell in nbformat.read(ROOT / "docs/timing.ipynb", 4).cells)
 
 
+@pytest.mark.parametrize(
+    ("page", "printed"),
+    [
+        ("README.md", r"(ok [\d,-]+ \[[\d.]+\]\n){3}"),
+        ("docs/library.md", r"\[1234.5\]\n.*\npass \[\]"),
+    ],
+)
+def test_the_library_examples_run(node, capsys, page, printed):
+    exec("".join(blocks(ROOT / page, "python")), {})
+    assert re.search(printed, capsys.readouterr().out, re.DOTALL)
+
+
 @PAGES
 def test_links_lead_somewhere_and_examples_are_valid(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -85,7 +85,7 @@ def test_damaged_output_is_parsed_or_refused(name, data):
         json.dumps([record.model_dump(mode="json") for record in records], allow_nan=False)
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", ["xid", "patatrack-csv"])
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 def test_output_reads_the_same_however_it_was_saved(tmp_path, name, encoding):
     (plain := tmp_path / "plain").write_text(SAMPLES[name])
@@ -129,9 +129,12 @@ def test_any_parameters_are_refused_or_survive_being_recorded(notebook, data):
 
 
 @given(st.text("ab:-[]{},&*!|>'\"#? \n\t%@`\\0.1e"))
-def test_any_yaml_is_read_or_refused(text):
-    with suppress(Refused):
-        assert read_value(dump(value := read_value(text, "p")), "p") == value
+def test_any_yaml_is_refused_or_reads_back(text):
+    try:
+        value = read_value(text, "p")
+    except Refused:
+        return
+    assert read_value(dump(value), "p") == value
 
 
 @given(

@@ -22,8 +22,23 @@ NAMES = {
     line.split()[0]: line.split()[1:] for line in (RELEASE / "names.txt").read_text().splitlines()
 }
 # These went with the mechanisms that they were part of.
-DELETED_MODULES = {"gpukit.report.injected"}
-DELETED_NAMES = {"gpukit.studies.scan.trials": set()}
+DELETED_MODULES = {
+    "gpukit.report.background",  # report work beside the trials
+    "gpukit.report.injected",  # reading papermill's command line again
+}
+DELETED_NAMES = {
+    # The kernel's roles, and choosing a route by a notebook's text:
+    "gpukit.project": {"measures_as_shipped", "preamble", "refuse_slips"},
+    "gpukit.report.execute": {"variables_at_start"},
+    "gpukit.report.kernel": {"Role"},
+    "gpukit.report.page": {"prepare"},
+    # Guessing at secrets in logs, timing a regex by a signal, and matching on words:
+    "gpukit.secrecy.spotting": {"replace_in"},
+    "gpukit.text": {"searching"},
+    "gpukit.studies.smoke.expectations": {"Source.search"},
+    "gpukit.launch.failures": {"RUNS_BACKWARDS"},
+    "gpukit.studies.node_check.health": {"TENANT"},
+}
 UNCHANGED_MODULES = (
     "gpukit.launch.slots",
     "gpukit.machine.inventory",

@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import gpukit
 from gpukit.cli import cluster, patatrack
-from gpukit.errors import Refused
+from gpukit.errors import Refused, RunStopped
 from gpukit.parse import FORMATS, parse_file
-from gpukit.processes import STOP_SIGNALS
-from gpukit.text import strip_ansi
+from gpukit.processes import STOP_SIGNALS, ensure_home
+from gpukit.text import echo, strip_ansi
 
 if TYPE_CHECKING:
     from gpukit.runs import Run
@@ -31,6 +31,9 @@ class _Signalled(KeyboardInterrupt):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit status."""
+    _open_closed_streams()
+    ensure_home()
     words = list(sys.argv[1:] if argv is None else argv)
     if words[:1] == ["lab"] and {"--", "-h", "--help"}.isdisjoint(words):
         words.insert(1, "--")  # its options are JupyterLab's
@@ -42,24 +45,38 @@ def main(argv: Sequence[str] | None = None) -> int:
             signal.signal(number, _raise_signalled)
     try:
         status: int = options.command(options)
+        sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        echo("")  # which makes the flush at exit harmless
         return 128 + signal.SIGPIPE
-    except (Refused, OSError) as refusal:
-        _complain(refusal)
+    except RunStopped as error:
+        _print_error(error)
+        echo(f"Once that is fixed: gpukit resume {shlex.quote(str(error.path))}", stderr=True)
+        return 1
+    except (Refused, OSError) as error:
+        _print_error(error)
         return 2
     except KeyboardInterrupt as interrupt:
         return 128 + (interrupt.number if isinstance(interrupt, _Signalled) else signal.SIGINT)
     return status
 
 
-def _complain(trouble: Exception) -> None:
+def _open_closed_streams() -> None:
+    """Put /dev/null in place of a closed standard stream, whose number a file would else get."""
+    for number, name in enumerate(["stdin", "stdout", "stderr"]):
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, os.O_RDWR), number)
+            os.set_inheritable(number, True)
+            setattr(sys, name, os.fdopen(number, "w" if number else "r"))
+
+
+def _print_error(error: Exception) -> None:
     from gpukit.masking import Secrets
 
-    text = str(trouble)
-    if isinstance(trouble, OSError) and trouble.filename:
-        text = f"{trouble.filename}: {trouble.strerror}"
-    print(f"gpukit: {strip_ansi(Secrets().mask(text))}", file=sys.stderr)
+    text = str(error)
+    if isinstance(error, OSError) and error.filename:
+        text = f"{error.filename}: {error.strerror}"
+    echo(f"gpukit: {strip_ansi(Secrets().mask(text))}", stderr=True)
 
 
 def _raise_signalled(number: int, _frame: object) -> NoReturn:
@@ -135,50 +152,29 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _start(source: str | dict[str, Any], changes: list[str], options: argparse.Namespace) -> int:
-    from gpukit.cli.console import describe_plan
-    from gpukit.notebook.request import resolve_request
+    from gpukit.notebook.execute import resolve_request, run_request
+    from gpukit.notebook.request import read_request
+    from gpukit.runs import describe_plan
 
-    order = resolve_request(source, changes)
     if options.dry_run:
-        print(*describe_plan(order.params), sep="\n")
+        print(*describe_plan(resolve_request(source, changes).params), sep="\n")
         return 0
-    run = order.create_run(options.out)
-    with run.folder.lock():
-        return _measure(run, options.strict)
+    return _conclude(run_request(read_request(source, changes), options.out), options.strict)
 
 
 def _resume(options: argparse.Namespace) -> int:
+    from gpukit.notebook.execute import execute
+
     run = gpukit.load(options.run)
     with run.folder.lock():
         run.check_resumable()
-        return _measure(run, options.strict)
+        return _conclude(execute(run), options.strict)
 
 
-def _measure(run: "Run", strict: bool) -> int:
-    # In place of patatrack-scripts, standard output holds only the lines that its users parse.
-    remarks = sys.stderr if run.info.parameters.get("patatrack") else sys.stdout
-    # Even the earliest interrupt is to get a report, which needs these imports whole.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    print(f"Run folder: {run.path}", file=remarks, flush=True)
-    if run.info.own and run.info.own.file:
-        print(f"Notebook: {run.info.own.file}", file=remarks, flush=True)
+def _conclude(run: "Run", strict: bool) -> int:
     from gpukit.cli.console import describe_run
-    from gpukit.notebook.execute import execute, report_interruption
 
-    try:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-    except KeyboardInterrupt:
-        report_interruption(run)
-        raise
-    try:
-        run = execute(run)
-    except BrokenPipeError:
-        raise
-    except (Refused, OSError) as error:  # trials may have run, so this is no refusal of the input
-        _complain(error)
-        print(f"Once that is mended: gpukit resume {shlex.quote(str(run.path))}", file=sys.stderr)
-        return 1
-    print(*describe_run(run), sep="\n", file=remarks)
+    echo(*describe_run(run), stderr=run.stands_in_for_patatrack)
     return run.exit_status(strict)
 
 
@@ -188,7 +184,7 @@ def _report(options: argparse.Namespace) -> int:
 
     wanted = {name: getattr(options, name) for name in ("out", "redact", "charts", "notebook")}
     for label, path in write_report(run, **wanted).items():
-        print(f"{label}: {path}")
+        echo(f"{label}: {path}")
     return 0
 
 
@@ -203,7 +199,8 @@ def _init(options: argparse.Namespace) -> int:
 
 
 def _lab(options: argparse.Namespace) -> NoReturn:
-    if not (explorer := Path("notebooks/explore.ipynb")).exists():
+    explorer = Path("notebooks/explore.ipynb")
+    if not explorer.exists():
         raise Refused(f"there is no {explorer} here: run `gpukit init` first")
     # This environment's kernel goes first, whichever one another has named `python3`.
     kernels = filter(None, [f"{sys.prefix}/share/jupyter", os.environ.get("JUPYTER_PATH")])

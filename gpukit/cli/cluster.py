@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from gpukit.errors import Refused
+from gpukit.text import echo
 
 _REQUEST = ("partition", "nodes", "each_node", "gpus", "time", "sbatch", "start_within")
 
 
 def add_commands(run: argparse.ArgumentParser, commands: Any) -> argparse.ArgumentParser:
-    """Returns the parser of `collect`."""
+    """Add the Slurm flags to `run`, and the other two commands. Return the parser of `collect`."""
     add = run.add_argument_group("Slurm").add_argument
     add("--slurm", action="store_true", help="run as a batch job; a transfer gets two nodes")
     add("--partition", metavar="NAME")
@@ -59,21 +60,21 @@ def _request(options: argparse.Namespace) -> Any:
     from gpukit.params.document import Document
     from gpukit.params.model import validate
 
-    given = {name: value for name in _REQUEST if (value := getattr(options, name, None))}
+    given = {name: value for name, value in vars(options).items() if name in _REQUEST and value}
     return validate(Request, Document(given, source="Slurm options"))
 
 
 def run_on_slurm(options: argparse.Namespace) -> int:
     from gpukit.cluster import batch
-    from gpukit.notebook.request import resolve_request
+    from gpukit.notebook.execute import resolve_request
 
-    order, request = resolve_request(options.params, options.set), _request(options)
+    resolved, request = resolve_request(options.params, options.set), _request(options)
     if options.dry_run:
-        _, sbatch, nodes = batch.prepare(order.params, request)
-        for node, trouble in nodes.items():
-            print(f"{node or 'one job'}: {trouble or shlex.join(['sbatch', *sbatch])}")
+        _, sbatch, nodes = batch.prepare(resolved.params, request)
+        for node, problem in nodes.items():
+            print(f"{node or 'one job'}: {problem or shlex.join(['sbatch', *sbatch])}")
         return 0
-    return _finish(batch.submit(order.params, request, options.out, order), options)
+    return _finish(batch.submit(resolved.params, request, options.out, resolved), options)
 
 
 def _collect(options: argparse.Namespace) -> int:
@@ -91,19 +92,19 @@ def _finish(folder: Path, options: argparse.Namespace) -> int:
     from gpukit.studies.history.batch import Batch
 
     name = Batch.read(folder).name
-    print(f"Batch folder: {folder}", flush=True)
+    echo(f"Batch folder: {folder}")
     if options.detach:
-        print(f"Later: gpukit collect {shlex.quote(str(folder))}")
+        echo(f"Later: gpukit collect {shlex.quote(str(folder))}")
         return 0
     batch.wait(folder, _request(options).start_within)
     run = combine(name, folder, folder / "combined")
-    print(*describe_run(run), sep="\n")
+    echo(*describe_run(run))
     return run.exit_status(options.strict)
 
 
 def _nightly(options: argparse.Namespace) -> int:
     from gpukit.cluster import nightly
-    from gpukit.notebook.request import resolve_request
+    from gpukit.notebook.execute import resolve_request
     from gpukit.params.types import seconds
 
     folder = Path(options.out).absolute()

@@ -3,24 +3,14 @@
 import shutil
 import textwrap
 from collections.abc import Iterator
-from pathlib import Path
 
 from gpukit.machine.cpus import format_list
 from gpukit.machine.gpu import VENDOR_NAMES
-from gpukit.machine.inventory import Machine, read_machine
-from gpukit.masking import Secrets
-from gpukit.params.model import Params
+from gpukit.machine.inventory import Machine
 from gpukit.runs import Run
-from gpukit.studies import study_named
 from gpukit.text import count, strip_ansi
 
 _MAX_FINDINGS = 80
-
-
-def describe_plan(params: Params) -> Iterator[str]:
-    secrets = Secrets.find_in(params.model_dump())
-    for line in study_named(params.notebook).plan(params, read_machine(), Path.cwd()):
-        yield strip_ansi(secrets.mask_own(line))
 
 
 def describe_run(run: Run) -> Iterator[str]:

@@ -20,7 +20,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
 
     def switch(*names: str, off: str, on: bool, text: str) -> None:
-        dest = add(*names, action="store_true", default=on, help=text + " (default)" * on).dest
+        help_ = f"{text} (default)" if on else text
+        dest = add(*names, action="store_true", default=on, help=help_).dest
         add(off, dest=dest, action="store_false", default=on, help="the opposite")
 
     add("config", metavar="CONFIG.py", help="the cmsRun configuration")
@@ -66,6 +67,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def parameters(flags: argparse.Namespace) -> dict[str, Any]:
+    """Turn the flags into the values of a scan's parameter file."""
     from gpukit.machine.inventory import read_machine
 
     for names, instead in _LEFT_OUT.items():

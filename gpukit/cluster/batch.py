@@ -23,14 +23,14 @@ from gpukit.runs import Run
 from gpukit.store import dated_folder, empty_folder, write_whole
 from gpukit.studies.history.batch import Batch, BatchJob
 from gpukit.studies.transfer.params import Transfer
-from gpukit.text import slug
+from gpukit.text import echo, slug
 
 _PARAMS = "parameters.yml"
 _MAX_POLL_S = 15
 
 
 def _slurms_time(text: str) -> str:
-    """Slurm's own spellings stay, in which a bare number is minutes."""
+    """Turn a duration into minutes. Slurm's own spellings stay as they are."""
     return (
         text
         if re.fullmatch(r"[\d:-]+|UNLIMITED|INFINITE", text)
@@ -39,6 +39,8 @@ def _slurms_time(text: str) -> str:
 
 
 class Request(Section):
+    """What to ask Slurm for."""
+
     partition: Text | None = None
     nodes: Text | None = None
     each_node: bool = False
@@ -51,38 +53,46 @@ class Request(Section):
 def prepare(
     params: Params, request: Request
 ) -> tuple[Params, list[str], Mapping[str | None, str | None]]:
-    """The parameters as the jobs get them, sbatch's options, and the nodes with their troubles."""
+    """Return the jobs' parameters, sbatch's options, and each node with its problem, if any."""
     if any(word.startswith(("-M", "--cluster=", "--clusters")) for word in request.sbatch):
         raise Refused("--clusters would hide the jobs from squeue: set SLURM_CLUSTERS instead")
-    options = [f"--job-name=gpukit-{slug(params.name or params.notebook)}", "--nodes=1"]
     if isinstance(params, Transfer):
         if request.each_node:
             raise Refused("a transfer runs on two nodes, not on each: leave out --each-node")
-        options[1:] = ["--nodes=2", "--ntasks-per-node=1"]
         if params.is_local:
-            launcher = ["srun", "-n2", *["--mpi=pmi2"] * params.uses_mpi]
+            launcher = ["srun", "-n2", "--mpi=pmi2"] if params.uses_mpi else ["srun", "-n2"]
             params = params.model_copy(update={"launcher": launcher})
-    options += [f"--partition={request.partition}"] * bool(request.partition)
-    options += [f"--gres=gpu:{request.gpus}"] * bool(request.gpus)
-    options += [f"--time={request.time}"] * bool(request.time)
-    # A job that is given one CPU of a GPU node would measure that CPU.
-    options += ["--exclusive"] * (
-        not any(word.startswith(("-c", "--cpus", "-s", "--overs")) for word in request.sbatch)
-    )
+    options = _sbatch_options(params, request)
     if not request.each_node:
-        return (
-            params,
-            options + [f"--nodelist={request.nodes}"] * bool(request.nodes) + request.sbatch,
-            {None: None},
-        )
+        return params, options, {None: None}
     if not (request.partition or request.nodes):
         raise Refused("--each-node needs --nodes or --partition")
-    return params, options + request.sbatch, slurm.nodes(request.partition, request.nodes)
+    return params, options, slurm.nodes(request.partition, request.nodes)
+
+
+def _sbatch_options(params: Params, request: Request) -> list[str]:
+    options = [f"--job-name=gpukit-{slug(params.name or params.notebook)}"]
+    options += (
+        ["--nodes=2", "--ntasks-per-node=1"] if isinstance(params, Transfer) else ["--nodes=1"]
+    )
+    if request.partition:
+        options.append(f"--partition={request.partition}")
+    if request.gpus:
+        options.append(f"--gres=gpu:{request.gpus}")
+    if request.time:
+        options.append(f"--time={request.time}")
+    # A job that is given one CPU of a GPU node would measure that CPU.
+    if not any(word.startswith(("-c", "--cpus", "-s", "--overs")) for word in request.sbatch):
+        options.append("--exclusive")
+    if request.nodes and not request.each_node:
+        options.append(f"--nodelist={request.nodes}")
+    return options + request.sbatch
 
 
 def submit(
     params: Params, request: Request, out: str | None, order: ResolvedRequest | None = None
 ) -> Path:
+    """Make a batch's folder, submit its jobs, and return the folder."""
     order = order or ResolvedRequest(params)
     params, options, nodes = prepare(params, request)
     name, root = params.name or params.notebook, Path.cwd()
@@ -117,33 +127,30 @@ def _passed(path: Path) -> bool:
 
 def _submit(batch: Batch, folder: Path, nodes: Mapping[str | None, str | None]) -> None:
     try:
-        for node, trouble in nodes.items():
-            attempt = 1 + sum(job.node == node for job in batch.jobs)
-            job = BatchJob(node=node, folder=f"runs/{slug(node or 'job')}-{attempt}")
-            command = [
-                sys.executable,
-                "-m",
-                "gpukit",
-                "run",
-                str(folder / _PARAMS),
-                "--out",
-                str(folder / job.folder),
-            ]
-            options = batch.sbatch + [f"--nodelist={node}"] * bool(node)
-            try:
-                if trouble:
-                    raise Refused(trouble)
-                job.id = slurm.submit(
-                    command, options, Path(batch.root), folder / f"{job.folder}.log"
-                )
-            except Refused as refusal:
-                hint = "; a list of nodes needs --each-node" * ("number of nodes" in str(refusal))
-                job.state, job.reason = "NOT_SUBMITTED", f"{refusal}{hint}"
+        for node, problem in nodes.items():
+            number = 1 + sum(job.node == node for job in batch.jobs)
+            job = BatchJob(node=node, folder=f"runs/{slug(node or 'job')}-{number}")
+            if problem := problem or _try_submitting(job, batch, folder):
+                job.state, job.reason = "NOT_SUBMITTED", problem
             batch.jobs.append(job)
             batch.write(folder)
     except KeyboardInterrupt:
         _cancel(batch, folder, "interrupted")
         raise
+
+
+def _try_submitting(job: BatchJob, batch: Batch, folder: Path) -> str | None:
+    """Submit a job and note its id, or else return why Slurm refused it."""
+    command = [sys.executable, "-m", "gpukit", "run", str(folder / _PARAMS)]
+    command += ["--out", str(folder / job.folder)]
+    options = [*batch.sbatch, f"--nodelist={job.node}"] if job.node else batch.sbatch
+    try:
+        job.id = slurm.submit(command, options, Path(batch.root), folder / f"{job.folder}.log")
+    except Refused as refusal:
+        if "number of nodes" in str(refusal):
+            return f"{refusal}; a list of nodes needs --each-node"
+        return str(refusal)
+    return None
 
 
 def wait(folder: Path, start_within_s: float) -> None:
@@ -157,11 +164,14 @@ def wait(folder: Path, start_within_s: float) -> None:
                     batch, folder, f"it had not started after {start_within_s:g} s", only="PENDING"
                 )
             counts = Counter(job.state.lower().replace("_", " ") for job in batch.latest)
-            if (line := ", ".join(f"{n} {state}" for state, n in sorted(counts.items()))) != shown:
-                print(f"Jobs: {(shown := line)}", flush=True)
+            line = ", ".join(f"{number} {state}" for state, number in sorted(counts.items()))
+            if line != shown:
+                echo(f"Jobs: {line}")
+                shown = line
             if not any(job.state in slurm.ACTIVE for job in batch.latest):
                 return
-            time.sleep(pause_s := min(1.2 * pause_s, _MAX_POLL_S))
+            pause_s = min(1.2 * pause_s, _MAX_POLL_S)
+            time.sleep(pause_s)
     except KeyboardInterrupt:
         _cancel(batch, folder, "interrupted")
         raise
@@ -172,8 +182,8 @@ def _refresh(batch: Batch, folder: Path) -> None:
         return
     try:
         states = slurm.states()
-    except Refused as trouble:  # a busy controller must not end a wait of hours
-        print(f"gpukit: {trouble}", file=sys.stderr)
+    except Refused as error:  # a busy controller must not end a wait of hours
+        echo(f"gpukit: {error}", stderr=True)
         return
     for job in active:
         job.state, job.reason = states.get(job.id or "", ("ENDED", "Slurm no longer lists it"))

@@ -1,6 +1,5 @@
 """One command for cron: run parameter files, judge them against their history, write an index."""
 
-import fcntl
 import os
 import re
 import shlex
@@ -14,10 +13,11 @@ from pathlib import Path
 
 from gpukit.cluster.history import combine
 from gpukit.errors import Refused
-from gpukit.notebook.execute import execute
-from gpukit.notebook.request import resolve_request
+from gpukit.notebook.execute import run_request
+from gpukit.notebook.request import read_request
 from gpukit.report.show import page_of
-from gpukit.store import RunFolder, write_whole
+from gpukit.store import RunFolder, try_lock, write_whole
+from gpukit.text import echo
 
 _LISTED_RUNS = 300
 _MAX_DEBIAN_COMMAND_CHARS = 998
@@ -27,54 +27,50 @@ _NOTIFYING_S = 600
 def run_night(
     files: Sequence[str], folder: Path, keep_logs_s: float | None, on_failure: str | None
 ) -> bool:
-    """True if nothing failed or regressed. One file's trouble does not stop the others."""
+    """Run each file and then their history. Return True if nothing failed or regressed."""
     try:
         (folder / "runs").mkdir(parents=True, exist_ok=True)
-        lock = (folder / "lock").open("w")
+        lock = (folder / "lock").open("wb")
     except OSError as error:
         raise Refused(f"cannot write in {folder}: {error.strerror}") from None
     with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Refused(f"the last nightly run in {folder} is still going") from None
-        troubles = [trouble for file in files if (trouble := _run_one(file, folder / "runs"))]
+        if not try_lock(lock):
+            raise Refused(f"the last nightly run in {folder} is still going")
+        problems = list(filter(None, (_run_one(file, folder / "runs") for file in files)))
         history = combine("nightly", folder / "runs", folder / "history")
-        troubles += [f.message for f in history.findings if f.status == "fail" and f.check != "run"]
-        newest = sorted(history.trials, key=lambda trial: trial.started, reverse=True)[
-            :_LISTED_RUNS
-        ]
-        index = page_of(
-            "index", history=history, troubles=troubles, runs=newest, now=datetime.now(UTC)
-        )
-        write_whole(folder / "index.html", index)
+        problems += [f.message for f in history.findings if f.status == "fail" and f.check != "run"]
+        newest = sorted(history.trials, key=lambda trial: trial.started, reverse=True)
+        values = {"history": history, "problems": problems, "runs": newest[:_LISTED_RUNS]}
+        write_whole(folder / "index.html", page_of("index", now=datetime.now(UTC), **values))
         if keep_logs_s is not None:
             _prune(folder / "runs", keep_logs_s)
-    print(*troubles, f"Index: {folder / 'index.html'}", sep="\n", flush=True)
-    if troubles and on_failure:
-        _notify(on_failure, troubles, folder / "index.html")
-    return not troubles
+    echo(*problems, f"Index: {folder / 'index.html'}")
+    if problems and on_failure:
+        _notify(on_failure, problems, folder / "index.html")
+    return not problems
 
 
-def _notify(command: str, troubles: Sequence[str], index: Path) -> None:
-    text, env = "\n".join(troubles) + "\n", os.environ | {"GPUKIT_INDEX": str(index)}
+def _notify(command: str, problems: Sequence[str], index: Path) -> None:
+    text, env = "\n".join(problems) + "\n", os.environ | {"GPUKIT_INDEX": str(index)}
     try:
         subprocess.run(shlex.split(command), input=text, text=True, env=env, timeout=_NOTIFYING_S)
     except (OSError, subprocess.TimeoutExpired) as error:
-        print(f"gpukit: the command of --on-failure failed: {error}", file=sys.stderr)
+        echo(f"gpukit: the command of --on-failure failed: {error}", stderr=True)
 
 
 def _run_one(file: str, runs: Path) -> str | None:
+    """Run a parameter file, and return its problem if it failed or was refused."""
     try:
-        order = resolve_request(file)
-        run = execute(order.create_run(runs / RunFolder.dated(order.params.name or "")))
+        request = read_request(file)
+        name = request.given.get("name") or request.document.name
+        run = run_request(request, runs / RunFolder.dated(str(name)))
     except Refused as refusal:
         return f"{file} did not run: {refusal}"
     return f"{run.info.name}: {run.summary.headline}" if run.verdict == "fail" else None
 
 
 def _prune(runs: Path, keep_s: float) -> None:
-    """The records and the report stay."""
+    """Delete the logs and working folders of older runs. Their records and reports stay."""
     for folder in map(RunFolder, runs.iterdir()):
         if folder.info.exists() and folder.info.stat().st_mtime < time.time() - keep_s:
             for bulk in (folder.logs, folder.work):
@@ -82,7 +78,7 @@ def _prune(runs: Path, keep_s: float) -> None:
 
 
 def crontab_line(schedule: str, arguments: Sequence[str], folder: Path) -> str:
-    """cron gives a job almost no environment, and ends its command at a bare %."""
+    """Write the line for cron, which gives almost no environment and ends a command at a %."""
     if not re.fullmatch(r"\s*(@[a-z]+|[\w*/,~-]+([ \t]+[\w*/,~-]+){4})\s*", schedule):
         raise Refused(f"--crontab takes five fields, such as '0 2 * * *', not {schedule!r}")
     kept = [
@@ -101,6 +97,6 @@ def crontab_line(schedule: str, arguments: Sequence[str], folder: Path) -> str:
 
 
 def _for_cron(word: str) -> str:
-    """Quoted so that no backslash stands before a %, or inside quotes with one."""
+    """Quote a word so that no backslash stands before a %, or inside quotes with one."""
     parts = (shlex.quote(part).replace("\\", "\\''") if part else "" for part in word.split("%"))
     return r"\%".join(parts) or "''"

@@ -15,14 +15,14 @@ _ROW = re.compile(r"^([^|\s]+)\|([^|\s]+)\|(.*)", re.MULTILINE)  # a reason may 
 # A user's defaults for these commands would filter out jobs and nodes, or ask questions.
 _DEFAULTS = ("SQUEUE_", "SINFO_", "SCANCEL_")
 ACTIVE = {
-    *("PENDING", "CONFIGURING", "RUNNING", "COMPLETING", "SUSPENDED", "REQUEUED"),
-    *("RESIZING", "SIGNALING", "STAGE_OUT", "STOPPED"),
-}
+    "PENDING", "CONFIGURING", "RUNNING", "COMPLETING", "SUSPENDED", "REQUEUED",
+    "RESIZING", "SIGNALING", "STAGE_OUT", "STOPPED",
+}  # fmt: skip
 _QUEUED = {"EXPEDITING", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"}
 _FINAL = {
-    *("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED"),
-    *("BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY", "REVOKED"),
-}
+    "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED",
+    "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY", "REVOKED",
+}  # fmt: skip
 
 
 def _ask(*command: str) -> str:
@@ -41,7 +41,7 @@ def _ask(*command: str) -> str:
 
 
 def nodes(partition: str | None, listed: str | None) -> dict[str | None, str | None]:
-    """The nodes of a list, or else of a partition, each with why it cannot take a job."""
+    """List the nodes of a hostlist, or else of a partition, each with why it cannot take a job."""
     where = f"--partition={partition}" if partition else "--all"  # with the hidden partitions
     listing = _ask("sinfo", "--Node", "--noheader", "--format=%N|%T|%E", where)
     found = {}
@@ -54,7 +54,7 @@ def nodes(partition: str | None, listed: str | None) -> dict[str | None, str | N
 
 
 def submit(command: Sequence[str], options: Sequence[str], cwd: Path, log: Path) -> str:
-    """The job's id. The command replaces the script, so that it gets Slurm's signals itself."""
+    """Submit a command, and return the job's id. It replaces the script, to get Slurm's signals."""
     if "\\" in str(log):
         raise Refused(f"Slurm drops backslashes from a log's path, so it cannot write {log}")
     places = [f"--chdir={cwd}", f"--output={str(log).replace('%', '%%')}"]
@@ -66,13 +66,13 @@ def submit(command: Sequence[str], options: Sequence[str], cwd: Path, log: Path)
 
 
 def states() -> dict[str, tuple[str, str]]:
-    """This user's jobs, with their states and reasons. One that ended is listed for minutes."""
+    """List this user's jobs, with their states and reasons. One that ended stays for minutes."""
     lines = _ask("squeue", "--me", "--all", "--states=all", "--noheader", "--format=%i|%T|%r")
-    return {job: _plain(state, reason) for job, state, reason in _ROW.findall(lines)}
+    return {job: _simplified(state, reason) for job, state, reason in _ROW.findall(lines)}
 
 
-def _plain(state: str, reason: str) -> tuple[str, str]:
-    """A held job is pending, and so can be given up on. An unknown state is not an end."""
+def _simplified(state: str, reason: str) -> tuple[str, str]:
+    """Call a held job pending, so that it can be given up on. An unknown state is no end."""
     if state in ACTIVE or state in _FINAL:
         return state, reason
     return "PENDING" if state in _QUEUED else "RUNNING", f"{state}, {reason}"

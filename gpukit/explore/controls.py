@@ -11,7 +11,7 @@ from gpukit.report.show import html_of
 
 
 def with_class(name: str, widget: Any) -> Any:
-    """The class is what the style sheet, and the tests, know it by."""
+    """Give a widget the class by which the style sheet and the tests know it."""
     return widget.add_class(f"gk-{name}")
 
 
@@ -24,7 +24,7 @@ def heading(text: str) -> Any:
 
 
 def button(label: str, action: Callable[[], str | None], says: Any, **options: Any) -> Any:
-    """What the action returns, or why it was refused, goes into the HTML widget `says`."""
+    """Make a button. What its action returns, or why that was refused, goes into `says`."""
 
     def act(_: object) -> None:
         try:
@@ -50,11 +50,12 @@ def set_options(menu: Any, options: list[tuple[str, Any]], wanted: Any = None) -
     with menu.hold_sync():
         menu.index = None
         menu.options = options
-        menu.index = values.index(wanted) if wanted in values else 0 if values else None
+        if values:
+            menu.index = values.index(wanted) if wanted in values else 0
 
 
 def error_html(text: str) -> str:
-    return html_of("trouble", text=text) if text else ""
+    return html_of("error", text=text) if text else ""
 
 
 def set_visible(widget: Any, visible: bool) -> None:

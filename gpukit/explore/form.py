@@ -20,6 +20,8 @@ _MAX_ROWS = 14
 
 
 class Field:
+    """One parameter's label, input, help and error."""
+
     def __init__(self, key: Key, entry: Parameter) -> None:
         self.key, self.entry = key, entry
         self.input, self.error = self._input(), widgets.HTML()
@@ -70,20 +72,20 @@ class Field:
         self.input.value = value
 
     def read(self) -> Any:
-        """None for the default."""
+        """Return the value that was typed, or None for the default."""
         value = self.input.value
         if self._is_switch or self._is_menu:
             return None if value == self.entry.default else value
         if self.entry.shape == "nested":
             return read_value(value, self.entry.name)
-        lines = value.splitlines() if self.entry.shape == "list" else [value]
-        is_text = self.entry.kind in ("text", "command")
-        found = [text if is_text else scalar(text) for line in lines if (text := line.strip())]
-        return (found if self.entry.shape == "list" else found[0]) if found else None
+        convert = str if self.entry.kind in ("text", "command") else scalar
+        if self.entry.shape == "list":
+            return [convert(line.strip()) for line in value.splitlines() if line.strip()] or None
+        return convert(value.strip()) if value.strip() else None
 
 
 def _word(value: Any) -> str:
-    """Quoted as for a shell, except that a placeholder's braces need no quotes."""
+    """Quote a word as for a shell, except that a placeholder's braces need no quotes."""
     text = to_text(value)
     bare = text.replace("{", "").replace("}", "")
     return text if shlex.quote(bare) == bare else shlex.quote(text)
@@ -101,10 +103,8 @@ class Form:
         # What the file sets comes first, with the model's first own key. The rest is folded away.
         leading = next(entry.name for entry in entries if entry.name not in Params.model_fields)
         self._more = {entry.name for entry in entries} - {leading, *values}
-        shown, folded = (
-            list(self._rows((), [e for e in entries if (e.name in self._more) == more], values))
-            for more in (False, True)
-        )
+        shown = list(self._rows((), [e for e in entries if e.name not in self._more], values))
+        folded = list(self._rows((), [e for e in entries if e.name in self._more], values))
         more = self._fold((), "More parameters", folded, len(values) == 1)
         self.widget = widgets.VBox([self._error, *shown, more])
         for field in self.fields.values():
@@ -128,7 +128,7 @@ class Form:
         return fold
 
     def values(self) -> dict[str, Any] | None:
-        """As in a parameter file. None if there are errors, which then show by their fields."""
+        """Return the values as in a parameter file. With errors, show them and return None."""
         values: dict[str, Any] = {"notebook": self._notebook}
         errors: dict[Key, str] = {}
         for key, field in self.fields.items():
@@ -148,7 +148,8 @@ class Form:
             at = next((key[:length] for length in (2, 1) if key[:length] in self.fields), ())
             inside = ".".join(map(str, key[len(at) :]))
             shown.setdefault(at, []).append(f"{inside}: {message}" if inside else message)
-            for fold in {key[:1], *[()] * bool(at and at[0] in self._more)} & self._folds.keys():
+            folds = {key[:1], ()} if at and at[0] in self._more else {key[:1]}
+            for fold in folds & self._folds.keys():
                 self._folds[fold].selected_index = 0
         for key, field in self.fields.items():
             field.error.value = error_html("\n".join(shown.get(key, ())))

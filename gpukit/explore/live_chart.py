@@ -15,7 +15,7 @@ _MAX_BARS = 40
 
 
 def chart_so_far(run: Run) -> Any:
-    """None until something has been measured."""
+    """Draw what a run has measured so far. Return None while that is nothing."""
     measured = [trial for trial in run.trials if trial.measurements and not trial.warmup]
     if not measured:
         return None

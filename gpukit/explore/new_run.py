@@ -102,7 +102,7 @@ class NewRunPanel:
 
     def _values(self) -> dict[str, Any]:
         if (values := self._form.values()) is None:
-            raise Refused("Mend the fields that are marked first.")
+            raise Refused("Fix the fields that are marked first.")
         return values
 
     def _slot(self) -> str:

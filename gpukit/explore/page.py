@@ -18,12 +18,15 @@ from gpukit.text import expand_user
 
 @cache
 def _live_in(root: Path) -> ProgressPanel:
-    """One for the kernel's life, so that running the cell again does not lose a run."""
+    """Return the one progress panel of this kernel, so that running the cell again loses no run."""
     return ProgressPanel(root, began=lambda: None, ended=lambda _: None)
 
 
 def explorer(root: str | PathLike[str] | None = None) -> Any:
-    """`root` holds parameters/ and outputs/. The default is the folder above the notebooks."""
+    """Make the explorer for `root`, which holds parameters/ and outputs/.
+
+    The default is the folder above the notebooks.
+    """
     folder = expand_user(root).absolute() if root else project.root_of(Path.cwd())
     tabs = widgets.Tab()
     live = _live_in(folder)

@@ -74,7 +74,7 @@ class PastRunsPanel:
         self.widget = widgets.VBox(
             [
                 row(self._folder, button("Refresh", self.refresh, widgets.HTML()), self._count),
-                with_class("sieves", row(self._words, self._notebook, self._verdict)),
+                with_class("filters", row(self._words, self._notebook, self._verdict)),
                 *(self._runs, self._says, self._banner, row(self._resume), self._views),
             ]
         )
@@ -171,7 +171,7 @@ def _read(folder: RunFolder) -> _Listed:
 
 
 def _logs(folder: Path, trial: Trial) -> Iterator[str]:
-    """The end of each. A record from elsewhere cannot name a file outside its folder."""
+    """Show the end of each log. A record from elsewhere cannot name a file outside its folder."""
     if trial.failure:
         yield error_html(trial.failure.message)
     for job in trial.jobs:

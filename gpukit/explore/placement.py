@@ -31,7 +31,7 @@ class PlacementChooser:
         return format_list(cpu for core in self._cores.value for cpu in core)
 
     def take_slot(self) -> str:
-        """The choice in the notation of `slots`. It is then cleared, for the next."""
+        """Return the choice in the notation of `slots`, and clear it for the next."""
         chosen: tuple[Device, ...] = self._gpus.value
         fields = {"cpus": self._cpus} if self._cpus else {}
         for vendor, key in (("nvidia", "nv"), ("amd", "amd")):
@@ -44,10 +44,14 @@ class PlacementChooser:
         return ":".join(f"{key}={value}" for key, value in fields.items())
 
     def prefix(self) -> list[str]:
-        """The words that hold a whole command to the choice."""
-        mask = visibility.only(self._gpus.value, self._machine.devices) if self._gpus.value else {}
-        words = ["env", *(f"{name}={value}" for name, value in mask.items())] if mask else []
-        return words + ["taskset", "--cpu-list", self._cpus] * bool(self._cpus)
+        """Return the words that confine a whole command to the choice."""
+        words = []
+        if self._gpus.value:
+            mask = visibility.only(self._gpus.value, self._machine.devices)
+            words += ["env", *(f"{name}={value}" for name, value in mask.items())]
+        if self._cpus:
+            words += ["taskset", "--cpu-list", self._cpus]
+        return words
 
 
 def _on(node: int | None) -> str:

@@ -10,7 +10,8 @@ import pandas as pd
 from gpukit.params.types import one_or_many, to_text
 from gpukit.report.show import html_of, table_html
 from gpukit.runs import Run
-from gpukit.studies.history.digest import WHOLE_NODE, digest
+from gpukit.studies.history.details import WHOLE_NODE, Digest
+from gpukit.studies.history.digest import digest
 from gpukit.text import shorten
 
 _CAUTION = "These are plain means, with no intervals: a small difference may be noise."
@@ -18,11 +19,10 @@ _CAUTION = "These are plain means, with no intervals: a small difference may be 
 
 def side_by_side(first: Run, second: Run) -> str:
     figures, facts = zip(*map(_figures_and_facts, (first, second)), strict=True)
-    shared = [
-        (name, before, after, f"{after / before - 1:+.1%}")
-        for name, before in sorted(figures[0].items(), key=lambda figure: _natural(figure[0]))
-        if (after := figures[1].get(name))
-    ]
+    shared = []
+    for name in sorted(figures[0].keys() & figures[1].keys(), key=_natural):
+        before, after = figures[0][name], figures[1][name]
+        shared.append((name, before, after, f"{after / before - 1:+.1%}"))
     differing = [
         (name, *(shorten(str(side.get(name, "–")), 200) for side in facts))
         for name in facts[0] | facts[1]
@@ -44,14 +44,14 @@ def can_be_judged(*runs: Run) -> bool:
 
 
 def comparison_of(first: Path, second: Path) -> dict[str, Any]:
-    """The parameters that compare two finished scans, with the first as the baseline."""
+    """Return the parameters that compare two finished scans, with the first as the baseline."""
     names = [first.name, second.name] if first.name != second.name else ["first", "second"]
     stacks = {name: {"runs": str(path)} for name, path in zip(names, (first, second), strict=True)}
     return {"notebook": "compare", "name": "two-scans", "stacks": stacks}
 
 
 def _natural(name: str) -> str:
-    """Sorts threads=2 before threads=12."""
+    """Return a key that sorts threads=2 before threads=12."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
@@ -64,10 +64,11 @@ def _figures_and_facts(run: Run) -> tuple[dict[str, float], dict[str, Any]]:
             if m.labels[key] not in ("", WHOLE_NODE)
         ]
         figures[", ".join([f"{m.metric} ({m.unit})", *place])] = m.value
-    facts = {name: whole.details[name] for name in ("verdict", "headline", "model")}
-    cases = {f"case {name}": status for name, status in whole.details["cases"].items()}
+    details = Digest.of(whole)
+    facts = {"verdict": details.verdict, "headline": details.headline, "model": details.model}
+    cases = {f"case {name}": status for name, status in details.cases.items()}
     parameters = dict(_flat(run.shown_parameters))
-    return figures, facts | whole.details["setup"] | cases | parameters
+    return figures, facts | details.setup | cases | parameters
 
 
 def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -17,7 +17,7 @@ Runtime = Literal["docker", "nvidia-docker", "podman", "apptainer"]
 
 
 def program_of(runtime: Runtime) -> str:
-    """`nvidia-docker` stands for Docker with the older `--runtime=nvidia`."""
+    """Name a runtime's program. `nvidia-docker` is Docker with the older `--runtime=nvidia`."""
     return "docker" if runtime == "nvidia-docker" else runtime
 
 
@@ -27,7 +27,7 @@ def installed_runtime() -> Runtime | None:
 
 
 def ngc_tag(today: date) -> str:
-    """The tag of NGC's images of 60 days ago, which have surely been published."""
+    """Return the tag of NGC's images of 60 days ago, which have surely been published."""
     return f"{today - timedelta(days=60):%y.%m}-py3"
 
 
@@ -38,7 +38,7 @@ class Container:
     options: Sequence[str] = ()
 
     def wrap(self, job: Job, mounts: Sequence[Path] = ()) -> Job:
-        """The same job inside the image, with its variables, its GPUs and these paths to read."""
+        """Return the job inside the image, with its variables, its GPUs and these paths to read."""
         env = dict(job.env)
         if "ROCR_VISIBLE_DEVICES" in os.environ:
             env["ROCR_VISIBLE_DEVICES"] = os.environ["ROCR_VISIBLE_DEVICES"]
@@ -53,7 +53,8 @@ class Container:
         program, name = program_of(self.runtime), f"gpukit-{secrets.token_hex(6)}"
         flags += [word for path in mounts for word in ("--volume", f"{path}:{path}:ro")]
         flags += [f"--env={variable}" for variable in env]
-        flags += ["--stop-timeout=0"] * (program == "podman")  # or its `rm` waits for the job
+        if program == "podman":
+            flags.append("--stop-timeout=0")  # or its `rm` waits for the job
         # Data-parallel ranks talk through more shared memory than a container's own 64 MB.
         start = [program, "run", "--rm", "--name", name, "--shm-size=1g", *flags, self.image]
         remove = [program, "rm", "--force", name]

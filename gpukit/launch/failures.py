@@ -4,7 +4,11 @@ import re
 import signal
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Self
 
+from gpukit.errors import ParseError
+from gpukit.launch.launcher import Job
+from gpukit.machine.cpus import format_list
 from gpukit.records import Failure, JobResult, Status
 from gpukit.text import format_number, shorten, tail
 
@@ -33,7 +37,10 @@ _LAUNCHERS_OWN = re.compile(
     r"ChildFailedError|ProcessRaisedException|CalledProcessError|\(SIGTERM\)"
 )
 TRACEBACK = "Traceback (most recent call last)"
-RUNS_BACKWARDS = "runs backwards"  # ends the signature of a failure that a set clock explains
+
+
+class TimeRanBackwards(ParseError):
+    """A job's own times or counts went down, which a clock that was set can explain."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +51,27 @@ class JobOutput:
     stdout: Path
     stderr: Path
 
+    @classmethod
+    def from_report(cls, job: Job, stdout: Path, stderr: Path, report: dict[str, Any]) -> Self:
+        """Join a job with what its supervisor reported."""
+        result = JobResult(
+            command=tuple(job.command),
+            stdout=f"{stdout.parent.name}/{stdout.name}",
+            stderr=f"{stderr.parent.name}/{stderr.name}",
+            pinned=format_list(job.cpus) or None,
+            gpus=tuple(device.gpu for device in job.devices),
+            **report | {"cpus": format_list(report.get("cpus", ())) or None},
+        )
+        return cls(result, stdout, stderr)
+
     def tail(self) -> str:
-        """The end of its errors, after the end of its output if there is room."""
+        """Return the end of its errors, after the end of its output if there is room."""
         errors = tail(self.stderr)[-_TAIL_LINES:]
         lines = [*tail(self.stdout), *errors][-_TAIL_LINES:]
         return "\n".join(shorten(line, 300) for line in lines)
 
     def unusable(self, message: str) -> Failure:
-        """The failure of a job that gave no measurement. Its kind is what precedes a colon."""
+        """Make the failure of a job that gave no measurement. Its kind precedes a colon."""
         return Failure(signature=message.partition(": ")[0], message=message, tail=self.tail())
 
 
@@ -64,6 +84,7 @@ def status_of(ended: JobResult) -> Status:
 
 
 def failure_of(output: JobOutput) -> Failure:
+    """Describe how a job that did not end well ended."""
     ended = output.exit
     if ended.timed_out:
         message = f"timed out after {format_number(ended.wall_s, 2)} s"
@@ -80,11 +101,16 @@ def failure_of(output: JobOutput) -> Failure:
 
 
 def _signal(ended: JobResult) -> str | None:
-    number = ended.signal or (ended.code - 128 if ended.code and ended.code - 128 in _FATAL else 0)
+    """Name the signal that ended a job, if one did."""
+    number = ended.signal
+    if ended.code and ended.code - 128 in _FATAL:
+        number = ended.code - 128
+    if not number:
+        return None
     try:
         return signal.Signals(number).name
     except ValueError:
-        return f"signal {number}" if number else None
+        return f"signal {number}"
 
 
 def _cause(output: JobOutput) -> str | None:
@@ -98,7 +124,7 @@ def _cause(output: JobOutput) -> str | None:
 
 
 def _last_error_line(output: JobOutput) -> str:
-    """A program that gives up usually says why. That is too changeable for the signature."""
+    """Return the line in which a program usually says why it gave up."""
     return next((line.strip() for line in reversed(tail(output.stderr)) if line.strip()), "")
 
 

@@ -1,4 +1,4 @@
-"""The one way in which gpukit starts a job. `keeper` is the other end of it."""
+"""The one way in which gpukit starts a job. `supervisor` is the other end of it."""
 
 import json
 import os
@@ -14,15 +14,24 @@ from typing import Any
 from gpukit import limits
 from gpukit.machine.gpu import Device
 
+NO_TIMEOUT_S = 1e9
 # A Jupyter kernel sets these for its own sake. They would change what a job prints or draws.
-_KERNEL_VARIABLES = (
-    *("CLICOLOR", "CLICOLOR_FORCE", "FORCE_COLOR", "GIT_PAGER", "MPLBACKEND", "PAGER", "TERM"),
-    *("JPY_PARENT_PID", "JPY_SESSION_NAME", "GPUKIT_KERNEL"),
-)
+_SET_BY_KERNEL = {
+    "CLICOLOR": "1",
+    "CLICOLOR_FORCE": "1",
+    "FORCE_COLOR": "1",
+    "GIT_PAGER": "cat",
+    "MPLBACKEND": "module://matplotlib_inline.backend_inline",
+    "PAGER": "cat",
+    "PYDEVD_USE_FRAME_EVAL": "NO",
+    "TERM": "xterm-color",
+}
 
 
 @dataclass(frozen=True)
 class Job:
+    """A command to start, and where it is to run."""
+
     command: Sequence[str]
     env: Mapping[str, str] = field(default_factory=dict)
     """Added to gpukit's own environment."""
@@ -36,30 +45,44 @@ class Job:
 
 
 def user_environment() -> dict[str, str]:
-    dropped = _KERNEL_VARIABLES if "JPY_PARENT_PID" in os.environ else ()
-    return {name: value for name, value in os.environ.items() if name not in dropped}
+    """Return this process's environment, with what a Jupyter kernel has changed in it undone."""
+    env = dict(os.environ)
+    if env.pop("JPY_PARENT_PID", None) is None:
+        return env
+    import psutil
+
+    env.pop("JPY_SESSION_NAME", None)
+    env.pop("PYDEVD_DISABLE_FILE_VALIDATION", None)  # papermill sets it for the kernel's debugger
+    # A command that a cell started cannot tell what the kernel's own values replaced.
+    at_start = psutil.Process().environ() if "ipykernel" in sys.modules else {}
+    for name, kernels_value in _SET_BY_KERNEL.items():
+        if env.get(name) == kernels_value:
+            del env[name]
+            if name in at_start:
+                env[name] = at_start[name]
+    return env
 
 
-def _send(line: socket.socket, message: Mapping[str, Any]) -> None:
+def _send(sock: socket.socket, message: Mapping[str, Any]) -> None:
     data = json.dumps(message).encode()
-    line.sendall(len(data).to_bytes(8, "big") + data)
+    sock.sendall(len(data).to_bytes(8, "big") + data)
 
 
-def _report(line: socket.socket) -> dict[str, Any]:
+def _receive_report(sock: socket.socket) -> dict[str, Any]:
     reply = b""
-    with suppress(ConnectionError), line.makefile("rb") as reader:
+    with suppress(ConnectionError), sock.makefile("rb") as reader:
         reply = reader.readline()
     return json.loads(reply) if reply else {"error": "the process that supervised it died"}
 
 
 class Launcher:
-    """Closing it stops every job and all their descendants. So does this process's death."""
+    """Starts jobs. Closing it, or this process's death, stops them and all their descendants."""
 
     def __init__(self, root: Path, hold: Sequence[int] = ()) -> None:
-        """The descriptors in `hold`, and so their locks, stay open until the last job is gone."""
+        """Start the fork server, which keeps the descriptors in `hold` until the last job ends."""
         self._root = root
         self._environment = user_environment()
-        self._lines: list[socket.socket] = []
+        self._sockets: list[socket.socket] = []
         self._idle: list[socket.socket] = []
         self._control, theirs = socket.socketpair()
         with theirs:
@@ -92,41 +115,41 @@ class Launcher:
             "stderr": str(stderr),
             "timeout_s": timeout_s,
             "log_bytes": limits.log_bytes(),
-            "log_error": f"stopped, for its log grew to {limits.past_log_limit()}",
+            "log_error": f"stopped, because its log grew to {limits.past_log_limit()}",
         }
-        line = self._idle.pop() if self._idle else self._new_supervisor()
-        _send(line, request)
-        return line
+        sock = self._idle.pop() if self._idle else self._new_supervisor()
+        _send(sock, request)
+        return sock
 
     def _new_supervisor(self) -> socket.socket:
-        line, theirs = socket.socketpair()
-        self._lines.append(line)
+        sock, theirs = socket.socketpair()
+        self._sockets.append(sock)
         with theirs:
             socket.send_fds(self._control, [b"j"], [theirs.fileno()])
-        return line
+        return sock
 
-    def set_timeout(self, line: socket.socket, timeout_s: float) -> None:
+    def set_timeout(self, sock: socket.socket, timeout_s: float) -> None:
         """Give a running job this long from now."""
         with suppress(OSError):
-            _send(line, {"timeout_s": timeout_s})
+            _send(sock, {"timeout_s": timeout_s})
 
-    def stop(self, line: socket.socket) -> None:
+    def stop(self, sock: socket.socket) -> None:
         """End a job early, and wait until it has gone."""
         with suppress(OSError):
-            line.shutdown(socket.SHUT_WR)
-        _report(line)
+            sock.shutdown(socket.SHUT_WR)
+        _receive_report(sock)
 
-    def collect(self, line: socket.socket) -> dict[str, Any]:
-        """Wait for a job, and return its shepherd's report."""
-        report = _report(line)
+    def collect(self, sock: socket.socket) -> dict[str, Any]:
+        """Wait for a job, and return its supervisor's report."""
+        report = _receive_report(sock)
         if report.get("error"):
-            self._lines.remove(line)
-            line.close()
+            self._sockets.remove(sock)
+            sock.close()
         else:
-            self._idle.append(line)
+            self._idle.append(sock)
         return report
 
     def close(self) -> None:
-        for line in (*self._lines, self._control):
-            line.close()
+        for sock in (*self._sockets, self._control):
+            sock.close()
         self._server.wait()

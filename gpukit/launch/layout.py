@@ -14,6 +14,8 @@ from gpukit.text import count
 
 
 class Layout(Section):
+    """How to place jobs that are given no slots."""
+
     cpus_per_job: Text | None = None
     """A number, or an axis such as "{threads}". The default is an equal share."""
     gpus_per_job: Count | None = None
@@ -29,6 +31,7 @@ class Layout(Section):
 
 
 def lay_out(layout: Layout, jobs: int, cpus_per_job: int | None, machine: Machine) -> list[Slot]:
+    """Make a slot for each job. Where there are too few CPUs, each gets its equal share."""
     devices = _share_devices(layout.gpus_per_job, jobs, machine)
     cores = _cores(machine.cpus.allowed, layout.smt)
     homes = [_home(job, jobs, devices[job], cpus_per_job, machine) for job in range(jobs)]
@@ -62,7 +65,7 @@ def _share_devices(each: int | None, jobs: int, machine: Machine) -> list[list[D
 
 
 def _cores(cpus: Sequence[Cpu], smt: bool) -> list[list[Cpu]]:
-    """The hardware threads of each core, with the cores of a node together."""
+    """Group the hardware threads by core, with the cores of a node together."""
     ordered = sorted(cpus, key=lambda cpu: (cpu.socket, cpu.node or 0, cpu.core, cpu.id))
     return [list(core)[: None if smt else 1] for _, core in groupby(ordered, lambda c: c.core)]
 
@@ -70,7 +73,7 @@ def _cores(cpus: Sequence[Cpu], smt: bool) -> list[list[Cpu]]:
 def _home(
     job: int, jobs: int, devices: Sequence[Device], wanted: int | None, machine: Machine
 ) -> frozenset[int | None]:
-    """The NUMA nodes that a job should run in: its GPUs', or else the nodes in turn."""
+    """Choose the NUMA nodes that a job should run in: its GPUs', or else the nodes in turn."""
     nodes = list(dict.fromkeys(cpu.node for cpu in machine.cpus.allowed))
     near = frozenset(machine.gpu(device.gpu).numa_node for device in devices)
     if near and near <= set(nodes):
@@ -90,7 +93,7 @@ def _share_cores(cores: list[list[Cpu]], homes: Sequence[frozenset[int | None]])
 
 
 def _split(cores: list[list[Cpu]], jobs: int) -> list[list[Cpu]]:
-    """Equal shares, of whole cores if there are enough. In each, a core's first thread is first."""
+    """Deal out equal shares, of whole cores if there are enough, first threads first."""
     if len(cores) < jobs:
         cores = [[cpu] for core in cores for cpu in core]
     size = max(1, len(cores) // jobs)

@@ -23,7 +23,9 @@ def names_in(texts: Iterable[str]) -> set[str]:
 
 
 def check(texts: Iterable[str], known: Collection[str]) -> None:
-    for name in sorted(names_in(texts).difference(known)):
+    """Refuse a placeholder that is not among the known ones."""
+    if unknown := names_in(texts).difference(known):
+        name = min(unknown)
         raise Refused(
             f"unknown placeholder {{{name}}}; {suggestion(name, known)} "
             f"(write {{{{{name}}}}} for the text itself)"
@@ -31,12 +33,12 @@ def check(texts: Iterable[str], known: Collection[str]) -> None:
 
 
 def fill(text: str, values: Mapping[str, Scalar]) -> str:
-    """Fill in one pass, so that braces inside a value stay as they are."""
+    """Fill the placeholders in one pass, so that braces inside a value stay as they are."""
     return _PLACEHOLDER.sub(lambda m: f"{{{m[1]}}}" if m[1] else to_text(values[m[2]]), text)
 
 
 def standard(root: Path, python: str | None) -> dict[str, Scalar]:
-    """The placeholders that mean the same in every job of a run."""
+    """Return the placeholders that mean the same in every job of a run."""
     return {"root": str(root), "python": interpreter(root, python), "workloads": str(WORKLOADS)}
 
 
@@ -58,7 +60,7 @@ def require_program(program: str, cwd: Path, search_path: str | None = None) -> 
 
 
 def free_ports(number: int) -> list[int]:
-    """Different ports, chosen by the system, that nothing is listening on."""
+    """Return different ports, chosen by the system, that nothing is listening on."""
     with ExitStack() as stack:
         sockets = [stack.enter_context(socket.socket()) for _ in range(number)]
         for each in sockets:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gpukit.masking import Secrets
 from gpukit.records import Trial
-from gpukit.text import format_number, join_truncated, shorten, strip_ansi
+from gpukit.text import echo, format_number, join_truncated, shorten, strip_ansi
 
 # Past this many lines, good trials get at most one a second, so that a notebook stays small.
 _FREE_LINES = 200
@@ -40,4 +40,4 @@ class Progress:
         self._lines += 1
         self._last_line = time.monotonic()
         minutes, seconds = divmod(int(self._last_line - self._began), 60)
-        print(f"[{minutes:3}:{seconds:02}] {strip_ansi(self._secrets.mask(text))}", flush=True)
+        echo(f"[{minutes:3}:{seconds:02}] {strip_ansi(self._secrets.mask(text))}")

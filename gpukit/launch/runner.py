@@ -1,4 +1,4 @@
-"""The one trial loop: launch an attempt's jobs, read their output, and record the trial.
+"""The one trial loop: launch a trial's jobs, read their output, and record the trial.
 
 A trial that is already on record is returned without being run. So a study resumes by simply
 running again from the top, and takes every decision that it took before.
@@ -17,21 +17,42 @@ from typing import Any
 
 from gpukit import saved_secrets
 from gpukit.errors import Refused
-from gpukit.launch.failures import RUNS_BACKWARDS, JobOutput, failure_of, status_of
-from gpukit.launch.launcher import Job, Launcher
+from gpukit.launch.failures import JobOutput, TimeRanBackwards, failure_of, status_of
+from gpukit.launch.launcher import NO_TIMEOUT_S, Job, Launcher
 from gpukit.launch.progress import Progress
 from gpukit.machine import telemetry
-from gpukit.machine.cpus import format_list
 from gpukit.machine.inventory import Machine
-from gpukit.masking import masked, revealed
-from gpukit.records import Failure, JobResult, Measurement, RunInfo, Sample, Scalar, Status, Trial
+from gpukit.masking import mask_trial, unmask_trial
+from gpukit.records import (
+    Details,
+    Failure,
+    Measurement,
+    RunInfo,
+    Sample,
+    Scalar,
+    Status,
+    Trial,
+)
 from gpukit.store import Journal, RunFolder
 
 _KEPT_SAMPLES = 600
 _ANNOUNCE_AFTER_MS = 500
 _PARTNER_GRACE_S = 2
-_NO_TIMEOUT_S = 1e9
 _MIN_CLOCK_STEP_S = 0.25
+
+
+class ClockDetails(Details):
+    """What the runner adds to any trial."""
+
+    clock_step_s: float | None = None
+    """How far the time of day was set while it ran."""
+
+
+class WindowDetails(Details):
+    """What a measurement may tell the runner, which puts the sensors' usage in its place."""
+
+    window: tuple[float, float] | None = None
+    """When it was taken, by `time.monotonic`."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +98,8 @@ class TrialSpec:
 
 @dataclass
 class _RunningTrial:
+    """A trial whose jobs have started. `waiting` and `outputs` go by the jobs' indices."""
+
     spec: TrialSpec
     started: datetime
     began: float
@@ -85,6 +108,8 @@ class _RunningTrial:
 
 
 class Runner:
+    """Runs the trials of one run folder, and records them. Make one with `Runner.open`."""
+
     def __init__(
         self, folder: RunFolder, journal: Journal, launcher: Launcher, resources: ExitStack
     ) -> None:
@@ -93,7 +118,7 @@ class Runner:
         self.secrets = saved_secrets.load(info.ticket)
         self.info: RunInfo = info.model_copy(update={"facts": self.secrets.unmask(info.facts)})
         self.root = Path(self.info.root)
-        self.done = {t.id: revealed(t, self.secrets) for t in folder.read_trials()}
+        self.done = {t.id: unmask_trial(t, self.secrets) for t in folder.read_trials()}
         self.progress = Progress(self.secrets)
         self._journal = journal
         self._launcher = launcher
@@ -106,6 +131,7 @@ class Runner:
     @classmethod
     @contextmanager
     def open(cls, folder: RunFolder) -> Iterator["Runner"]:
+        """Become the folder's only writer. Leaving the block stops every job."""
         with ExitStack() as resources:
             journal = resources.enter_context(folder.journal(patience_s=5))
             launcher = Launcher(Path(folder.read_info().root), hold=[journal.file.fileno()])
@@ -123,16 +149,17 @@ class Runner:
             self._telemetry = self._resources.enter_context(closing(sampler))
 
     def remember(self, name: str, look_up: Callable[[], Any]) -> Any:
-        """A fact that is looked up once for the run, and kept in run.json."""
+        """Look a fact up once for the run, and keep it in run.json."""
         if name not in self.info.facts:
             self.update_info(facts=self.info.facts | {name: look_up()})
         return self.info.facts[name]
 
     def update_info(self, **fields: Any) -> None:
+        """Change fields of run.json."""
         self.info = self.info.model_copy(update=fields)
-        wordy = self.secrets.mask(self.info.model_dump(include={"findings"}))
-        wordy["facts"] = self.secrets.mask_own(self.info.facts)
-        self.folder.write_info(RunInfo.model_validate(dict(self.info) | wordy))
+        masked = self.secrets.mask(self.info.model_dump(include={"findings"}))
+        masked["facts"] = self.secrets.mask_own(self.info.facts)
+        self.folder.write_info(RunInfo.model_validate(dict(self.info) | masked))
 
     def run(self, spec: TrialSpec) -> Trial:
         return self.run_together([spec])[0]
@@ -149,8 +176,8 @@ class Runner:
         if spec.id in self.done:
             return
         if running := self._early.pop(spec.id, None):
-            for line in running.waiting:
-                self._launcher.set_timeout(line, spec.timeout_s)
+            for sock in running.waiting:
+                self._launcher.set_timeout(sock, spec.timeout_s)
             self._running.append(running)
             return
         if spec.wait_s and self.done:
@@ -166,22 +193,18 @@ class Runner:
             self._running.append(running)
         for index, job in enumerate(spec.jobs):
             logs = self._logs(spec, index)
-            timeout_s = _NO_TIMEOUT_S if early else spec.timeout_s
+            timeout_s = NO_TIMEOUT_S if early else spec.timeout_s
             running.waiting[self._launcher.start(job, *logs, timeout_s)] = index
 
     def wait(self, titles: Sequence[str]) -> Trial:
-        """The next of the started trials to end. The titles are shown if that takes a while."""
+        """Return the next of the started trials to end. The titles show if that takes a while."""
         while True:
-            poll = select.poll()
-            owners = {line.fileno(): (f, line) for f in self._running for line in f.waiting}
-            for descriptor in owners:
-                poll.register(descriptor, select.POLLIN)
-            while not (ready := poll.poll(_ANNOUNCE_AFTER_MS)):
-                self.progress.waiting(titles)
-            running, line = owners[ready[0][0]]
-            index = running.waiting.pop(line)
-            running.outputs[index] = self._output(running.spec, index, self._launcher.collect(line))
-            if running.spec.partners and status_of(running.outputs[index].exit) != "ok":
+            running, sock = self._next_job_to_end(titles)
+            spec, index = running.spec, running.waiting.pop(sock)
+            report = self._launcher.collect(sock)
+            output = JobOutput.from_report(spec.jobs[index], *self._logs(spec, index), report)
+            running.outputs[index] = output
+            if spec.partners and status_of(output.exit) != "ok":
                 for partner in running.waiting:
                     self._launcher.set_timeout(partner, _PARTNER_GRACE_S)
             if not running.waiting:
@@ -189,17 +212,27 @@ class Runner:
                 if trial := self._finish(running):
                     return trial
 
+    def _next_job_to_end(self, titles: Sequence[str]) -> tuple[_RunningTrial, socket.socket]:
+        poll, owners = select.poll(), {}
+        for running in self._running:
+            for sock in running.waiting:
+                poll.register(sock, select.POLLIN)
+                owners[sock.fileno()] = running, sock
+        while not (ready := poll.poll(_ANNOUNCE_AFTER_MS)):
+            self.progress.waiting(titles)
+        return owners[ready[0][0]]
+
     def _finish(self, running: _RunningTrial) -> Trial | None:
         """Record a trial whose jobs have ended, unless it has to be run again."""
         spec = running.spec
         self.folder.check_writable()
-        trial = self._trial(running)
-        for output in () if spec.reread else running.outputs.values():
-            self.secrets.mask_file(output.stdout)
-            self.secrets.mask_file(output.stderr)
-        explained = not trial.failure or trial.failure.signature.endswith(RUNS_BACKWARDS)
-        spoilt = "clock_step_s" in trial.details and explained
-        if spoilt and spec.id not in self._run_again:
+        trial, time_ran_backwards = self._trial(running)
+        if not spec.reread:
+            for output in running.outputs.values():
+                self.secrets.mask_file(output.stdout)
+                self.secrets.mask_file(output.stderr)
+        clock_matters = not trial.failure or time_ran_backwards
+        if ClockDetails.of(trial).clock_step_s and clock_matters and spec.id not in self._run_again:
             self._run_again.add(spec.id)
             self.progress.say(f"{spec.title}: the clock was set meanwhile, so it runs again")
             self.start(spec)
@@ -214,50 +247,35 @@ class Runner:
     def cancel(self, spec: TrialSpec) -> None:
         """Stop an early start, and keep no record of it."""
         if running := self._early.pop(spec.id, None):
-            for line in running.waiting:
-                self._launcher.stop(line)
+            for sock in running.waiting:
+                self._launcher.stop(sock)
 
     def record(self, trial: Trial) -> Trial:
+        """Append a trial to the journal, unless it is there already."""
         if trial.id not in self.done:
-            self._journal.append(masked(trial, self.secrets))
+            self._journal.append(mask_trial(trial, self.secrets))
             self.done[trial.id] = trial
         return self.done[trial.id]
 
     def _logs(self, spec: TrialSpec, index: int) -> tuple[Path, Path]:
         return self.folder.log(spec.id, index, "out"), self.folder.log(spec.id, index, "err")
 
-    def _output(self, spec: TrialSpec, index: int, report: dict[str, Any]) -> JobOutput:
-        job = spec.jobs[index]
-        stdout, stderr = self._logs(spec, index)
-        ended = JobResult(
-            command=tuple(job.command),
-            stdout=f"{stdout.parent.name}/{stdout.name}",
-            stderr=f"{stderr.parent.name}/{stderr.name}",
-            pinned=format_list(job.cpus) or None,
-            gpus=tuple(device.gpu for device in job.devices),
-            **report | {"cpus": format_list(report.get("cpus", ())) or None},
-        )
-        return JobOutput(ended, stdout, stderr)
-
-    def _trial(self, running: _RunningTrial) -> Trial:
+    def _trial(self, running: _RunningTrial) -> tuple[Trial, bool]:
+        """Make a trial's record, and tell whether it failed because its time ran backwards."""
         spec = running.spec
         outputs = [running.outputs[index] for index in range(len(spec.jobs))]
         wall_s = max(output.exit.wall_s for output in outputs)
         gpus = {gpu for output in outputs for gpu in output.exit.gpus}
         samples = self._samples(running.began, time.monotonic(), gpus)
-        clock = _clock_step(running) if spec.times_itself else {}
+        clock = _clock_step(running) if spec.times_itself else ClockDetails()
+        time_ran_backwards = False
         try:
-            reading = spec.read(outputs)
+            parsed = spec.read(outputs)
         except Refused as error:
-            reading = ParsedOutput(failure=outputs[0].unusable(str(error)))
-        status, failure = _outcome(outputs, reading)
-        measurements = tuple(self._with_usage(m, gpus) for m in reading.measurements)
-        kept = samples[:: 1 + len(samples) // _KEPT_SAMPLES] if spec.keep_samples else []
-        if self._telemetry:
-            self._telemetry.forget_before(
-                min((f.began for f in self._running), default=running.began)
-            )
-        return Trial(
+            parsed = ParsedOutput(failure=outputs[0].unusable(str(error)))
+            time_ran_backwards = isinstance(error, TimeRanBackwards)
+        status, failure = _outcome(outputs, parsed)
+        trial = Trial(
             id=spec.id,
             status=status,
             started=running.started,
@@ -268,43 +286,54 @@ class Runner:
             case=spec.case,
             axes=spec.axes,
             jobs=tuple(output.exit for output in outputs),
-            measurements=measurements,
-            details=reading.details | clock,
+            measurements=tuple(self._with_usage(m, gpus) for m in parsed.measurements),
+            details=parsed.details | clock.as_dict(),
             usage=telemetry.usage(samples, wall_s),
-            samples=tuple(
-                s.model_copy(update={"time_s": round(s.time_s - running.began, 3)}) for s in kept
-            ),
+            samples=_thinned(samples, running.began) if spec.keep_samples else (),
             failure=failure,
         )
+        if self._telemetry:
+            oldest = min((other.began for other in self._running), default=running.began)
+            self._telemetry.forget_before(oldest)
+        return trial, time_ran_backwards
 
     def _samples(self, since: float, until: float, gpus: set[str]) -> list[Sample]:
         return self._telemetry.between(since, until, gpus) if self._telemetry else []
 
     def _with_usage(self, measurement: Measurement, gpus: set[str]) -> Measurement:
-        """Replace the monotonic `window` in which a figure was taken by the sensors during it."""
-        details = dict(measurement.details)
-        if not (window := details.pop("window", None)):
+        """Replace the window in which a figure was taken by the sensors' usage during it."""
+        if not (window := WindowDetails.of(measurement).window):
             return measurement
-        usage = telemetry.usage(self._samples(window[0], window[1], gpus), window[1] - window[0])
+        since, until = window
+        usage = telemetry.usage(self._samples(since, until, gpus), until - since)
+        details = {key: value for key, value in measurement.details.items() if key != "window"}
         return measurement.model_copy(update={"details": details, "usage": usage})
 
 
-def _clock_step(running: _RunningTrial) -> dict[str, float]:
-    """How far the time of day was set meanwhile, if enough to falsify a job's own timing."""
+def _thinned(samples: Sequence[Sample], began: float) -> tuple[Sample, ...]:
+    """Keep an even spread of the samples, with times that start at the trial's."""
+    kept = samples[:: 1 + len(samples) // _KEPT_SAMPLES]
+    return tuple(s.model_copy(update={"time_s": round(s.time_s - began, 3)}) for s in kept)
+
+
+def _clock_step(running: _RunningTrial) -> ClockDetails:
+    """Measure how far the time of day was set, if enough to falsify a job's own timing."""
     elapsed_s = time.monotonic() - running.began
     step_s = (datetime.now(UTC) - running.started).total_seconds() - elapsed_s
-    return {"clock_step_s": step_s} if abs(step_s) > max(_MIN_CLOCK_STEP_S, elapsed_s / 100) else {}
+    if abs(step_s) > max(_MIN_CLOCK_STEP_S, elapsed_s / 100):
+        return ClockDetails(clock_step_s=step_s)
+    return ClockDetails()
 
 
-def _outcome(outputs: Sequence[JobOutput], reading: ParsedOutput) -> tuple[Status, Failure | None]:
-    """A crash comes first: the jobs that waited for the crashed one may fail or hang after it."""
+def _outcome(outputs: Sequence[JobOutput], parsed: ParsedOutput) -> tuple[Status, Failure | None]:
+    """Decide a trial's status. A crash comes first, since its partners may fail after it."""
     unexpected = [
         output
         for output in outputs
-        if not output.exit.code or output.exit.code != reading.expected_code
+        if not output.exit.code or output.exit.code != parsed.expected_code
     ]
     for status in ("crashed", "failed", "timeout"):
         for output in unexpected:
             if status_of(output.exit) == status:
                 return status_of(output.exit), failure_of(output)
-    return (reading.status, reading.failure) if reading.failure else ("ok", None)
+    return (parsed.status, parsed.failure) if parsed.failure else ("ok", None)

@@ -4,6 +4,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from gpukit.errors import Refused
 from gpukit.launch.launcher import Job
@@ -11,6 +12,8 @@ from gpukit.machine import visibility
 from gpukit.machine.cpus import format_list, parse_list
 from gpukit.machine.gpu import VENDOR_NAMES, Device
 from gpukit.machine.inventory import Machine
+from gpukit.records import JobResult
+from gpukit.tables import html_table
 from gpukit.text import count, shorten, suggestion
 
 _KEYS = {
@@ -25,6 +28,8 @@ _KEYS = {
 
 @dataclass(frozen=True)
 class Slot:
+    """The CPUs, memory and GPUs that one job may use."""
+
     cpus: Sequence[int] = ()
     """Empty leaves the job on all the allowed CPUs."""
     memory_nodes: Sequence[int] = ()
@@ -33,27 +38,37 @@ class Slot:
     events: int | None = None
 
     def pin(self, job: Job, machine: Machine) -> Job:
-        """The job, confined to this slot."""
-        bind = ["numactl", f"--membind={format_list(self.memory_nodes)}", "--"]
-        mask = {} if self.devices is None else visibility.only(self.devices, machine.devices)
-        return replace(
-            job,
-            command=[*(bind if self.memory_nodes else []), *job.command],
-            env={**job.env, **mask},
-            cpus=self.cpus,
-            devices=machine.devices if self.devices is None else self.devices,
-        )
+        """Return the job, confined to this slot."""
+        command, env = list(job.command), dict(job.env)
+        if self.memory_nodes:
+            command = ["numactl", f"--membind={format_list(self.memory_nodes)}", "--", *command]
+        if self.devices is not None:
+            env |= visibility.only(self.devices, machine.devices)
+        devices = machine.devices if self.devices is None else self.devices
+        return replace(job, command=command, env=env, cpus=self.cpus, devices=devices)
+
+    def as_row(self) -> dict[str, Any]:
+        labels = ", ".join(device.label for device in self.devices or ())
+        return {
+            "CPUs": format_list(self.cpus) or "any",
+            "GPUs": "any" if self.devices is None else labels or "none",
+            "memory of NUMA node": format_list(self.memory_nodes) or None,
+        }
+
+    def _repr_html_(self) -> str:
+        return html_table([self.as_row()])
 
     def __str__(self) -> str:
         parts = [f"CPUs {format_list(self.cpus)}" if self.cpus else "any CPU"]
-        parts += [f"memory of node {format_list(self.memory_nodes)}"] * bool(self.memory_nodes)
+        if self.memory_nodes:
+            parts.append(f"memory of node {format_list(self.memory_nodes)}")
         if self.devices is not None:
             parts.append(", ".join(device.label for device in self.devices) or "no GPU")
         return ", ".join(parts)
 
 
 def parse_slot(text: str, machine: Machine) -> Slot:
-    """Refuse a slot that is misspelt, or that names what this process cannot have."""
+    """Read a slot. Refuse one that is misspelt, or that names what this process cannot have."""
     try:
         fields = _fields(text)
         return Slot(
@@ -88,11 +103,7 @@ def _events(text: str) -> int:
 
 def _cpus(cpu_list: str, node_list: str, machine: Machine) -> list[int]:
     cpus, nodes, allowed = parse_list(cpu_list), parse_list(node_list), machine.cpus
-    if forbidden := set(cpus).difference(allowed.ids):
-        raise ValueError(
-            f"CPUs {format_list(forbidden)} are absent or forbidden here; "
-            f"this process may use {format_list(allowed.ids)}"
-        )
+    allowed.require_allowed(cpus)
     if absent := set(nodes).difference(cpu.node for cpu in allowed.allowed):
         raise ValueError(f"this process may use no CPU of NUMA node {format_list(absent)}")
     near = [cpu.id for cpu in allowed.allowed if cpu.node in nodes]
@@ -102,6 +113,7 @@ def _cpus(cpu_list: str, node_list: str, machine: Machine) -> list[int]:
 
 
 def memory_nodes(nodes: Sequence[int], machine: Machine) -> Sequence[int]:
+    """Return the nodes, or raise ValueError if memory cannot be bound to them."""
     if absent := set(nodes).difference(machine.cpus.memory_nodes):
         raise ValueError(f"there is no memory in NUMA node {format_list(absent)}")
     if nodes and not shutil.which("numactl"):
@@ -115,26 +127,46 @@ def _devices(fields: dict[str, str], machine: Machine) -> list[Device] | None:
     chosen: list[Device] = []
     for vendor, name in VENDOR_NAMES.items():
         usable = [device for device in machine.devices if device.vendor == vendor]
-        if vendor not in fields:
-            chosen += usable
-        for entry in _entries(fields.get(vendor, "")):
-            if not (device := visibility.find(entry, usable)):
-                have = count(len(usable), f"{name} GPU")
-                raise ValueError(f"there is no {name} GPU {entry}: this process may use {have}")
-            chosen += [device] * (device not in chosen)
+        chosen += (
+            find_devices(fields[vendor], usable, f"{name} GPU") if vendor in fields else usable
+        )
+    return chosen
+
+
+def find_devices(listed: str, usable: Sequence[Device], noun: str) -> list[Device]:
+    """Find the devices of a list of indices, ranges and ids. Raise ValueError for one not there."""
+    chosen: list[Device] = []
+    for entry in _entries(listed):
+        if not (device := visibility.find(entry, usable)):
+            have = count(len(usable), noun)
+            raise ValueError(f"there is no {noun} {entry}: this process may use {have}")
+        if device not in chosen:
+            chosen.append(device)
     return chosen
 
 
 def _entries(text: str) -> Iterator[str]:
-    for part in map(str.strip, text.split(",")) if text else ():
-        yield from map(str, parse_list(part)) if part[:1].isdigit() else [part]
+    """Split a list of GPUs into indices and ids."""
+    if not text:
+        return
+    for part in map(str.strip, text.split(",")):
+        if part[:1].isdigit():
+            yield from map(str, parse_list(part))
+        else:
+            yield part
 
 
 def shared_cpus(slots: Sequence[Slot]) -> set[int]:
-    """The CPUs to which more than one job is pinned."""
+    """Find the CPUs to which more than one job is pinned."""
     seen: set[int] = set()
     shared: set[int] = set()
     for slot in slots:
         shared |= seen.intersection(slot.cpus)
         seen.update(slot.cpus)
     return shared
+
+
+def left_its_cpus(job: JobResult) -> bool:
+    """Tell whether a pinned job ended on CPUs that it was not given."""
+    given, last = parse_list(job.pinned or ""), parse_list(job.cpus or "")
+    return bool(given) and not set(last) <= set(given)

@@ -1,11 +1,12 @@
 """The program that starts every job, and outlives gpukit just long enough to stop them all.
 
-For each socket that gpukit hands it, it forks a shepherd, which reads one job after another from
-the socket, runs it, and writes back how it ended. A shepherd is a subreaper: whatever a job leaves
-behind, in any process session, becomes the shepherd's child and cannot slip away. When gpukit dies,
-even by SIGKILL, the kernel closes its sockets, and the shepherds take that as the order to stop.
+It is a fork server. For each socket that gpukit hands it, it forks a supervisor, which reads one
+job after another from the socket, runs it, and writes back how it ended. A supervisor is a
+subreaper: whatever a job leaves behind, in any process session, becomes its child. When gpukit
+dies, even by SIGKILL, the kernel closes its sockets, and each supervisor then stops its job.
 
-It has no threads, so forking it is safe, and it imports nothing but the standard library.
+Forking costs a millisecond a job, where starting an interpreter costs twenty. It has no threads, so
+forking is safe, and it imports nothing but the standard library.
 """
 
 import ctypes
@@ -32,6 +33,7 @@ _reaped: list[resource.struct_rusage] = []  # what the present job's processes u
 
 
 def serve(control: socket.socket) -> None:
+    """Fork a supervisor for each socket that arrives, until gpukit hangs up."""
     _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     # A scheduler signals every process of a job. This one must be the last to go.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -45,28 +47,26 @@ def serve(control: socket.socket) -> None:
             finally:
                 os._exit(0)
         os.close(descriptors[0])
-        supervisors = {
-            pid,
-            *(other for other in supervisors if not os.waitpid(other, os.WNOHANG)[0]),
-        }
+        supervisors = {other for other in supervisors if not os.waitpid(other, os.WNOHANG)[0]}
+        supervisors.add(pid)
     for pid in supervisors:
         os.waitpid(pid, 0)
     _stop_descendants()
 
 
-def _supervise_jobs(line: socket.socket) -> None:
+def _supervise_jobs(sock: socket.socket) -> None:
     _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     wakeup, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     allowed = os.sched_getaffinity(0)
-    while job := _receive(line):
+    while job := _receive(sock):
         if "command" in job:  # or else it is a new timeout, which came after its job had ended
             os.sched_setaffinity(0, allowed)
-            line.sendall(json.dumps(_run(job, line, wakeup)).encode() + b"\n")
+            sock.sendall(json.dumps(_run(job, sock, wakeup)).encode() + b"\n")
 
 
-def _run(job: dict[str, Any], line: socket.socket, wakeup: int) -> dict[str, Any]:
+def _run(job: dict[str, Any], sock: socket.socket, wakeup: int) -> dict[str, Any]:
     _reaped.clear()
     began = time.monotonic()
     try:
@@ -74,15 +74,15 @@ def _run(job: dict[str, Any], line: socket.socket, wakeup: int) -> dict[str, Any
     except OSError as error:
         return {"error": f"cannot start: {error.filename or job['command'][0]}: {error.strerror}"}
     process.returncode = 0  # it is reaped here, and `subprocess` must not try to
-    report = _watch(process.pid, job, began + job["timeout_s"], line, wakeup)
+    report = _watch(process.pid, job, began + job["timeout_s"], sock, wakeup)
     report["wall_s"] = time.monotonic() - began
-    return report | _clear_up(job, report)
+    return report | _clean_up(job, report)
 
 
-def _receive(line: socket.socket) -> Any:
-    """One message: its length in eight bytes, then JSON. None once gpukit has hung up."""
-    length = int.from_bytes(line.recv(8, socket.MSG_WAITALL), "big")
-    return json.loads(line.recv(length, socket.MSG_WAITALL)) if length else None
+def _receive(sock: socket.socket) -> Any:
+    """Read one message: its length in eight bytes, then JSON. None means that gpukit hung up."""
+    length = int.from_bytes(sock.recv(8, socket.MSG_WAITALL), "big")
+    return json.loads(sock.recv(length, socket.MSG_WAITALL)) if length else None
 
 
 def _spawn(job: dict[str, Any]) -> "subprocess.Popen[bytes]":
@@ -101,18 +101,16 @@ def _spawn(job: dict[str, Any]) -> "subprocess.Popen[bytes]":
 
 
 def _watch(
-    pid: int, job: dict[str, Any], deadline: float, line: socket.socket, wakeup: int
+    pid: int, job: dict[str, Any], deadline: float, sock: socket.socket, wakeup: int
 ) -> dict[str, Any]:
     """Wait until the job ends, its time is up, its log is too long, or gpukit hangs up."""
     while (left_s := min(_LOG_CHECK_S, deadline - time.monotonic())) > 0:
         with suppress(OSError):
-            if (
-                max(Path(job[log]).stat().st_size for log in ("stdout", "stderr"))
-                > job["log_bytes"]
-            ):
+            log_bytes = max(Path(job[log]).stat().st_size for log in ("stdout", "stderr"))
+            if log_bytes > job["log_bytes"]:
                 return {"pid": pid, "error": job["log_error"]}
-        if line.fileno() in select.select([line.fileno(), wakeup], [], [], left_s)[0]:
-            if not (message := _receive(line)):
+        if sock.fileno() in select.select([sock.fileno(), wakeup], [], [], left_s)[0]:
+            if not (message := _receive(sock)):
                 return {"pid": pid}
             deadline = time.monotonic() + message["timeout_s"]
         with suppress(BlockingIOError):
@@ -126,7 +124,7 @@ def _watch(
     return {"pid": pid, "cpus": sorted(os.sched_getaffinity(pid)), "timed_out": True}
 
 
-def _clear_up(job: dict[str, Any], report: dict[str, Any]) -> dict[str, Any]:
+def _clean_up(job: dict[str, Any], report: dict[str, Any]) -> dict[str, Any]:
     ended = "code" in report or "signal" in report
     # A filter such as `tee` may need a moment to write the end of the log.
     leftovers = len(_descendants()) if ended and not _childless_within(0.2) else 0

@@ -86,7 +86,7 @@ def _from_kernel(device: Path) -> dict[str, Any]:
 
 
 def _max_link(device: Path) -> tuple[int | None, int | None]:
-    """The generation and width that both the card and its slot can do, as NVML gives them."""
+    """Return the generation and width that both the card and its slot can do, as NVML does."""
     port = sysfs.outer_port(device)
     ends = zip(sysfs.link(port, "max"), sysfs.link(port.parent, "max"), strict=True)
     generation, width = (card and min(card, slot or card) for card, slot in ends)
@@ -94,7 +94,7 @@ def _max_link(device: Path) -> tuple[int | None, int | None]:
 
 
 def devices(gpus: Sequence[Gpu], cuda_mask_applies: bool) -> list[Device]:
-    """What this process may use, in HIP's order, which is that of the kernel's compute nodes."""
+    """List what this process may use, in HIP's order: that of the kernel's compute nodes."""
     by_card = {card_of(gpu.address): gpu for gpu in gpus if gpu.address}
     nodes = _compute_nodes()
     every = []
@@ -120,7 +120,7 @@ def devices(gpus: Sequence[Gpu], cuda_mask_applies: bool) -> list[Device]:
 
 
 def render_files() -> list[str]:
-    """The device files of the GPUs that ROCr counts in this process."""
+    """List the device files of the GPUs that ROCr counts in this process."""
     return [node.render_file for node in _compute_nodes() if node.render_file]
 
 
@@ -131,7 +131,7 @@ class _Node(NamedTuple):
 
 
 def _compute_nodes() -> list[_Node]:
-    """The GPU nodes that ROCr counts.
+    """List the GPU nodes that ROCr counts.
 
     One that the cgroup forbids cannot be read, and one without its device file is passed over.
     """

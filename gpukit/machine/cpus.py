@@ -4,11 +4,11 @@ import os
 import platform
 import re
 from collections.abc import Iterable
-from itertools import groupby
 
 from gpukit import limits
 from gpukit.machine import sysfs
 from gpukit.records import Record
+from gpukit.tables import html_table
 
 
 class Cpu(Record):
@@ -30,11 +30,35 @@ class Cpus(Record):
     def ids(self) -> list[int]:
         return [cpu.id for cpu in self.allowed]
 
+    def require_allowed(self, cpus: Iterable[int]) -> None:
+        """Raise ValueError for CPUs that this process may not use."""
+        if forbidden := set(cpus).difference(self.ids):
+            raise ValueError(
+                f"CPUs {format_list(forbidden)} are absent or forbidden here; "
+                f"this process may use {format_list(self.ids)}"
+            )
+
+    def _repr_html_(self) -> str:
+        rows = []
+        for node in dict.fromkeys(cpu.node for cpu in self.allowed):
+            near = [cpu for cpu in self.allowed if cpu.node == node]
+            rows.append(
+                {
+                    "CPU model": self.model,
+                    "NUMA node": node,
+                    "allowed CPUs": format_list(cpu.id for cpu in near),
+                    "cores": len({cpu.core for cpu in near}),
+                }
+            )
+        return html_table(rows)
+
 
 def parse_list(text: str) -> list[int]:
-    """[0, 1, 2, 8] for `0-2,8`."""
+    """Turn `0-2,8` into [0, 1, 2, 8]."""
+    if not text.strip():
+        return []
     ranges = []
-    for part in text.split(",") if text.strip() else ():
+    for part in text.split(","):
         if not (match := re.fullmatch(r" *([0-9]{1,30})(?:-([0-9]{1,30}))? *", part)):
             raise ValueError(f"{part!r} is not a number, or a range such as 0-7")
         first, last = int(match[1]), int(match[2] or match[1])
@@ -47,12 +71,20 @@ def parse_list(text: str) -> list[int]:
 
 
 def format_list(numbers: Iterable[int]) -> str:
-    """`0-2,8` for [0, 1, 2, 8]."""
-    parts = []
-    for _, pairs in groupby(enumerate(sorted(set(numbers))), lambda pair: pair[1] - pair[0]):
-        run = [number for _, number in pairs]
-        parts.append(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]))
-    return ",".join(parts)
+    """Turn [0, 1, 2, 8] into `0-2,8`."""
+    spans = consecutive(numbers)
+    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in spans)
+
+
+def consecutive(numbers: Iterable[int]) -> list[tuple[int, int]]:
+    """Return the first and the last of each unbroken run of numbers."""
+    spans: list[tuple[int, int]] = []
+    for number in sorted(set(numbers)):
+        if spans and number == spans[-1][1] + 1:
+            spans[-1] = spans[-1][0], number
+        else:
+            spans.append((number, number))
+    return spans
 
 
 def read_cpus() -> Cpus:

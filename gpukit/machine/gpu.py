@@ -1,14 +1,18 @@
 """GPUs as their drivers describe them, in the same terms for both vendors."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from gpukit.parse.lspci import Vendor
 from gpukit.records import Record
+from gpukit.tables import html_table
+from gpukit.text import format_size
 
 VENDOR_NAMES = {"nvidia": "NVIDIA", "amd": "AMD"}
 
 
 class Tenant(Record):
+    """A process that is using a GPU."""
+
     pid: int
     memory_bytes: int | None = None
 
@@ -63,6 +67,20 @@ class Gpu(Record):
     def id(self) -> str:
         known = self.uuid if self.vendor == "nvidia" else self.address
         return known or f"{self.vendor}{self.index}"
+
+    def as_row(self) -> dict[str, Any]:
+        return {
+            "GPU": self.index,
+            "model": self.name,
+            "memory": format_size(self.memory_bytes) if self.memory_bytes else None,
+            "PCI address": self.address,
+            "NUMA node": self.numa_node,
+            "UUID": self.uuid,
+            "error": self.error,
+        }
+
+    def _repr_html_(self) -> str:
+        return html_table([self.as_row()])
 
 
 class Driver(Record):

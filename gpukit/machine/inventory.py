@@ -5,16 +5,22 @@ import platform
 import socket
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from gpukit.machine import amd, nvidia, sysfs, visibility
 from gpukit.machine.cpus import Cpus, read_cpus
 from gpukit.machine.gpu import VENDOR_NAMES, Device, Driver, Gpu
 from gpukit.machine.pci import Card, read_cards
 from gpukit.records import Record
-from gpukit.text import count
+from gpukit.tables import TableList, TableTuple, html_table
+from gpukit.text import count, format_size
 
 
 class Machine(Record):
+    """The CPUs, GPUs and drivers, as this process sees them."""
+
     host: str
     system: str
     kernel: str
@@ -23,7 +29,7 @@ class Machine(Record):
     cards: tuple[Card, ...] | None = None
     """The GPUs on the PCI bus, or None if the bus cannot be seen."""
     drivers: tuple[Driver, ...] = ()
-    gpus: tuple[Gpu, ...] = ()
+    gpus: Annotated[tuple[Gpu, ...], AfterValidator(TableTuple)] = ()
     """The GPUs that the drivers list."""
     devices: tuple[Device, ...] = ()
     """What jobs may be given, in the order in which slots count them."""
@@ -47,7 +53,7 @@ class Machine(Record):
         return ", ".join(kinds) or unlisted
 
     def identity(self) -> dict[str, object]:
-        """What must stay the same for two measurements to belong to one run."""
+        """Return what must stay the same for two measurements to belong to one run."""
         return {
             "CPU model": self.cpus.model,
             "allowed CPUs": self.cpus.ids,
@@ -55,11 +61,22 @@ class Machine(Record):
             "driver": [driver.version for driver in self.drivers],
         }
 
+    def _repr_html_(self) -> str:
+        row = {"host": self.host, "system": self.system, "memory": format_size(self.memory_bytes)}
+        for driver in self.drivers:
+            state = f"does not work: {driver.message}" if driver.fault else driver.version or "?"
+            row[f"{VENDOR_NAMES[driver.vendor]} driver"] = state
+        row["GPUs"] = self.describe_gpus()
+        gpus = TableList(self.gpus)._repr_html_() or ""
+        return html_table([row | self.masks]) + self.cpus._repr_html_() + gpus
+
 
 def read_machine() -> Machine:
+    """Read this machine. A driver that is broken or hangs is recorded as such."""
     cards = read_cards()
     drivers, gpus = _read_drivers(cards or ())
-    nvidia_gpus, amd_gpus = ([gpu for gpu in gpus if gpu.vendor == v] for v in ("nvidia", "amd"))
+    nvidia_gpus = [gpu for gpu in gpus if gpu.vendor == "nvidia"]
+    amd_gpus = [gpu for gpu in gpus if gpu.vendor == "amd"]
     devices = nvidia.devices(nvidia_gpus) + amd.devices(amd_gpus, not nvidia_gpus)
     if nvidia_gpus and amd_gpus:
         labels = [{"label": f"{VENDOR_NAMES[d.vendor]} {d.label}"} for d in devices]
@@ -85,7 +102,7 @@ def read_machine() -> Machine:
 
 
 def _read_drivers(cards: Sequence[Card]) -> tuple[list[Driver], list[Gpu]]:
-    """Each vendor whose cards are on the bus, or whose driver has something to say."""
+    """Read each vendor whose cards are on the bus, or whose driver has something to say."""
     nodes = {card.address: card.numa_node for card in cards}
     drivers, gpus = [], []
     for vendor, read in (("nvidia", nvidia.read), ("amd", amd.read)):
@@ -98,7 +115,7 @@ def _read_drivers(cards: Sequence[Card]) -> tuple[list[Driver], list[Gpu]]:
 
 
 def _allocated(inherited: Mapping[str, str]) -> int | None:
-    """Some releases of Slurm count a GPU's shards, so a mask must bear the number out."""
+    """Count the GPUs that Slurm gave. It may count shards, so a mask must agree."""
     stated = os.environ.get("SLURM_GPUS_ON_NODE", "")
     named = [len(set(mask.split(","))) for mask in inherited.values() if mask]
     return min(int(stated), *named) if named and stated.isdecimal() else None

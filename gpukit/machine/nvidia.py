@@ -24,7 +24,7 @@ def read() -> tuple[Driver, list[Gpu]]:
 
 
 def devices(gpus: Sequence[Gpu]) -> list[Device]:
-    """What this process may use. NVML ignores CUDA_VISIBLE_DEVICES, so it is applied here."""
+    """List what this process may use. NVML ignores CUDA_VISIBLE_DEVICES, so this applies it."""
     every = [device for gpu in gpus if not gpu.error for device in _devices_of(gpu)]
     mask = os.environ.get("CUDA_VISIBLE_DEVICES")
     if every and mask and any(entry.strip().isdecimal() for entry in mask.split(",")):

@@ -48,7 +48,7 @@ def either(first: Callable[[], Any], second: Callable[[], Any]) -> Any:
 
 
 def used_bytes(handle: Any) -> int:
-    """Only the newer call leaves out what the driver reserves for itself."""
+    """Read the memory in use. Only the newer call leaves out what the driver reserves."""
     memory = either(
         lambda: nvml.nvmlDeviceGetMemoryInfo(handle, nvml.nvmlMemory_v2),
         lambda: nvml.nvmlDeviceGetMemoryInfo(handle),
@@ -57,7 +57,7 @@ def used_bytes(handle: Any) -> int:
 
 
 def processes(handle: Any) -> Any:
-    """By version: on an old driver, the plain call raises what is not an NVMLError."""
+    """List the GPU's processes. On an old driver, the plain call raises no NVMLError."""
     return either(
         lambda: nvml.nvmlDeviceGetComputeRunningProcesses_v3(handle),
         lambda: nvml.nvmlDeviceGetComputeRunningProcesses_v2(handle),
@@ -72,7 +72,7 @@ def _questions(gpu: Any) -> dict[str, Callable[[], Any]]:
         return sum(len(nvml.nvmlDeviceGetRetiredPages(gpu, cause)) for cause in (0, 1))
 
     def rows() -> Any:
-        """Corrected, uncorrected, whether one is pending, and whether one failed."""
+        """Read the corrected and uncorrected rows, and whether one is pending or has failed."""
         return nvml.nvmlDeviceGetRemappedRows(gpu)
 
     return {
@@ -117,7 +117,7 @@ def _recovery(action: int) -> str:
 
 
 def _use_percent(gpu: Any) -> int:
-    """The figure lags, so a busy GPU is asked again in case its last job has only just ended."""
+    """Read the load. It lags, so a busy GPU is asked again in case its job has just ended."""
     if not nvml.nvmlDeviceGetUtilizationRates(gpu).gpu:
         return 0
     time.sleep(0.3)
@@ -181,7 +181,7 @@ def inventory() -> dict[str, Any]:
 
 
 def cuda_order() -> list[str]:
-    """The UUIDs of what CUDA shows under the present mask. Only CUDA knows how it counts."""
+    """List the UUIDs that CUDA shows under the present mask. Only CUDA knows how it counts."""
     cuda = ctypes.CDLL("libcuda.so.1")
     count, device, raw = ctypes.c_int(), ctypes.c_int(), ctypes.create_string_buffer(16)
     if cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count)):

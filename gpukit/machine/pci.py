@@ -19,12 +19,12 @@ class Card(Record):
 
 
 def read_cards() -> tuple[Card, ...] | None:
-    """None where the bus cannot be seen, as in WSL and some sandboxes."""
+    """List the GPUs on the bus. Return None where it is hidden, as in WSL and some sandboxes."""
     try:
         devices = sorted(sysfs.path("/sys/bus/pci/devices").iterdir())
     except OSError:
         return None
-    return tuple(card for device in devices if (card := _card(device))) if devices else None
+    return tuple(filter(None, map(_card, devices))) if devices else None
 
 
 def _card(device: Path) -> Card | None:
@@ -47,7 +47,7 @@ def _card(device: Path) -> Card | None:
 
 
 def _responds(device: Path) -> bool:
-    """A device that has left the bus stays listed, and its registers read as all ones."""
+    """Tell whether a device answers. One that has left the bus reads as all ones."""
     try:
         with (device / "config").open("rb", buffering=0) as config:
             return config.read(16) != b"\xff" * 16

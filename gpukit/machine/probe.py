@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gpukit.errors import Refused
+from gpukit.params.types import seconds
 from gpukit.processes import (
     child_process,  # programs import it from here
 )
@@ -31,7 +33,7 @@ class Answer:
 
 
 def module(name: str, *arguments: str) -> list[str]:
-    """The command for one of this package's probe programs."""
+    """Return the command for one of this package's probe programs."""
     return [sys.executable, "-m", f"gpukit.machine.{name}", *arguments]
 
 
@@ -41,8 +43,20 @@ def start(
     return child_process(command, cwd=_PACKAGE_PARENT, env=os.environ | {"LC_ALL": "C"}, **streams)
 
 
+def timeout_s() -> float:
+    """Return how long a vendor's tool may take."""
+    try:
+        value = float(seconds(os.environ.get("GPUKIT_PROBE_TIMEOUT_S") or 60))
+    except ValueError as error:
+        raise Refused(f"GPUKIT_PROBE_TIMEOUT_S: {error}") from None
+    if value <= 0:
+        raise Refused("GPUKIT_PROBE_TIMEOUT_S must be more than 0")
+    return value
+
+
 def ask(command: Sequence[str]) -> Answer:
-    deadline_s = float(os.environ.get("GPUKIT_PROBE_TIMEOUT_S", 60))
+    """Run a program, and return its output, or why there is none."""
+    deadline_s = timeout_s()
     # Files, not pipes: a child that cannot be killed would keep a pipe open for ever.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}

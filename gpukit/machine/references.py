@@ -49,7 +49,7 @@ class Reference(Section):
         return self
 
     def figures_with(self, metric: str) -> Figures | None:
-        """The best evidence for a metric: a measured figure, or else the datasheet's."""
+        """Return the best evidence for a metric: a measured figure, or else the datasheet's."""
         return next((figures for figures in self.figures if metric in figures.values), None)
 
 
@@ -60,7 +60,7 @@ class _Table(Section):
 
 
 def look_up(gpus: Sequence[Gpu], user_files: Sequence[Path]) -> dict[str, Reference]:
-    """The entry for each PCI id among the GPUs. A later file's figures come before an earlier's."""
+    """Find the entry for each PCI id among the GPUs. A later file's figures come first."""
     found: dict[str, Reference] = {}
     for path in (_SHIPPED, *user_files):
         for entry in validate(_Table, Document.read(path)).gpus:

@@ -60,15 +60,18 @@ def _nvidia(uuid: str) -> Sensors:
 
 
 def _amd(address: str) -> Sensors:
-    """The kernel's files answer in microseconds, where amd-smi takes a second to start."""
+    """Read an AMD GPU from sysfs, in microseconds. amd-smi takes a second to start."""
     device = sysfs.pci_device(address)
     port = sysfs.outer_port(device)
 
     def hwmon(scale: float, *names: str) -> Callable[[], float | None]:
         files = [file for name in names for file in device.glob(f"hwmon/*/{name}")]
-        return lambda: next(
-            (v / scale for f in files if (v := sysfs.read_int(f)) is not None), None
-        )
+
+        def read_first() -> float | None:
+            values = map(sysfs.read_int, files)
+            return next((value / scale for value in values if value is not None), None)
+
+        return read_first
 
     return {
         "use_percent": lambda: sysfs.read_int(device / "gpu_busy_percent"),

@@ -10,7 +10,7 @@ Cause = tuple[str, str]  # what it is, and what to do
 
 
 def hardware_throttle(usage: Usage) -> Cause | None:
-    """Throttling that a healthy, well-cooled GPU never does. The power cap is normal."""
+    """Name throttling that a healthy, well-cooled GPU never does. The power cap is normal."""
     often = {reason for reason, share in (usage.throttles or {}).items() if share >= OFTEN}
     if often & {"thermal", "hardware_thermal"}:
         heat = f" at {usage.peak_temperature_c:.0f} °C" if usage.peak_temperature_c else ""
@@ -21,7 +21,7 @@ def hardware_throttle(usage: Usage) -> Cause | None:
 
 
 def gpus_stayed_idle(trial: Trial) -> bool:
-    """Light use rounds to 0%, so a GPU on which a process was seen counts as used."""
+    """Tell whether no GPU was used. Light use rounds to 0%, so a process counts as use."""
     return bool(trial.usage) and all(
         usage.samples >= _ENOUGH_SAMPLES
         and usage.peak_use_percent == 0

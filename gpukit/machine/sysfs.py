@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def path(absolute: str) -> Path:
-    """The path itself, or its place under GPUKIT_SYSROOT, where tests build other machines."""
+    """Return a path, or its place under GPUKIT_SYSROOT, which names a folder that stands for /."""
     return Path(os.environ.get("GPUKIT_SYSROOT", "/"), absolute.lstrip("/"))
 
 
@@ -28,7 +28,7 @@ def pci_device(address: str) -> Path:
 
 
 def outer_port(device: Path) -> Path:
-    """An AMD card's end of its link to the host.
+    """Find an AMD card's end of its link to the host.
 
     Recent cards have PCIe bridges inside. The GPU's own link ends at one, and never steps down.
     """
@@ -39,7 +39,7 @@ def outer_port(device: Path) -> Path:
 
 
 def link(device: Path, which: str) -> tuple[int | None, int | None]:
-    """The generation and width of a PCI device's `current` or `max` link."""
+    """Read the generation and width of a PCI device's `current` or `max` link."""
     generations = {"2.5": 1, "5": 2, "8": 3, "16": 4, "32": 5, "64": 6}
     speed = (read(device / f"{which}_link_speed") or "").partition(" ")[0].removesuffix(".0")
     width = read_int(device / f"{which}_link_width")

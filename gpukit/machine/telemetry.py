@@ -56,15 +56,16 @@ class Telemetry:
 
 
 def usage(samples: Sequence[Sample], duration_s: float) -> tuple[Usage, ...]:
-    """A summary for each GPU that has samples."""
+    """Sum up the samples of each GPU."""
     gpus = dict.fromkeys(sample.gpu for sample in samples)
     return tuple(_usage([s for s in samples if s.gpu == gpu], duration_s) for gpu in gpus)
 
 
 def _usage(samples: Sequence[Sample], duration_s: float) -> Usage:
     def over(summary: Callable[[list[Any]], Any], name: str) -> Any:
-        values = [value for sample in samples if (value := getattr(sample, name)) is not None]
-        return summary(values) if values else None
+        values = [getattr(sample, name) for sample in samples]
+        known = [value for value in values if value is not None]
+        return summary(known) if known else None
 
     def mean(values: list[float]) -> float:
         return round(statistics.fmean(values), 2)

@@ -10,7 +10,7 @@ VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICE
 
 
 def find(entry: str, devices: Sequence[Device]) -> Device | None:
-    """The device that an index, a UUID or a unique start of one names."""
+    """Find the device that an index, a UUID or a unique start of one names."""
     if entry.isascii() and entry.isdecimal():
         return devices[int(entry)] if int(entry) < len(devices) else None
     if not entry.upper().startswith(("GPU-", "MIG-")):
@@ -28,7 +28,7 @@ def apply(
     devices: Sequence[Device],
     runtime: Literal["cuda", "rocr", "hip"] | None = None,
 ) -> list[Device]:
-    """What a mask leaves, in its order. Every runtime stops at the first entry that is bad.
+    """Return what a mask leaves, in its order. Every runtime stops at the first bad entry.
 
     At a repeat, CUDA shows nothing at all, ROCr stops and HIP goes on. To HIP, an entry with a
     space or a leading zero is bad.
@@ -51,7 +51,7 @@ def apply(
 
 
 def only(chosen: Sequence[Device], available: Sequence[Device]) -> dict[str, str]:
-    """The variables that show a job the chosen devices and no others.
+    """Return the variables that show a job the chosen devices and no others.
 
     ROCR_VISIBLE_DEVICES is left as it was inherited. HIP counts within it, so masking at that one
     layer can never widen it. HIP's variable is set whenever CUDA's is, or HIP would obey CUDA's.

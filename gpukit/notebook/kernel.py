@@ -1,64 +1,178 @@
-"""The kernel in which gpukit runs a notebook."""
+"""Running a notebook with papermill, in a private kernel.
 
+papermill and Jupyter's client are imported only then, so that bad input is refused at once.
+"""
+
+import copy
 import logging
 import os
+import re
 import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
-from jupyter_client.kernelspec import KernelSpec
-from jupyter_client.manager import AsyncKernelManager
-from traitlets.config import Config
+from gpukit.errors import ParseError, Refused
+from gpukit.launch.launcher import user_environment
+from gpukit.masking import Secrets
+from gpukit.notebook import project
+from gpukit.notebook.protocol import Caller, Event
+from gpukit.processes import STOP_SIGNALS, ensure_home
+from gpukit.shipped import NOTEBOOKS
+from gpukit.text import echo, strip_ansi
 
-from gpukit.processes import STOP_SIGNALS
+if TYPE_CHECKING:
+    from nbformat import NotebookNode
 
-# What `lab.start` is to do: measure the run, only open it, or tell its parameters and stop.
-Role = Literal["measure", "show", "ask"]
-_MAX_FOLDER = 60  # a socket's whole path may have 107 bytes
-# IPython's history would keep the cells, and any secret in them, in a database in the user's home.
-_KERNEL = ["-m", "ipykernel_launcher", "--HistoryManager.enabled=False"]
+_KERNELSPEC = {"name": "python3", "display_name": "Python 3", "language": "python"}
+_MAX_FOLDER_BYTES = 60  # a socket's whole path may have 107
+
+
+@dataclass
+class Execution:
+    """One pass through a notebook's cells. Its events can be read even if it was stopped."""
+
+    file: Path
+    caller: Caller
+    variables: Mapping[str, Any]
+    """For the notebook's `parameters` cell."""
+    secrets: Secrets
+    _cells: list["NotebookNode"] = field(default_factory=list)
+
+    def run(self) -> "NotebookNode":
+        """Return the executed notebook, with its secrets masked. Its errors raise Refused."""
+        import papermill
+
+        notebook = project.read_notebook(self.file)
+        notebook.metadata.kernelspec = _KERNELSPEC
+        written = [project.literals(cell.source) for cell in project.code_cells(notebook)]
+        self.secrets = Secrets((*self.secrets.own, *Secrets.find_in(written).own))
+        parameters = {**self.variables, **self.caller.as_parameters()}
+        options: dict[str, Any] = {"progress_bar": False, "on_cell_start": self._note_cell}
+        if self.caller.mode in ("measure", "resume"):
+            options |= {"stdout_file": self._console(False), "stderr_file": self._console(True)}
+        try:
+            with own_kernel(None if self.file.parent == NOTEBOOKS else self.file.parent) as kernel:
+                executed = papermill.execute_notebook(
+                    notebook, None, parameters, **options, **kernel
+                )
+        except papermill.PapermillExecutionError as error:
+            raise Refused(self._all_secrets().mask(self._describe(error))) from None
+        except RuntimeError as error:  # nbclient's DeadKernelError, or a death before any cell
+            raise Refused(f"the notebook's kernel was lost: {error}") from None
+        return self._masked(executed)
+
+    def event(self, kind: str) -> Event | None:
+        """Return the first event of a kind that `lab.start` has sent so far."""
+        outputs = (output for cell in self._cells for output in cell.get("outputs", ()))
+        events = filter(None, map(Event.in_output, outputs))
+        return next((event for event in events if event.kind == kind), None)
+
+    def _note_cell(self, cell: "NotebookNode", cell_index: int) -> None:
+        self._cells.append(cell)
+
+    def _all_secrets(self) -> Secrets:
+        began = self.event("began")
+        return Secrets(tuple(dict.fromkeys((*(began.secrets if began else ()), *self.secrets.own))))
+
+    def _console(self, stderr: bool) -> Any:
+        """Make a file that passes on what the cells print."""
+
+        def write(text: str) -> None:
+            echo(self._all_secrets().mask_markup(text), end="", stderr=stderr)
+
+        return SimpleNamespace(write=write, flush=lambda: None)
+
+    def _describe(self, error: Any) -> str:
+        """Describe a cell's error, with the last line of the notebook's own that it passed."""
+        if error.ename in (Refused.__name__, ParseError.__name__):
+            return str(error.evalue)
+        frames = [frame for frame in map(strip_ansi, error.traceback) if frame.startswith("Cell")]
+        line = re.search(r"-+> *\d+ +(.*)", frames[-1]) if frames else None
+        where = f" at `{line[1]}`" if line else ""
+        return f"{self.file.name} stopped{where} with {error.ename}: {error.evalue}"
+
+    def _masked(self, notebook: "NotebookNode") -> "NotebookNode":
+        """Return a copy to save, with no secret or event, and parameters that show its run."""
+        from papermill.translators import translate_parameters
+
+        notebook = copy.deepcopy(notebook)
+        secrets, began = self._all_secrets(), self.event("began")
+        folder = shown_path(Path(began.run_folder)) if began else self.caller.run_folder
+        parameters = secrets.mask(dict(self.variables)) | {"run_folder": folder, "resume": False}
+        notebook.metadata.papermill.parameters = parameters
+        for cell in project.code_cells(notebook):
+            if "injected-parameters" in cell.metadata.get("tags", ()):
+                cell.source = translate_parameters("python3", "python", parameters)
+            cell.outputs = list(_without_progress(cell.outputs))
+            for output in cell.outputs:
+                shown = {key: output[key] for key in ("text", "data") if key in output}
+                output.update(secrets.mask_markup(shown))
+        for cell in notebook.cells:
+            cell.source = secrets.mask(cell.source)
+        return notebook
+
+
+def shown_path(path: Path) -> str:
+    """Write a path from here, if it can be. That tells nothing of this machine."""
+    here = Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def _without_progress(outputs: Sequence["NotebookNode"]) -> Iterator["NotebookNode"]:
+    """Leave out the events of `lab.start`, and the lines that it printed between them."""
+    measuring = False
+    for output in outputs:
+        if event := Event.in_output(output):
+            measuring = event.kind == "began"
+        elif not (measuring and output.output_type == "stream"):
+            yield output
 
 
 @contextmanager
-def own_kernel(role: Role = "measure", modules: Path | None = None) -> Iterator[dict[str, Any]]:
-    """papermill's options for one kernel, which a signal to this process ends at once.
+def own_kernel(modules: Path | None = None) -> Iterator[dict[str, Any]]:
+    """Yield papermill's options for one kernel, which a signal to this process ends at once.
 
     It can import from the folder `modules`, as one in JupyterLab can from its notebook's.
     """
-    importing = f"--IPKernelApp.exec_lines=__import__('sys').path.append({str(modules)!r})"
-    managers: set[AsyncKernelManager] = set()
+    from jupyter_client.kernelspec import KernelSpec
+    from jupyter_client.manager import AsyncKernelManager
+    from traitlets.config import Config
+
+    # IPython's history would keep the cells, and any secret in them, in the user's home.
+    command = [sys.executable, "-m", "ipykernel_launcher", "--HistoryManager.enabled=False"]
+    if modules:
+        command.append(f"--IPKernelApp.exec_lines=__import__('sys').path.append({str(modules)!r})")
+    ensure_home()
+    managers: list[AsyncKernelManager] = []
 
     class Manager(AsyncKernelManager):
         @property
         def kernel_spec(self) -> KernelSpec:
             """gpukit's own interpreter, whichever one another environment has named `python3`."""
-            managers.add(self)
-            return KernelSpec(
-                argv=[
-                    sys.executable,
-                    *_KERNEL,
-                    *[importing] * bool(modules),
-                    "-f",
-                    "{connection_file}",
-                ],
-                language="python",
-                env={"GPUKIT_KERNEL": role},
-            )
+            return KernelSpec(argv=[*command, "-f", "{connection_file}"], language="python")
+
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+            managers.append(self)
+            await super().start_kernel(**options | {"env": user_environment()})
 
     def kill() -> None:
-        for manager in list(managers):
+        for manager in managers:
             if process := getattr(manager.provisioner, "process", None):
                 process.kill()
 
     logging.getLogger("papermill").setLevel(logging.CRITICAL)  # gpukit says what went wrong
-    short = None if len(os.fsencode(tempfile.gettempdir())) <= _MAX_FOLDER else "/tmp"
+    short = None if len(os.fsencode(tempfile.gettempdir())) <= _MAX_FOLDER_BYTES else "/tmp"
     with _signals_deferred(kill), tempfile.TemporaryDirectory("", "gpukit-", short) as private:
         # Sockets in a private folder, where the default is TCP ports that any user can reach.
+        if not os.access(Path.home(), os.W_OK):
+            command.append(f"--ipython-dir={private}")
         connection = {"transport": "ipc", "connection_file": str(Path(private, "kernel.json"))}
         yield {
             "kernel_manager_class": Manager,
@@ -69,7 +183,7 @@ def own_kernel(role: Role = "measure", modules: Path | None = None) -> Iterator[
 
 @contextmanager
 def _signals_deferred(kill: Callable[[], None]) -> Iterator[None]:
-    """On a signal, kill the kernel, and raise the signal again once nbclient has cleared up.
+    """On a signal, kill the kernel, and raise the signal again once nbclient has cleaned up.
 
     An exception from a handler would leave nbclient's tasks and its kernel half alive.
     """

@@ -1,56 +1,72 @@
-"""The first and the last call of every notebook."""
+"""The first and the last call of every notebook, however it was started."""
 
-import os
-from collections.abc import Iterable, Mapping
-from importlib import import_module
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-from pydantic_core import to_json
+from typing import Any, NoReturn, cast, get_args
 
 from gpukit.errors import Refused
-from gpukit.notebook import injected, project
-from gpukit.notebook.request import CONTROLS
+from gpukit.notebook import project, reports
+from gpukit.notebook.protocol import Caller, Event, Mode
+from gpukit.notebook.variables import bare_decimals, opened_notebook, read_variables
+from gpukit.params.document import Document
+from gpukit.params.model import Params
 from gpukit.records import OwnNotebook
-from gpukit.report.background import when_idle
-from gpukit.runs import Judge, Run
+from gpukit.runs import Judge, Run, describe_plan
 from gpukit.store import RunFolder
-from gpukit.studies import NAMES, study_named
-from gpukit.studies.parameters import read_params
-from gpukit.text import expand_user
+from gpukit.studies.parameters import params_of
+from gpukit.text import echo, expand_user, suggestion
+
+__all__ = ["finish", "start"]
+
+
+@dataclass
+class _Session:
+    """What has happened in this kernel so far."""
+
+    has_caller: bool = False
+    named_runs: dict[Path, Params] = field(default_factory=dict)
+    """Those that were measured into a `run_folder`."""
+
+
+_session = _Session()
 
 
 def start(notebook: str, variables: Mapping[str, Any], judge: Judge | None = None) -> Run:
-    """Measure with the parameters among the notebook's variables, or open `run_folder`.
+    """Measure a study with the parameters among the notebook's variables, and return the run.
 
-    `judge` takes the measured run, and gives more findings. They count in the verdict.
+    The variable `gpukit_mode` says what to do instead: `resume` or `show` the run in `run_folder`,
+    or only `check` the parameters. `judge` takes the measured run, and gives more findings.
     """
     if not isinstance(variables, Mapping):
         raise Refused(f'call it as lab.start("{notebook}", globals())')
-    if _role() == "ask":
-        _answer(notebook, variables, judge)
-    root = Path.cwd() if _role() else project.root_of(Path.cwd())
-    named = variables.get("run_folder")
-    folder = root / expand_user(named) if named else None
-    if folder and RunFolder(folder).info.exists():
-        run, resuming = _open(notebook, folder, variables.get("resume") in (True, "true"))
-        if not resuming:
-            return run
-    elif _role():
-        raise Refused("set `run_folder` and `resume` only in the cell tagged `parameters`")
-    else:
-        run = _create(notebook, variables, judge, folder, root)
-        print(f"Run folder: {run.path}")
-    if notebook == "node_check":  # its first seconds go to importing PyTorch, which no one times
-        when_idle(lambda: [import_module(name) for name in ("gpukit.report.show", "scrapbook")])
-    try:
-        run = run.measure(judge)
-    except KeyboardInterrupt:
-        _write_report(run.wait_for_jobs())
-        raise
-    if not _role():  # an interruption may have left a report, which `finish` is to replace
-        run.folder.report.unlink(missing_ok=True)
-    return run
+    caller = Caller.among(variables)
+    if _session.has_caller:
+        raise Refused("a report is of one run, so call lab.start once; gpukit.measure makes others")
+    _session.has_caller = bool(caller)
+    root = Path(caller.root) if caller else project.root_of(Path.cwd())
+    folder = root / expand_user(variables["run_folder"]) if variables.get("run_folder") else None
+    mode = _mode(variables, folder)
+
+    if mode in ("show", "resume"):
+        run = _load(notebook, folder)
+        if mode == "show":
+            return _show(run, variables, caller)
+        run.check_resumable()
+        return _measure(run, judge, caller)
+
+    document, own = read_variables(notebook, variables, caller)
+    params = params_of(document)
+    if mode == "check":
+        _stop_after_checking(params, judge, caller, root)
+    if not caller:
+        _mention_decimals(document, params)
+    if judge:
+        own = (own or OwnNotebook()).model_copy(update={"judges": True})
+    run = Run.create(params, folder, root, own)
+    if folder:
+        _session.named_runs[run.path] = params
+    return _measure(run, judge, caller)
 
 
 def finish(run: Run) -> None:
@@ -61,77 +77,82 @@ def finish(run: Run) -> None:
     mixed = [name for name, dtype in run.results.dtypes.items() if dtype.kind == "O"]
     scrapbook.glue("summary", run.summary.model_dump(mode="json"))
     scrapbook.glue("results", run.results.astype(dict.fromkeys(mixed, "string")), "pandas")
-    if not run.folder.report.exists():
+    if not _session.has_caller and not run.folder.report.exists():
         _write_report(run)
 
 
-def _role() -> str | None:
-    """What the command wants of this kernel; see `kernel.Role`. None if it is not the command's."""
-    return os.environ.get("GPUKIT_KERNEL")
+def _mode(variables: Mapping[str, Any], folder: Path | None) -> Mode:
+    """Return `gpukit_mode`. Without one, `run_folder` and `resume` decide."""
+    if mode := variables.get("gpukit_mode"):
+        if mode not in get_args(Mode):
+            raise Refused(f"gpukit_mode: {suggestion(str(mode), get_args(Mode))}")
+        return cast(Mode, mode)
+    if not folder or not RunFolder(folder).info.exists():
+        return "measure"
+    return "resume" if variables.get("resume") in (True, "true") else "show"
 
 
-def _open(notebook: str, folder: Path, resume: bool) -> tuple[Run, bool]:
-    """The run, and whether it is to be measured further."""
+def _load(notebook: str, folder: Path | None) -> Run:
+    if not folder:
+        raise Refused("set `run_folder` to the run that is to be shown or resumed")
     run = Run.load(folder)
     if run.info.notebook != notebook:
         raise Refused(f"{folder} is a run of {run.info.notebook}, and this is {notebook}")
-    if _role():
-        return run, _role() == "measure"
-    if resume:
-        run.check_resumable()
+    return run
+
+
+def _show(run: Run, variables: Mapping[str, Any], caller: Caller | None) -> Run:
+    """Return a run as it is, unless this kernel has just measured it with other parameters."""
+    if caller:
+        return run
+    if run.path in _session.named_runs and not variables.get("gpukit_mode"):
+        document, _ = read_variables(run.info.notebook, variables, caller)
+        if params_of(document) != _session.named_runs[run.path]:
+            raise Refused(
+                f"{run.path} holds the run that was just measured with other parameters: "
+                "set `run_folder` to a new folder, or to None"
+            )
+    echo(f"Showing {run.path}. Nothing is measured, and no other parameter is used.")
+    return run
+
+
+def _stop_after_checking(
+    params: Params, judge: Judge | None, caller: Caller | None, root: Path
+) -> NoReturn:
+    """Say what would be measured, and skip the notebook's other cells."""
+    if caller:  # it may be meant for another machine, so the caller checks the plan
+        Event(kind="checked", params=params.model_dump(mode="json"), judges=bool(judge)).send()
     else:
-        print(f"Showing {folder}. Nothing is measured, and no other parameter is used.")
-    return run, resume
-
-
-def _values(notebook: str, variables: Mapping[str, Any], more: Iterable[str]) -> dict[str, Any]:
-    _require_notebook(notebook, variables.get("notebook"))
-    names = [*study_named(notebook).params.model_fields, *more]
-    return {name: variables[name] for name in names if name in variables} | {"notebook": notebook}
-
-
-def _answer(notebook: str, variables: Mapping[str, Any], judge: Judge | None) -> None:
-    """Tell the command what would be measured, and skip the other cells."""
-    answer = {"values": _values(notebook, variables, ()), "judges": bool(judge)}
-    data = to_json(answer, fallback=lambda v: v.tolist() if hasattr(v, "tolist") else list(v))
-    Path(variables["gpukit_answer"]).write_bytes(data)
+        echo(*describe_plan(params, root))
     raise SystemExit(0)
 
 
-def _create(
-    notebook: str, variables: Mapping[str, Any], judge: Judge | None, out: Path | None, root: Path
-) -> Run:
-    given, declared = injected.cell(variables)
-    # papermill only warns of a misspelt name, which gpukit must refuse.
-    values = _values(notebook, variables, [n for n in given if n not in (*declared, *CONTROLS)])
-    own = {name: given[name] for name in given if name in declared and name not in CONTROLS}
-    file = _opened_file()
-    if file:
-        project.refuse_slips(file, study_named(notebook).params.model_fields)
-    if file and file.stem not in NAMES:
-        values["name"] = values.get("name") or file.stem
-    unchanged = [name for name in given if given[name] == variables.get(name)]
-    params = injected.checked(values, unchanged) if given else read_params(values)
-    made_by = OwnNotebook(file=file and str(file), parameters=own, judges=bool(judge))
-    return Run.create(
-        params, out, root, own=made_by if file or judge or own.keys() - values else None
-    )
+def _mention_decimals(document: Document, params: Params) -> None:
+    if found := list(bare_decimals(document.values, params.model_dump())):
+        echo(f"{found[0]} was given as a number. Quote versions, or 7.10 becomes 7.1.")
 
 
-def _opened_file() -> Path | None:
-    """The notebook as JupyterLab last saved it. papermill does not tell its kernel."""
-    file = Path.cwd() / Path(os.environ.get("JPY_SESSION_NAME", "")).name
-    return file if file.is_file() and project.preamble(file) else None
+def _measure(run: Run, judge: Judge | None, caller: Caller | None) -> Run:
+    secrets = run.secrets().own if caller else ()
+    Event(kind="began", run_folder=str(run.path), secrets=secrets).send()
+    aside = run.stands_in_for_patatrack
+    echo(f"Run folder: {run.path}", stderr=aside)
+    if caller and run.info.own and run.info.own.file:
+        echo(f"Notebook: {run.info.own.file}", stderr=aside)
+    try:
+        run = run.measure(judge)
+    except KeyboardInterrupt:
+        if not caller:
+            _write_report(run.wait_for_jobs())
+        raise
+    Event(kind="ended").send()
+    if not caller:  # an interruption may have left a report, which `finish` is to replace
+        run.folder.report.unlink(missing_ok=True)
+    return run
 
 
 def _write_report(run: Run) -> None:
-    if not _role():  # or else the command writes it, from this very notebook
-        from gpukit.notebook.execute import notebook_to_show, rebuild
-
-        notebook = _opened_file() or notebook_to_show(run, project.root_of(Path.cwd()))
-        print(f"Report: {rebuild(run, notebook).folder.report}")
-
-
-def _require_notebook(notebook: str, wanted: object) -> None:
-    if wanted in NAMES and wanted != notebook:
-        raise Refused(f"these parameters are for the notebook {wanted}, and this is {notebook}")
+    """Make the report in a kernel of its own, since this one's outputs cannot be had from here."""
+    file = opened_notebook() or reports.notebook_to_show(run, project.root_of(Path.cwd()))
+    reports.rebuild_with_fallback(run, file)
+    echo(f"Report: {run.folder.report}")

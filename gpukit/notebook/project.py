@@ -1,92 +1,106 @@
 """A folder with the user's own notebooks/ and parameters/, which come before the shipped ones."""
 
 import ast
-import difflib
-import json
+import filecmp
 import re
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from gpukit.errors import Refused
 from gpukit.shipped import NOTEBOOKS, PARAMETERS
+from gpukit.studies import NAMES
 
-_START = re.compile(r"^[^#\n]*\blab\.start\(", re.MULTILINE)
+if TYPE_CHECKING:
+    from nbformat import NotebookNode
+
+_USES_LAB = re.compile(r"^[^#\n]*(\blab\.start\(|\bgpukit\b.*\blab\b)", re.MULTILINE)
 
 
 def init(root: Path) -> Iterator[tuple[Path, bool]]:
-    """Copy the shipped files. Yields each, with whether it is new: one that is there stays."""
+    """Copy the shipped files. Yield each, with whether it is new: one that is there stays."""
     for shipped in sorted([*NOTEBOOKS.glob("*.ipynb"), *PARAMETERS.glob("*.yml")]):
         copy = root / shipped.parent.name / shipped.name
-        if is_new := not copy.exists():
+        is_new = not copy.exists()
+        if is_new:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(shipped, copy)
         yield copy, is_new
 
 
 def root_of(folder: Path) -> Path:
-    """JupyterLab starts a kernel beside its notebook. Paths start from the folder above."""
+    """Return the project's folder, for a kernel that JupyterLab started beside its notebook."""
     in_project = folder.name == NOTEBOOKS.name and (folder.parent / PARAMETERS.name).is_dir()
     return folder.parent if in_project else folder
 
 
 def own_notebook(root: Path, name: str) -> Path | None:
-    """The project's notebook of that name, if it makes a run and is not the shipped one."""
+    """Find the project's notebook of that name, if it makes a run and is not the shipped file."""
     file = root / NOTEBOOKS.name / f"{name}.ipynb"
     if not file.is_file() or file.resolve().parent == NOTEBOOKS:
         return None
-    return file if preamble(file) else None
+    return file if makes_a_run(file) else None
 
 
-def preamble(notebook: Path) -> list[str]:
-    """The code up to `lab.start`, which decides what is measured. Empty if it has no such call."""
-    sources = [source for source, _ in _code_cells(notebook)]
-    last = next((n for n, source in enumerate(sources) if _START.search(source)), -1)
-    return sources[: last + 1]
+def is_as_shipped(notebook: Path) -> bool:
+    """Tell whether it is a study's shipped notebook, or a copy that has not been changed."""
+    if notebook.stem not in NAMES or not notebook.is_file():
+        return False
+    return filecmp.cmp(notebook, NOTEBOOKS / notebook.name, shallow=False)
 
 
-def measures_as_shipped(notebook: Path) -> bool:
-    """Whether it is a shipped notebook, or a copy in which only the report has been edited."""
-    shipped = NOTEBOOKS / notebook.name
-    return shipped.exists() and preamble(notebook) == preamble(shipped)
+def makes_a_run(notebook: Path) -> bool:
+    """Tell whether a notebook uses `lab`. gpukit runs no other."""
+    if is_as_shipped(notebook):
+        return True
+    return any(_USES_LAB.search(cell.source) for cell in code_cells(read_notebook(notebook)))
+
+
+def read_notebook(file: Path) -> "NotebookNode":
+    import nbformat
+
+    try:
+        notebook: NotebookNode = nbformat.read(file, as_version=4)
+    except OSError as error:
+        raise Refused(f"cannot read {file}: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError, AttributeError, nbformat.ValidationError):
+        raise Refused(f"{file} is damaged, or is not a Jupyter notebook") from None
+    return notebook
+
+
+def code_cells(notebook: "NotebookNode") -> list["NotebookNode"]:
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
 
 
 def declared_parameters(notebook: Path) -> dict[str, ast.expr | None]:
-    """The names in the cell tagged `parameters`, each with its default."""
-    cell = next((source for source, tags in _code_cells(notebook) if "parameters" in tags), "")
-    try:
-        return assignments(cell)
-    except SyntaxError as error:
-        raise Refused(f"{notebook}, parameters cell, line {error.lineno}: {error.msg}") from None
-
-
-def refuse_slips(notebook: Path, parameters: Collection[str]) -> None:
-    """A variable that is never used, and is nearly a parameter's name, was meant to be it."""
-    code = "\n".join(source for source, _ in _code_cells(notebook))
-    for name in re.findall(r"^(\w+) *=", "\n".join(preamble(notebook)), re.MULTILINE):
-        near = difflib.get_close_matches(name, parameters, n=1, cutoff=0.82)
-        is_used = re.search(rf"(?<![\w.]){name}\b(?! *=[^=])", code)
-        if near and name not in parameters and not is_used:
-            raise Refused(f"{notebook}: {name} is never used; did you mean {near[0]}?")
+    """Return the names in the cell tagged `parameters`, each with its default."""
+    for cell in code_cells(read_notebook(notebook)):
+        if "parameters" in cell.metadata.get("tags", ()):
+            try:
+                return assignments(cell.source)
+            except SyntaxError as error:
+                place = f"{notebook}, parameters cell, line {error.lineno}"
+                raise Refused(f"{place}: {error.msg}") from None
+    return {}
 
 
 def assignments(code: str) -> dict[str, ast.expr | None]:
-    lines = [n for n in ast.parse(code).body if isinstance(n, ast.Assign | ast.AnnAssign)]
-    return {
-        target.id: line.value
-        for line in lines
-        for target in (line.targets if isinstance(line, ast.Assign) else [line.target])
-        if isinstance(target, ast.Name)
-    }
+    """Return the variables that a cell sets, each with its expression."""
+    found: dict[str, ast.expr | None] = {}
+    for line in ast.parse(code).body:
+        if isinstance(line, ast.Assign | ast.AnnAssign):
+            targets = line.targets if isinstance(line, ast.Assign) else [line.target]
+            found |= {target.id: line.value for target in targets if isinstance(target, ast.Name)}
+    return found
 
 
-def _code_cells(notebook: Path) -> list[tuple[str, list[str]]]:
-    """Each one's source and tags. nbformat would take longer to import than a refusal may."""
-    try:
-        cells = json.loads(notebook.read_bytes())["cells"]
-        code = [cell for cell in cells if cell["cell_type"] == "code"]
-        return [("".join(cell["source"]), cell["metadata"].get("tags", [])) for cell in code]
-    except OSError as error:
-        raise Refused(f"cannot read {notebook}: {error.strerror}") from None
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise Refused(f"{notebook} is damaged, or is not a Jupyter notebook") from None
+def literals(code: str) -> dict[str, Any]:
+    """Return the variables that a cell sets to plain values, without running it."""
+    found = {}
+    with suppress(SyntaxError):  # as a magic is
+        for name, expression in assignments(code).items():
+            with suppress(ValueError, TypeError):
+                found[name] = ast.literal_eval(expression or "None")
+    return found

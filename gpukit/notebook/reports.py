@@ -1,29 +1,92 @@
-"""`gpukit report`: a report made again from a run's records, whoever's they are."""
+"""Writing a run's report and exports: from the notebook that measured it, or from its records."""
 
-import json
-import sys
 import tempfile
 from contextlib import chdir
 from pathlib import Path
-
-import nbformat
-from nbformat import NotebookNode
+from typing import TYPE_CHECKING
 
 from gpukit.errors import Refused
+from gpukit.masking import Secrets
 from gpukit.notebook import project
-from gpukit.notebook.execute import notebook_to_show, rebuild, show
+from gpukit.notebook.kernel import Execution, shown_path
+from gpukit.notebook.protocol import Caller, Mode
 from gpukit.report import html
+from gpukit.report.exports import write_exports
 from gpukit.report.redact import redacted_copy
 from gpukit.runs import Run
+from gpukit.shipped import NOTEBOOKS
 from gpukit.store import write_whole
-from gpukit.text import strip_ansi
+from gpukit.text import echo, strip_ansi
+
+if TYPE_CHECKING:
+    from nbformat import NotebookNode
+
+
+def publish(run: Run, notebook: "NotebookNode") -> Run:
+    """Write the exports, an executed notebook, and the report that is made of it."""
+    import nbformat
+
+    write_exports(run)
+    write_whole(run.folder.notebook, nbformat.writes(notebook))
+    write_whole(run.folder.report, html.of_run(notebook, run))
+    return run
+
+
+def rebuild(run: Run, file: Path | None = None) -> Run:
+    """Write the report and the exports again, from the records. Nothing is measured."""
+    write_exports(run)  # first, since they need no kernel
+    return publish(run, show(run, file))
+
+
+def rebuild_with_fallback(run: Run, file: Path | None) -> Run:
+    """Rebuild the report. If the user's notebook is broken, use the shipped one, and then raise."""
+    try:
+        return rebuild(run, file)
+    except Refused as error:
+        if not file or file.parent == NOTEBOOKS:
+            raise
+        rebuild(run)
+        message = f"{file.name} does not run to its end, so the shipped notebook made the report"
+        raise Refused(f"{message}: {error}") from None
+
+
+def show(run: Run, file: Path | None = None) -> "NotebookNode":
+    """Execute the user's notebook, or else the shipped one, on a run. Its folder is only read."""
+    return execution_on(run, file, "show").run()
+
+
+def execution_on(run: Run, file: Path | None, mode: Mode) -> Execution:
+    """Prepare a notebook to show or resume a run, with the values that it was first given."""
+    file = file or NOTEBOOKS / f"{run.info.notebook}.ipynb"
+    secrets = run.secrets() if mode == "resume" else Secrets()
+    if project.is_as_shipped(file):
+        values = run.shown_parameters
+    else:
+        values = secrets.unmask(run.info.own.parameters) if run.info.own else {}
+    # papermill writes names into code as they are, so only the notebook's own are given.
+    variables = {name: values[name] for name in project.declared_parameters(file) if name in values}
+    caller = Caller(mode=mode, run_folder=shown_path(run.path), root=str(Path.cwd()))
+    return Execution(file, caller, variables, secrets)
+
+
+def notebook_to_show(run: Run, root: Path) -> Path | None:
+    """Find the project's notebook for a run. The run may be a stranger's, and gives only a name."""
+    names = [Path(run.info.own.file).stem] if run.info.own and run.info.own.file else []
+    for name in (*names, run.info.notebook):
+        file = project.own_notebook(root, name)
+        if file and not file.resolve().is_relative_to(run.path.resolve()):
+            return file
+    return None
 
 
 def write_report(
     run: Run, *, out: Path | None, redact: bool, charts: str | None, notebook: Path | None
 ) -> dict[str, Path]:
-    """What was written, by kind. Nothing that the run folder holds or names is run."""
-    if notebook and not project.preamble(notebook):
+    """Do as `gpukit report` does, and return what was written, by kind.
+
+    Nothing that the run folder holds or names is run.
+    """
+    if notebook and not project.makes_a_run(notebook):
         raise Refused(f"{notebook} never calls lab.start, so it cannot show a run")
     if out and out.suffix.lower() in (".pdf", ".png", ".svg"):
         raise Refused(f"{out}: a report is HTML. Print it for a PDF, or save charts with --charts")
@@ -31,32 +94,18 @@ def write_report(
     file = here / notebook if notebook else notebook_to_show(run, here)
     if not file and run.info.own and run.info.own.file:
         made_by = strip_ansi(Path(run.info.own.file).name)
-        print(f"gpukit: using the shipped notebook; --notebook names {made_by}", file=sys.stderr)
+        echo(f"gpukit: using the shipped notebook; --notebook names {made_by}", stderr=True)
     target = out or (run.folder.redacted_report if redact else None)
     inside = here.is_relative_to(run.path.resolve())  # and a kernel imports from where it starts
     with tempfile.TemporaryDirectory(prefix="gpukit-") as temp, chdir(temp if inside else here):
         shown = redacted_copy(run, Path(temp, "run"), logs=False) if redact else run
+        executed = show(shown, file)
         if target:
-            write_whole(here / target, html.of_run(executed := show(shown, file), shown))
+            write_whole(here / target, html.of_run(executed, shown))
         else:
-            executed = nbformat.read(rebuild(run, file).folder.notebook, as_version=4)
+            publish(run, executed)
     written = {"Report": target or run.folder.report}
     if charts:
         written["Charts"] = written["Report"].with_name(f"{written['Report'].stem}-charts")
-        _save_charts(executed, written["Charts"], charts)
+        html.save_charts(executed, written["Charts"], charts)
     return written
-
-
-def _save_charts(notebook: NotebookNode, folder: Path, kind: str) -> None:
-    import vl_convert
-
-    folder.mkdir(exist_ok=True)
-    shown = [
-        output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())
-    ]
-    specs = [json.dumps(data[html.CHART_TYPE]) for data in shown if html.CHART_TYPE in data]
-    convert = getattr(vl_convert, f"vegalite_to_{kind}")
-    for number, spec in enumerate(specs, start=1):
-        picture = convert(spec, allowed_base_urls=[], **({"scale": 2} if kind == "png" else {}))
-        file = folder / f"chart-{number}.{kind}"
-        file.write_bytes(picture.encode() if isinstance(picture, str) else picture)

@@ -14,7 +14,7 @@ _SPELLINGS = {
     types.as_words: "command",
     types.seconds: "duration",
     types.as_bytes: "size",
-    types.as_fraction: "share",
+    types.as_fraction: "percentage",
 }
 _UNITS_S = {"h": 3600, "min": 60, "s": 1}
 _PLAIN = {bool: "true or false", int: "whole number", float: "number", str: "text"}
@@ -35,7 +35,7 @@ class Parameter:
     """The parameters of a section, or of each thing in a nested value."""
 
     def to_text(self, value: Any) -> str:
-        """A value as one would type it."""
+        """Write a value as one would type it."""
         if isinstance(value, list):
             return ", ".join(map(self.to_text, value))
         if value in (None, "", {}) or isinstance(value, BaseModel):
@@ -43,16 +43,16 @@ class Parameter:
         if self.kind == "duration":
             unit = next((unit for unit, length in _UNITS_S.items() if value >= length), "s")
             return f"{value / _UNITS_S[unit]:g}{unit}"
-        if self.kind == "share":
+        if self.kind == "percentage":
             return f"{100 * value:g}%"
         return format_size(value).replace(" ", "") if self.kind == "size" else types.to_text(value)
 
 
 def describe_model(model: type[BaseModel]) -> list[Parameter]:
-    return [_entry(name, field) for name, field in model.model_fields.items()]
+    return [_describe(name, field) for name, field in model.model_fields.items()]
 
 
-def _entry(name: str, field: FieldInfo) -> Parameter:
+def _describe(name: str, field: FieldInfo) -> Parameter:
     parts = [*field.metadata, *_parts(field.annotation)]
     readers = [part.func for part in parts if isinstance(part, BeforeValidator)]
     containers = [origin for part in parts if (origin := get_origin(part)) in (list, dict)]

@@ -4,14 +4,17 @@ YAML's own rules turn `7.10` into 7.1, `no` into false, `010` into 8 and `1:30:0
 a scalar stays text, or keeps its spelling, and the parameter's type does the rest.
 """
 
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 import yaml
+from pydantic import BaseModel
 
 from gpukit import limits
 from gpukit.errors import Refused
@@ -19,12 +22,14 @@ from gpukit.text import decode
 
 Key = tuple[str | int, ...]
 
+# What a line that is not valid YAML may hold, with what to do about it.
 _YAML_HINTS = {
     "\t": "indent with spaces, not tabs",
     "\N{NO-BREAK SPACE}": "there is a no-break space, as in text from a web page: retype it",
     "```": "remove Markdown's ``` lines",
     "\\": "put a regular expression in single quotes",
 }
+
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
@@ -45,6 +50,8 @@ class Number(float):
 
 @dataclass
 class Document:
+    """Parameters before they are checked, with the file and line of each."""
+
     values: dict[str, Any]
     name: str = ""
     source: str = "parameters"
@@ -71,6 +78,10 @@ class Document:
         if not equals or not dotted:
             raise Refused(f"--set {assignment}: write KEY=VALUE, such as expect.gpus=8")
         source = f"--set {dotted}"
+        self.put(dotted, read_value(text, source), source)
+
+    def put(self, dotted: str, value: Any, source: str) -> None:
+        """Give a dotted key a value. `source` says where that came from, in messages."""
         key: Key = ()
         parent: Any = self.values
         while True:
@@ -82,23 +93,23 @@ class Document:
                 parent[step] = {}
                 self.places[key] = source
             parent = parent[step]
-        parent[step] = read_value(text, source)
+        parent[step] = value
         self.places = {k: place for k, place in self.places.items() if k[: len(key)] != key}
         self.places[key] = source
 
     def place(self, key: Key) -> str:
-        """Where the value at the key, or the nearest thing that holds it, was written."""
+        """Say where the value at the key, or the nearest thing that holds it, was written."""
         prefixes = (key[:length] for length in range(len(key), 0, -1))
         return next((self.places[p] for p in prefixes if p in self.places), self.source)
 
 
 def read_value(text: str, source: str) -> Any:
-    """Any piece of YAML. `source` names it in messages."""
+    """Read any piece of YAML. `source` names it in messages."""
     return _Reader(source).read(text)
 
 
 def dump(value: Any) -> str:
-    """YAML that reads back as the value, here and in papermill."""
+    """Write YAML that reads back as the value, here and in papermill."""
     return yaml.dump(
         value,
         Dumper=_Dumper,
@@ -107,6 +118,21 @@ def dump(value: Any) -> str:
         default_flow_style=None,
         width=100,
     )
+
+
+def plain_data(value: Any) -> Any:
+    """Copy Python's values as those of a parameter file: a path as text, an array as a list."""
+    if value is None or type(value) in (bool, int, float, str, Number):
+        return value
+    if hasattr(value, "tolist"):
+        return plain_data(value.tolist())
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    if isinstance(value, Mapping):
+        return {key: plain_data(item) for key, item in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return [plain_data(item) for item in value]
+    return os.fspath(value) if isinstance(value, PathLike) else value
 
 
 class _Dumper(yaml.SafeDumper):
@@ -194,7 +220,7 @@ class _Reader:
 
 
 def scalar(text: str) -> Any:
-    """What a word without quotes stands for."""
+    """Return what a word without quotes stands for."""
     if text in _WORDS:
         return _WORDS[text]
     if _INTEGER.fullmatch(text):

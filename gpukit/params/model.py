@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 from gpukit.errors import Refused
 from gpukit.params.document import Document, Key
 from gpukit.params.types import Count, Text
-from gpukit.text import shorten, suggestion
+from gpukit.text import join_given, shorten, suggestion
 
 
 class Section(BaseModel):
@@ -47,18 +47,19 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def validate(model: type[Model], document: Document) -> Model:
+    """Check a document against a model, or refuse it with the place of each wrong value."""
     try:
         return model.model_validate(document.values)
     except ValidationError as error:
         messages = dict.fromkeys(
-            ": ".join(filter(None, [document.place(key), ".".join(map(str, key)), message]))
+            join_given(document.place(key), ".".join(map(str, key)), message, joint=": ")
             for key, message in map(_explain, error.errors()[:100])
         )
         raise Refused("\n".join(list(messages)[:10])) from None
 
 
 def problems(model: type[BaseModel], document: Document) -> dict[Key, str]:
-    """What is wrong with each value."""
+    """Return what is wrong with each value, by its key."""
     try:
         model.model_validate(document.values)
     except ValidationError as error:

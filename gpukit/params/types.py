@@ -4,7 +4,8 @@ import re
 import shlex
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
+import regex
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from gpukit.params.document import Number
 from gpukit.text import shorten
@@ -21,15 +22,13 @@ _SIZE = r"(\d{0,15}\.?\d{1,15}) ?(?:([kmgt]|kilo|mega|giga|[km][ie]bi|gibi)(i?))
 
 
 def to_text(value: Any) -> str:
-    """A single value as it was typed."""
+    """Return a single value as it was typed."""
     if isinstance(value, Number):
         return value.text
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _as_text(value: Any, info: ValidationInfo) -> Any:
-    if type(value) in (bool, float) and info.context == {"via_papermill": True}:
-        raise ValueError(f"{value!r} may not be what was typed, after papermill read it: quote it")
+def _as_text(value: Any) -> Any:
     if isinstance(value, dict) and list(value.values()) == [None]:
         raise ValueError(f'YAML reads bare braces as a mapping: write "{{{next(iter(value))}}}"')
     if isinstance(value, str) and "\0" in value:
@@ -44,6 +43,7 @@ def _not_a_truth_value(value: Any) -> Any:
 
 
 def seconds(value: Any) -> Any:
+    """Read a duration such as `90s` or `1:30:00`. A number is left as it is."""
     if not isinstance(value, str):
         return _not_a_truth_value(value)
     text = " ".join(value.lower().split())
@@ -62,6 +62,7 @@ def seconds(value: Any) -> Any:
 
 
 def as_bytes(value: Any) -> Any:
+    """Read a size such as `4KiB`. A number is left as it is."""
     if not isinstance(value, str):
         return _not_a_truth_value(value)
     if not (size := re.fullmatch(_SIZE, " ".join(value.lower().split()))):
@@ -77,18 +78,19 @@ def _misspelt(value: str, what: str, examples: str) -> ValueError:
 
 
 def as_fraction(value: Any) -> Any:
-    if isinstance(value, str) and (
-        percent := re.fullmatch(r"(\d{0,9}\.?\d{1,20})\s*%", value.strip())
-    ):
-        return float(percent[1]) / 100
-    if isinstance(value, str) and ("%" in value or "," in value):
-        raise _misspelt(value, "a share", "2%, 2.5% or 0.025")
-    if isinstance(value, int | float) and value >= 1:
+    """Read a percentage such as `2%`. A fraction is left to the field."""
+    if isinstance(value, str):
+        if percent := re.fullmatch(r"(\d{0,9}\.?\d{1,20})\s*%", value.strip()):
+            return float(percent[1]) / 100
+        if "%" in value or "," in value:
+            raise _misspelt(value, "a percentage", "2%, 2.5% or 0.025")
+    elif isinstance(value, int | float) and value >= 1:
         raise ValueError(f"write {value:g}% for a percentage, or a fraction below 1")
     return _not_a_truth_value(value)
 
 
 def as_words(value: Any) -> Any:
+    """Split text into words as a shell would. A list is left as it is."""
     return shlex.split(value) if isinstance(value, str) else value
 
 
@@ -97,19 +99,18 @@ def one_or_many(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _as_axis_value(value: Any, info: ValidationInfo) -> Any:
+def _as_axis_value(value: Any) -> Any:
     if isinstance(value, dict | list) or value is None:
         raise ValueError("an axis takes numbers, text, true or false")
     if isinstance(value, Number):
         return float(value) if repr(float(value)) == value.text else value.text
-    as_text = _as_text(value, info)  # refuses what papermill may have changed
-    return as_text if isinstance(value, str) else value
+    return _as_text(value) if isinstance(value, str) else value
 
 
 def _check_regex(pattern: str) -> str:
     try:
-        re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
+        regex.compile(pattern)
+    except (regex.error, OverflowError, RecursionError) as error:
         raise ValueError(f"not a valid regular expression: {error}") from None
     return pattern
 

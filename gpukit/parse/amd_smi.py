@@ -40,7 +40,7 @@ class AmdGpu(Record):
 
 @wrap_parse_errors
 def parse(lines: Iterable[str]) -> list[AmdGpu]:
-    """One record a GPU. The outputs of several subcommands, one after another, are merged."""
+    """Read one record a GPU. The outputs of several subcommands, one after another, are merged."""
     text = read_all(lines)
     fields: dict[int, dict[str, Any]] = {}
     for entry in _json_entries("\n".join(text)) or _text_entries(text):
@@ -76,7 +76,7 @@ def _text_entries(lines: list[str]) -> list[dict[str, Any]]:
 
 
 def _flatten(section: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    """Dotted names for the known values, each as text, with its unit if it has one."""
+    """Return the known values by dotted names, each as text, with its unit if it has one."""
     flat: dict[str, str] = {}
     for key, value in section.items():
         if isinstance(value, dict) and "value" in value:
@@ -130,6 +130,6 @@ def _gpu(index: int, fields: dict[str, str]) -> AmdGpu:
 
 
 def amd_pci_id(device_id: str | None) -> str | None:
-    """`1002:74a1` for `0x74a1`."""
+    """Turn `0x74a1` into `1002:74a1`."""
     match = re.fullmatch(r"0x([0-9a-f]{1,4})", (device_id or "").lower())
     return f"1002:{match[1]:0>4}" if match else None

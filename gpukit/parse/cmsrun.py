@@ -10,10 +10,9 @@ from gpukit.parse.common import number, wrap_parse_errors, wrong_format
 from gpukit.records import Record
 
 _OPENING = re.compile(r"%MSG-\w ThroughputService:")
-_ROW = re.compile(r" *(\d+), (\d+)-(\w{3})-(\d{4}) (\d\d):(\d\d):(\d\d)\.(\d{6}) *(\S*)\s*")
+_ROW = re.compile(r" *(?P<events>\d+), (?P<time>\d+-\w{3}-\d{4} [\d:]{8}\.\d{6}) *(?P<zone>\S*)\s*")
 _AVERAGE = re.compile(r"Average throughput: (\S+) \S+ (\S+) ev/s")
 _NO_SUMMARY = re.compile(r"Not enough events to measure.*|A fatal system signal has occurred.*")
-_MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
 _ZONE_HOURS = {
     **{"UTC": 0, "GMT": 0, "BST": 1, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3},
     **{"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
@@ -48,27 +47,25 @@ def parse(lines: Iterable[str]) -> list[CmsrunRow]:
         if trouble:
             raise ParseError(f"cmsRun gave no throughput: {trouble}")
         raise wrong_format("ThroughputService", [first])
-    one_zone = len({row[9] for row in found}) == 1
-    rows = [CmsrunRow(events=int(row[1]), time_s=_time_s(row, one_zone)) for row in found]
+    one_zone = len({row["zone"] for row in found}) == 1
+    rows = [CmsrunRow(events=int(row["events"]), time_s=_time_s(row, one_zone)) for row in found]
     last = rows.pop() if rows else CmsrunRow()
     return [*rows, last.model_copy(update={"average_ev_s": average})]
 
 
 def _time_s(row: re.Match[str], one_zone: bool) -> float:
-    day, year, hour, minute, second, microsecond = map(int, row.group(2, 4, 5, 6, 7, 8))
-    month = _MONTHS.find(row[3]) // 3 + 1
     try:
-        moment = datetime(year, month, day, hour, minute, second, microsecond, UTC)
+        moment = datetime.strptime(row["time"], "%d-%b-%Y %H:%M:%S.%f").replace(tzinfo=UTC)
     except ValueError:
         raise ParseError(f"this is no date: {row[0].strip()}") from None
-    offset_s = _offset_s(row[9])
+    offset_s = _offset_s(row["zone"])
     if offset_s is None and not one_zone:
-        raise ParseError(f"the clock changes to or from the zone {row[9]}, which is not known")
+        raise ParseError(f"the clock changes to or from the zone {row['zone']}, which is not known")
     return moment.timestamp() - (offset_s or 0)
 
 
 def _offset_s(zone: str) -> int | None:
-    """This machine's own zones come first, because abbreviations are not unique."""
+    """Return a zone's offset from UTC. Abbreviations are not unique, so ours come first."""
     if zone in time.tzname:
         return -(time.timezone if zone == time.tzname[0] else time.altzone)
     if numeric := re.fullmatch(r"([+-])(\d\d)(\d\d)?", zone):

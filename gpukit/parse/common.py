@@ -3,9 +3,9 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from gpukit import limits
 from gpukit.errors import ParseError
@@ -16,20 +16,37 @@ GB_PER_MIB = 2**20 / 1e9
 _ADDRESS = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}):([0-9a-f]{2})(?:\.([0-7]))?")
 
 
+class Throughput(NamedTuple):
+    """The one figure that a scan takes from a format."""
+
+    value: float
+    unit: str
+    unvalidated: bool = False
+    """The tool can check its data, and did not."""
+
+
+def peak_bandwidth(rows: Sequence[Any]) -> Throughput:
+    """Take the highest `gb_s` of a table of sizes. A mean over the sizes would be far too low."""
+    if wrong := [row.size_bytes for row in rows if row.correct is False]:
+        raise ParseError(f"the data was wrong: first at {wrong[0]:,} bytes")
+    validated = any(row.correct for row in rows)
+    return Throughput(max(row.gb_s for row in rows), "GB/s", unvalidated=not validated)
+
+
 def pci_address(text: object) -> str | None:
-    """Any tool's spelling of a PCI address in sysfs's: `0000:1e:00.0`."""
+    """Write any tool's spelling of a PCI address as sysfs does: `0000:1e:00.0`."""
     if not (match := _ADDRESS.fullmatch(str(text).strip().lower())):
         return None
     return f"{int(match[1] or '0', 16):04x}:{match[2]}:{match[3]}.{match[4] or 0}"
 
 
 def card_of(address: str) -> str:
-    """An address without its function, which the partitions of one card differ in."""
+    """Return an address without its function, in which the partitions of one card differ."""
     return address.partition(".")[0]
 
 
 def number(text: object) -> float | None:
-    """A finite number, or None for `N/A` and its like."""
+    """Read a finite number. Return None for `N/A` and its like."""
     try:
         value = float(str(text))
     except ValueError:
@@ -45,7 +62,9 @@ def wrap_parse_errors(parse: Callable[[Iterable[str]], T]) -> Callable[[Iterable
         try:
             return parse(lines)
         except (ValueError, LookupError, ArithmeticError) as error:
-            cause = "a column is missing" if isinstance(error, LookupError) else "a value is unfit"
+            cause = (
+                "a column is missing" if isinstance(error, LookupError) else "a value is invalid"
+            )
             detail = shorten(" ".join(str(error).split()), 160)
             raise ParseError(f"the output is damaged: {cause} ({detail})") from None
 
@@ -53,10 +72,11 @@ def wrap_parse_errors(parse: Callable[[Iterable[str]], T]) -> Callable[[Iterable
 
 
 def read_all(lines: Iterable[str]) -> list[str]:
-    """All the lines of a format that cannot be parsed as it streams by."""
+    """Collect the lines of a format that cannot be parsed as it streams by."""
     found, chars = [], 0
     for line in lines:
-        if (chars := chars + len(line) + 1) > limits.LISTING_CHARS:
+        chars += len(line) + 1
+        if chars > limits.LISTING_CHARS:
             raise ParseError(
                 f"it is over {limits.LISTING_CHARS >> 20} MiB, the limit for this format"
             )
@@ -65,14 +85,14 @@ def read_all(lines: Iterable[str]) -> list[str]:
 
 
 def wrong_format(format_name: str, found: Iterable[str]) -> ParseError:
-    """The error for text in another format. It quotes the text, which is often a tool's error."""
+    """Make the error for text in another format. It quotes the text, often a tool's error."""
     first = next((line.strip() for line in found if line.strip()), None)
     reason = f"it begins {shorten(first, 200)!r}" if first else "it is empty"
     return ParseError(f"this is not {format_name} output: {reason}")
 
 
 def json_documents(text: str) -> list[Any]:
-    """The JSON documents that start a line. Warnings around them are passed over."""
+    """Find the JSON documents that start a line, passing over warnings around them."""
     documents = []
     end = 0
     for start in re.finditer(r"^(?:[\[{]|[ \t]+[\[{](?=.*[\]}]\s*$))", text, re.MULTILINE):

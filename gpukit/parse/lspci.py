@@ -33,7 +33,7 @@ class PciGpu(Record):
 
 
 def gpu_vendor(vendor_id: str, pci_class: str) -> Vendor | None:
-    """Whose GPU a PCI function is, or None if it is no GPU."""
+    """Tell whose GPU a PCI function is. Return None if it is no GPU."""
     vendor = _VENDORS.get(vendor_id)
     return vendor if vendor and pci_class in _CLASSES[vendor] else None
 

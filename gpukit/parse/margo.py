@@ -1,10 +1,11 @@
 """The output of mochi-tests' `margo-p2p-bw` and `gpu-margo-p2p-bw`."""
 
+import statistics
 from collections.abc import Iterable
 from typing import Literal
 
 from gpukit.errors import ParseError
-from gpukit.parse.common import GB_PER_MIB, number, wrap_parse_errors, wrong_format
+from gpukit.parse.common import GB_PER_MIB, Throughput, number, wrap_parse_errors, wrong_format
 from gpukit.records import Record
 
 
@@ -34,6 +35,14 @@ def parse(lines: Iterable[str]) -> list[MargoRow]:
     if not rows:
         raise wrong_format("margo-p2p-bw", [first])
     return rows
+
+
+def throughput(lines: Iterable[str]) -> Throughput:
+    """Take the mean of PULL and PUSH."""
+    rows = parse(lines)
+    if {row.op for row in rows} != {"PULL", "PUSH"}:
+        raise ParseError("it stopped between PULL and PUSH")
+    return Throughput(statistics.fmean(row.gb_s for row in rows), "GB/s")
 
 
 def _row(header: list[str], cells: list[str]) -> MargoRow:

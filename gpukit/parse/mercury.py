@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from gpukit.parse.common import GB_PER_MIB, wrap_parse_errors, wrong_format
+from gpukit.parse.common import GB_PER_MIB, Throughput, wrap_parse_errors, wrong_format
 from gpukit.records import Record
 
 _HEADER = re.compile(r"# Size\s.*\((MiB/s|MB/s|ops/s|RPC/s)\).*Time")
@@ -44,3 +44,11 @@ def parse(lines: Iterable[str]) -> list[MercuryRow]:
     if not rows:
         raise wrong_format("Mercury benchmark", [first])
     return rows
+
+
+def throughput(lines: Iterable[str]) -> Throughput:
+    """Take the peak bandwidth, or the peak rate of calls."""
+    best = max(parse(lines), key=lambda row: row.value)
+    if best.gb_s is None:
+        return Throughput(best.value, best.unit, unvalidated=not best.validated)
+    return Throughput(best.gb_s, "GB/s", unvalidated=not best.validated)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from gpukit.errors import ParseError
-from gpukit.parse.common import number, wrap_parse_errors, wrong_format
+from gpukit.parse.common import Throughput, number, peak_bandwidth, wrap_parse_errors, wrong_format
 from gpukit.records import Record
 
 _TIMES = ("time", "cputime")
@@ -50,8 +50,13 @@ def parse(lines: Iterable[str]) -> list[NcclRow]:
     return rows
 
 
+def throughput(lines: Iterable[str]) -> Throughput:
+    """Take the peak bus bandwidth."""
+    return peak_bandwidth(parse(lines))
+
+
 def _row(header: list[str], cells: list[str]) -> NcclRow | None:
-    """None if a log line has cut into it."""
+    """Read one row. Return None if a log line has cut into it."""
     starts = [index for index, name in enumerate(header) if name in _TIMES]
     if "redop" in header and len(cells) > 3 and number(cells[3]) is not None:
         cells = [*cells[:3], "", *cells[3:]]  # alltoall once left this column blank

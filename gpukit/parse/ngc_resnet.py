@@ -4,7 +4,8 @@ import re
 import statistics
 from collections.abc import Iterable, Sequence
 
-from gpukit.parse.common import number, wrap_parse_errors, wrong_format
+from gpukit.errors import ParseError
+from gpukit.parse.common import Throughput, number, wrap_parse_errors, wrong_format
 from gpukit.records import Record
 
 _TF1_HEADER = re.compile(r"Step\s+Epoch\s+Img/sec\s+Loss\s+LR")
@@ -40,5 +41,13 @@ def parse(lines: Iterable[str]) -> list[ResnetRow]:
 
 
 def steady_rate(rows: Sequence[ResnetRow]) -> float:
-    """The median, because the first rows and the last are far too low."""
+    """Return the median rate. The first rows and the last are far too low."""
     return statistics.median(row.images_per_s for row in rows[1:] or rows)
+
+
+def throughput(lines: Iterable[str]) -> Throughput:
+    """Take the steady rate of a run whose loss stayed finite."""
+    rows = parse(lines)
+    if any(row.diverged for row in rows):
+        raise ParseError("the loss was not finite")
+    return Throughput(steady_rate(rows), "images/s")

@@ -1,11 +1,19 @@
 """The output of nvbandwidth, as JSON or as text. Its SUM adds cells, and is no link's speed."""
 
 import re
+import statistics
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from gpukit.errors import ParseError
-from gpukit.parse.common import json_documents, number, read_all, wrap_parse_errors, wrong_format
+from gpukit.parse.common import (
+    Throughput,
+    json_documents,
+    number,
+    read_all,
+    wrap_parse_errors,
+    wrong_format,
+)
 from gpukit.records import Record
 
 
@@ -33,6 +41,15 @@ def parse(lines: Iterable[str]) -> list[NvbandwidthRow]:
     if not rows:
         raise wrong_format("nvbandwidth", text)
     return rows
+
+
+def throughput(lines: Iterable[str]) -> Throughput:
+    """Take the mean cell of the one bandwidth test that was run."""
+    rows = [row for row in parse(lines) if row.unit == "GB/s"]
+    if len({row.test for row in rows}) != 1:
+        raise ParseError("a scan takes one bandwidth test a trial: choose it with --testcase")
+    cells = [value for row in rows for value in row.values if value]
+    return Throughput(statistics.fmean(cells) if cells else 0, "GB/s")
 
 
 def _unit(description: str) -> str:

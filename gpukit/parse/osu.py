@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from gpukit.parse.common import wrap_parse_errors, wrong_format
+from gpukit.parse.common import Throughput, peak_bandwidth, wrap_parse_errors, wrong_format
 from gpukit.records import Record
 
 _HEADER = re.compile(r"# Size\s+Bandwidth \(MB/s\)")
@@ -27,10 +27,16 @@ def parse(lines: Iterable[str]) -> list[OsuRow]:
         if line.startswith("# Size"):
             in_table = bool(_HEADER.match(line))
         elif in_table and (row := _ROW.fullmatch(line)):
-            rate, correct = float(row[2]), row[3] == "Pass" if row[3] else None
+            rate = float(row[2])
+            correct = row[3] == "Pass" if row[3] else None
             rows.append(
                 OsuRow(size_bytes=int(row[1]), mb_s=rate, gb_s=rate / 1000, correct=correct)
             )
     if not rows:
         raise wrong_format("osu_bw", [first])
     return rows
+
+
+def throughput(lines: Iterable[str]) -> Throughput:
+    """Take the peak bandwidth."""
+    return peak_bandwidth(parse(lines))

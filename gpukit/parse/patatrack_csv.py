@@ -107,7 +107,7 @@ def _cells(line: str, delimiter: str, columns: int) -> list[str]:
 
 
 def _is_data(cells: Sequence[str], header: Sequence[str]) -> bool:
-    """Titles and notes are passed over. A row that is damaged is not."""
+    """Tell a row, even a damaged one, from a title or a note."""
     numbers = sum(number(re.sub(r"(?<=\d)[., ](?=\d)", "", cell)) is not None for cell in cells)
     return numbers >= (1 if header else 5) and 2 * numbers >= sum(map(bool, cells))
 
@@ -123,10 +123,11 @@ def _named(cells: Sequence[str], header: Sequence[str], line_number: int) -> dic
 
 
 def _grouping(cells: set[str], delimiter: str) -> str:
-    """The marks that group thousands. `1,234` may be either, so the other numbers must tell."""
+    """Find the marks that group thousands. `1,234` may be either, so other numbers must tell."""
     either = {cell for cell in cells if _EITHER.fullmatch(cell)}
-    decimal = {match[1] for cell in cells - either if (match := _DECIMAL.fullmatch(cell))}
-    if not decimal and (commas := sorted(cell for cell in either if "," in cell)):
+    decimal = {match[1] for match in map(_DECIMAL.fullmatch, cells - either) if match}
+    commas = sorted(cell for cell in either if "," in cell)
+    if commas and not decimal:
         if delimiter != ";":  # which is what goes with decimal commas
             raise ParseError(f"{commas[0]} may or may not be over a thousand: save it ungrouped")
         decimal = {","}

@@ -20,7 +20,9 @@ def parse(lines: Iterable[str]) -> list[AmdGpu]:
     text = read_all(lines)
     sections: dict[str, dict[str, str]] = {}
     for document in json_documents("\n".join(text)):
-        for name, section in document.items() if isinstance(document, dict) else ():
+        if not isinstance(document, dict):
+            continue
+        for name, section in document.items():
             if isinstance(section, dict):
                 sections.setdefault(name, {}).update(_known(section))
     driver = sections.get("system", {}).get("driver version")
@@ -35,7 +37,7 @@ def parse(lines: Iterable[str]) -> list[AmdGpu]:
 
 
 def _known(section: dict[str, Any]) -> dict[str, str]:
-    """The values that are given, by lower-case key: releases differ in their capitals."""
+    """Return the values that are given, by lower-case key: releases differ in their capitals."""
     return {key.lower(): str(value) for key, value in section.items() if value not in ("N/A", "")}
 
 

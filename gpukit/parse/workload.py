@@ -9,6 +9,8 @@ from gpukit.records import Measurement, Record
 
 
 class Transcript(Record):
+    """All that a built-in workload reported."""
+
     measurements: tuple[Measurement, ...]
     facts: dict[str, dict[str, Any]]
     stage: str | None
@@ -16,7 +18,7 @@ class Transcript(Record):
 
 
 def json_lines(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
-    """The lines that are JSON objects. NaN and infinities become None."""
+    """Read the lines that are JSON objects. NaN and infinities become None."""
     for line in lines:
         if line.lstrip().startswith("{"):
             try:

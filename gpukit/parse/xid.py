@@ -52,7 +52,7 @@ class XidEvent(Record):
 
 @wrap_parse_errors
 def parse(lines: Iterable[str]) -> list[XidEvent]:
-    """The events. A kernel log may well have none."""
+    """Read the events. A kernel log may well have none."""
     events = []
     first = ""
     is_kernel_log = False

@@ -9,7 +9,7 @@ from gpukit.report.show import STATUS_COLOURS
 
 
 def x_axis(frame: pd.DataFrame, title: str) -> alt.X:
-    """Numbers get a scale with a tick at each, logarithmic if they span a hundredfold."""
+    """Make the x axis. Numbers get a tick each, and a log scale if they span a hundredfold."""
     if frame.x.dtype.kind not in "if":
         return alt.X(
             "x:N", title=None if title == "point" else title, sort=None, axis=alt.Axis(labelAngle=0)
@@ -22,7 +22,7 @@ def x_axis(frame: pd.DataFrame, title: str) -> alt.X:
 
 
 def by_curve(frame: pd.DataFrame) -> dict[str, Any]:
-    """Colour and shape both tell the curves apart."""
+    """Make the encodings by which both colour and shape tell the curves apart."""
     curves = alt.Scale(domain=frame.curve.unique().tolist())
     legend = alt.Legend(title=None) if frame.curve.nunique() > 1 else None
     return {
@@ -31,8 +31,20 @@ def by_curve(frame: pd.DataFrame) -> dict[str, Any]:
     }
 
 
+def lost_repeats(lost: pd.DataFrame, x: alt.X, name_curves: bool) -> Any:
+    """Draw each row's number of `lost` repeats in red, along the bottom of a chart."""
+    label = "'✗ ' + datum.lost + ' in ' + datum.curve" if name_curves else "'✗ ' + datum.lost"
+    return (
+        alt.Chart(lost)
+        .transform_window(row="row_number()", groupby=["x"])
+        .transform_calculate(text=label)
+        .mark_text(color=STATUS_COLOURS["fail"], fontWeight="bold", fontSize=12)
+        .encode(x, text="text:N", y=alt.value({"expr": "height + 4 - 14 * datum.row"}))
+    )
+
+
 def curves(means: pd.DataFrame, repeats: pd.DataFrame, x_title: str, y_title: str) -> Any:
-    """Means with their intervals, every repeat as a dot, and lost repeats along the bottom."""
+    """Draw means with their intervals, every repeat as a dot, and lost repeats at the bottom."""
     x, style = x_axis(means, x_title), by_curve(means)
     y = alt.Y("value:Q", title=y_title)
     figures = [alt.Tooltip(f"{name}:Q", format=",.5~r") for name in ("value", "low", "high")]
@@ -44,14 +56,7 @@ def curves(means: pd.DataFrame, repeats: pd.DataFrame, x_title: str, y_title: st
     intervals = base.mark_rule().encode(alt.Y("low:Q", scale=scale), style["color"], y2="high:Q")
     lines = base.mark_line(strokeWidth=1.5).encode(y, style["color"])
     centres = base.mark_point(size=55, filled=True, opacity=1).encode(y, **style)
-    several = int(means.curve.nunique() > 1)
-    lost = (
-        base.transform_filter("datum.lost > 0")
-        .transform_window(row="row_number()", groupby=["x"])
-        .transform_calculate(text="'✗ ' + datum.lost" + " + ' in ' + datum.curve" * several)
-        .mark_text(color=STATUS_COLOURS["fail"], fontWeight="bold", fontSize=12)
-        .encode(text="text:N", y=alt.value({"expr": "height + 4 - 14 * datum.row"}))
-    )
+    lost = lost_repeats(means[means.lost > 0], x, name_curves=means.curve.nunique() > 1)
     # A click in the legend picks a curve out.
     picked = alt.selection_point(name="picked", fields=["curve"], bind="legend")
     fading = alt.condition(picked, alt.value(1), alt.value(0.15))

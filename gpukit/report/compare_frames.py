@@ -5,47 +5,62 @@ import pandas as pd
 from gpukit.runs import Run
 from gpukit.studies.compare import wording
 from gpukit.studies.compare.findings import index_of, measured, versions_of
-from gpukit.sweep.jobs import describe_point
+from gpukit.sweep.jobs import Point, describe_point
 from gpukit.sweep.points import PointResult, by_point
+from gpukit.text import join_given
 
 
 def results_of(run: Run) -> list[tuple[str, list[PointResult]]]:
-    """For each workload and metric, its name and the points of every stack, the baseline first."""
+    """Return each workload's name and points for each metric, with the baseline's first."""
     design = index_of(run.params, run.info, run.trials).design
     found = []
     for workload, metrics in design.metrics.items():
         trials = [trial for trial in measured(run.trials) if (trial.case or "") == workload]
         for metric in metrics:
             points = sorted(by_point(trials, metric), key=lambda p: design.stacks.index(p.stack))
-            found += [(workload, points)] * bool(points)
+            if points:
+                found.append((workload, points))
     return found
 
 
 def ratios(run: Run) -> pd.DataFrame:
-    """Each comparison as a change against the baseline: 0.05 is 5% more of the metric."""
+    """Return each comparison as a change against the baseline: 0.05 is 5% more of the metric."""
     comparisons = list(index_of(run.params, run.info, run.trials).comparisons())
-    several = len({comparison.metric for comparison in comparisons}) > 1
-    rows = [
-        {
-            "what": ", ".join(
-                filter(None, [c.stack, c.workload, describe_point(c.axes), c.metric * several])
-            ),
-            "outcome": c.outcome,
-            "pairs": c.observations,
-        }
-        | {
-            name: end - 1
-            for name, end in (("change", c.ratio), ("low", c.low), ("high", c.high))
-            if end
-        }
-        for c in comparisons
-    ]
+    name_metric = len({comparison.metric for comparison in comparisons}) > 1
+    rows = []
+    for each in comparisons:
+        what = _label(each.stack, each.workload, each.axes, each.metric if name_metric else "")
+        ends = {"change": each.ratio, "low": each.low, "high": each.high}
+        changes = {name: ratio - 1 for name, ratio in ends.items() if ratio}
+        rows.append({"what": what, "outcome": each.outcome, "pairs": each.observations, **changes})
     frame = pd.DataFrame(rows, columns=["what", "outcome", "pairs", "change", "low", "high"])
     return frame.dropna(subset="change")
 
 
+def pairings(run: Run) -> pd.DataFrame:
+    """Return, for each trial and metric of speed, its row `what` in `ratios`, and its `pairing`.
+
+    Trials with one pairing are compared with each other. Those are one round at one point, or for
+    stored runs, which were not interleaved, all the repeats at one point.
+    """
+    metrics = index_of(run.params, run.info, run.trials).design.metrics
+    name_metric = len({metric for each in metrics.values() for metric in each}) > 1
+    rows = []
+    for trial in measured(run.trials):
+        for metric in metrics.get(trial.case or "", ()):
+            what = _label(trial.stack, trial.case, trial.axes, metric if name_metric else "")
+            round_ = None if run.params.is_stored else trial.repeat
+            pairing = repr((trial.case, sorted(trial.axes.items()), metric, round_))
+            rows.append((trial.id, metric, what, pairing))
+    return pd.DataFrame(rows, columns=["trial", "metric", "what", "pairing"])
+
+
+def _label(stack: str | None, workload: str | None, axes: Point, metric: str) -> str:
+    return join_given(stack, workload, describe_point(axes), metric)
+
+
 def failures(run: Run) -> pd.DataFrame:
-    """How often each stack failed in any way, with the exact 95% interval."""
+    """Return how often each stack failed in any way, with the exact 95% interval."""
     counts: dict[tuple[str | None, str | None], list[bool]] = {}
     for trial in measured(run.trials):
         if trial.jobs:
@@ -61,7 +76,7 @@ def failures(run: Run) -> pd.DataFrame:
 
 
 def versions(run: Run) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """What differs between the stacks, their own settings included, and what is the same."""
+    """Return what differs between the stacks, their settings included, and what is the same."""
     seen = versions_of(run.params, run.info, run.trials)
     columns = {}
     for name, stack in run.params.stacks.items():

@@ -32,46 +32,48 @@ def results_csv(run: Run) -> str:
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula. An apostrophe keeps it text."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{value}" if is_formula and number(value) is None else value
 
 
 def markdown(run: Run) -> str:
-    """Problems come first, and the rest is folded away."""
-    summary = run.summary
+    """Write the findings as Markdown. Problems come first, and the rest is folded away."""
     problems = [finding for finding in run.findings if finding.status in ("fail", "warn")]
-    others = [finding for finding in run.findings if finding not in problems]
+    others = [finding for finding in run.findings if finding.status in ("pass", "skip")]
     parts = [
-        f"### {summary.verdict.upper()}: {_plain(run.info.name)}",
-        _plain(summary.headline),
-        _table(problems),
-        f"<details><summary>Other findings</summary>\n\n{_table(others)}\n\n</details>",
-        f"gpukit {_plain(run.info.versions['gpukit'])}, {_plain(run.machine.describe_gpus())}, "
-        f"{run.info.started:%Y-%m-%d %H:%M} UTC",
+        f"### {run.verdict.upper()}: {_escaped(run.info.name)}",
+        _escaped(run.summary.headline),
     ]
-    if not problems or not others:
-        parts[2:4] = [_table(run.findings)]
+    if problems and others:
+        folded = f"<details><summary>Other findings</summary>\n\n{_table(others)}\n\n</details>"
+        parts += [_table(problems), folded]
+    else:
+        parts.append(_table(run.findings))
+    version, gpus = run.info.versions["gpukit"], run.machine.describe_gpus()
+    parts.append(
+        f"gpukit {_escaped(version)}, {_escaped(gpus)}, {run.info.started:%Y-%m-%d %H:%M} UTC"
+    )
     return "\n\n".join(parts) + "\n"
 
 
 def _table(findings: list[Finding]) -> str:
     rows = [
-        (f"{MARKS[f.status]} {f.status}", _plain(f.check), _plain(f"{f.message} {f.advice}"))
+        (f"{MARKS[f.status]} {f.status}", _escaped(f.check), _escaped(f"{f.message} {f.advice}"))
         for f in findings
     ]
     header = [("Status", "Check", "Finding"), ("---",) * 3]
     return "\n".join(f"| {' | '.join(row)} |" for row in header + rows)
 
 
-def _plain(text: str) -> str:
-    """Text on one line, in which nothing is markup or a mention."""
+def _escaped(text: str) -> str:
+    """Put text on one line, in which nothing is markup or a mention."""
     escaped = re.sub(r"[\\`*\[\]<>|~#&$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(text.split()))
     return escaped.replace("@", "@\u200b")
 
 
 def junit(run: Run) -> str:
-    """One test a finding. JUnit has no warnings, so they pass, with their text as output."""
+    """Write one test for each finding. JUnit has no warnings, so they pass, with their text."""
     statuses = [finding.status for finding in run.findings]
     suites = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(

@@ -1,59 +1,63 @@
-"""An executed notebook as one HTML file that needs no network."""
+"""An executed notebook as one HTML file that needs no network, and its charts as files."""
 
 import base64
 import gzip
-import subprocess
-import sys
-from collections.abc import Callable
-from concurrent.futures import Future
+import json
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from nbformat import NotebookNode
-
-from gpukit.report.background import when_idle
 from gpukit.report.exports import results_csv
 from gpukit.runs import Run
+from gpukit.text import strip_ansi
+
+if TYPE_CHECKING:
+    from nbformat import NotebookNode
 
 TEMPLATES = Path(__file__).with_name("templates")
 CHART_TYPE = "application/vnd.vegalite.v5+json"  # the newest that JupyterLab draws
 
 
-@cache
-def _preparations() -> tuple[Future[str], Future[Callable[..., tuple[str, object]]]]:
-    return when_idle(_vega), when_idle(_exporter)
-
-
-def prepare() -> None:
-    """Start on the parts of `render` that take seconds, and do not depend on the notebook."""
-    _preparations()
-
-
-def of_run(notebook: NotebookNode, run: Run) -> str:
+def of_run(notebook: "NotebookNode", run: Run) -> str:
+    """Write a run's report, with its results.csv inside."""
     title = f"{run.verdict.upper()}: {run.info.name} on {run.machine.host}"
     results = base64.b64encode(gzip.compress(results_csv(run).encode(), mtime=0)).decode()
     return render(notebook, title, results=results, version=run.info.versions.get("gpukit", ""))
 
 
-def render(notebook: NotebookNode, title: str, **footer: str) -> str:
-    vega, export = _preparations()
-    resources = {"title": title, "vega": vega.result(), "chart": CHART_TYPE, **footer}
-    return export.result()(notebook, resources=resources)[0]
+def render(notebook: "NotebookNode", title: str, **footer: str) -> str:
+    """Write a notebook's prose and outputs as a page."""
+    import jinja2
+    from nbconvert.filters import markdown2html
+
+    # Not nbconvert's exporter: it searches the user's home for templates, and fails without one.
+    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(TEMPLATES))
+    templates.filters.update(
+        markdown2html=markdown2html, strip_ansi=strip_ansi, json_dumps=json.dumps
+    )
+    resources = {"title": title, "vega": _vega(), "chart": CHART_TYPE, **footer}
+    return templates.get_template("report.html.j2").render(nb=notebook, resources=resources)
 
 
+@cache
 def _vega() -> str:
-    """Vega and Vega-Lite as one script. Bundling them would hold Python's lock for seconds."""
-    program = "import sys, vl_convert as v; sys.stdout.buffer.write(v.javascript_bundle().encode())"
-    script = subprocess.run(
-        [sys.executable, "-P", "-c", program], capture_output=True, check=True, process_group=0
-    ).stdout.decode()
+    """Return Vega and Vega-Lite as one script."""
+    import vl_convert
+
+    script = vl_convert.javascript_bundle()  # type: ignore[call-arg]
     return script.replace("</script", r"<\/script")
 
 
-def _exporter() -> Callable[..., tuple[str, object]]:
-    from nbconvert import TemplateExporter
+def save_charts(notebook: "NotebookNode", folder: Path, kind: str) -> None:
+    """Save each chart as a `png`, `svg` or `pdf` file."""
+    import vl_convert
 
-    exporter = TemplateExporter(
-        template_file="report.html.j2", extra_template_paths=[str(TEMPLATES)]
-    )
-    return exporter.from_notebook_node
+    folder.mkdir(exist_ok=True)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    specs = [each.data[CHART_TYPE] for each in outputs if CHART_TYPE in each.get("data", {})]
+    convert = getattr(vl_convert, f"vegalite_to_{kind}")
+    options = {"scale": 2} if kind == "png" else {}
+    for number, spec in enumerate(specs, start=1):
+        picture = convert(json.dumps(spec), allowed_base_urls=[], **options)
+        file = folder / f"chart-{number}.{kind}"
+        file.write_bytes(picture.encode() if isinstance(picture, str) else picture)

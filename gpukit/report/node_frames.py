@@ -1,5 +1,7 @@
 """The node check's records as DataFrames to draw."""
 
+from typing import Any
+
 import pandas as pd
 
 from gpukit.runs import Run
@@ -9,34 +11,41 @@ from gpukit.studies.node_check.speed import title
 from gpukit.text import format_number
 
 
-def speeds(run: Run) -> pd.DataFrame:
-    """Each figure of each device, with what it is held against and the marks, as shares."""
+def references(run: Run) -> pd.DataFrame:
+    """Return what each figure of each device is compared with, and the status that it got."""
     rows = []
     for grade in grade_all(Evidence(run.params, run.info, run.trials)):
-        best = grade.best
-        row = {
-            "device": grade.device,
-            "test": title(grade.metric),
-            "value": best.value,
-            "unit": best.unit,
-            "label": f"{format_number(best.value)} {best.unit}",
-            "first reading": grade.readings[0].value if len(grade.readings) > 1 else None,
-            "status": grade.status,
-        }
-        for threshold in grade.thresholds[:1]:
+        row: dict[str, Any] = {"device": grade.device, "metric": grade.metric}
+        row |= {"test": title(grade.metric), "status": grade.status}
+        if grade.thresholds:
+            threshold = grade.thresholds[0]
+            source = threshold.source or "The median of the other GPUs"
             row |= {
                 "reference": threshold.value,
-                "source": threshold.source or "The median of its siblings",
-                "share": best.value / threshold.value,
+                "source": source,
                 "warn_below": threshold.warn_below,
             }
         rows.append(row)
+    columns = ["device", "metric", "test", "status", "reference", "source", "warn_below"]
+    return pd.DataFrame(rows, columns=columns).astype({"reference": float, "warn_below": float})
+
+
+def speeds(run: Run) -> pd.DataFrame:
+    """Return `references` with the figures themselves, and their shares of the references."""
+    grades = grade_all(Evidence(run.params, run.info, run.trials))
+    frame = references(run).assign(
+        value=[grade.best.value for grade in grades],
+        unit=[grade.best.unit for grade in grades],
+        label=[f"{format_number(grade.best.value)} {grade.best.unit}" for grade in grades],
+        share=lambda rows: rows.value / rows.reference,
+    )
+    frame["first reading"] = [g.readings[0].value if g.readings[1:] else None for g in grades]
     columns = ["device", "test", "value", "unit", "label", "first reading", "status"]
-    return pd.DataFrame(rows, columns=[*columns, "reference", "source", "share", "warn_below"])
+    return frame[[*columns, "reference", "source", "share", "warn_below"]]
 
 
 def sensors(run: Run) -> pd.DataFrame:
-    """Each GPU's sensors through its check."""
+    """Return each GPU's sensors through its check."""
     columns = ["time_s", "power_w", "clock_mhz", "temperature_c"]
     rows = [
         sample.model_dump(include=set(columns)) | {"device": trial.axes["device"]}
@@ -47,5 +56,6 @@ def sensors(run: Run) -> pd.DataFrame:
 
 
 def framework_versions(run: Run) -> list[dict[str, str]]:
-    facts = Evidence(run.params, run.info, run.trials).facts("framework")
-    return [fact["versions"] for fact in facts.values()]
+    """Return the versions that PyTorch reported on each device."""
+    checks = Evidence(run.params, run.info, run.trials).checks.values()
+    return [details.framework.versions for details in checks if details.framework]

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from gpukit.errors import Refused
-from gpukit.masking import Secrets, masked
+from gpukit.masking import Secrets, map_texts, mask_trial
 from gpukit.runs import Run
 from gpukit.store import RunFolder, write_whole
-from gpukit.text import lines, map_texts
+from gpukit.text import lines
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _HOME = re.compile(r"(?:/home|/Users)/([\w.@-]+)|(?<![\w.])/root\b")
@@ -33,8 +33,8 @@ def redacted_copy(run: Run, path: Path, *, logs: bool = True) -> Run:
     One value always gets the same mask, so records that referred to each other still do.
     """
     secrets = Secrets.find_in(run.info.parameters)
-    info = secrets.mask_own(run.info.model_dump(mode="json"))
-    trials = [masked(t, secrets).model_dump(mode="json", exclude_none=True) for t in run.trials]
+    info = secrets.mask_own(run.info.model_dump(mode="json")) | {"secrets_fingerprint": None}
+    trials = [mask_trial(t, secrets).model_dump(mode="json", exclude_none=True) for t in run.trials]
     redactor = _Redactor(info, trials)
 
     def mask(value: Any) -> Any:
@@ -44,11 +44,13 @@ def redacted_copy(run: Run, path: Path, *, logs: bool = True) -> Run:
     write_whole(copy.info, json.dumps(mask(info), indent=1) + "\n")
     records = (json.dumps(mask(trial), separators=(",", ":")) + "\n" for trial in trials)
     write_whole(copy.trials, "".join(records))
-    for log in sorted(run.folder.logs.glob("*")) if logs else ():
-        with (copy.path / mask(f"logs/{log.name}")).open("w", encoding="utf-8") as file:
-            file.writelines(mask(secrets.mask(f"{line}\n")) for line in lines(log))
+    if logs:
+        for log in sorted(run.folder.logs.glob("*")):
+            with (copy.path / mask(f"logs/{log.name}")).open("w", encoding="utf-8") as file:
+                file.writelines(mask(secrets.mask(f"{line}\n")) for line in lines(log))
     with suppress(Refused):
-        if _statuses(redacted := Run.load(path)) == _statuses(run):
+        redacted = Run.load(path)
+        if _statuses(redacted) == _statuses(run):
             return redacted
     raise Refused("cannot redact this run: a host or user is named like a word of its records")
 
@@ -58,6 +60,8 @@ def _statuses(run: Run) -> Counter[str]:
 
 
 class _Redactor:
+    """Learns the names in a run's records, and gives each its mask."""
+
     def __init__(self, info: dict[str, Any], trials: list[dict[str, Any]]) -> None:
         self._masks: dict[str, str] = {}
         self._uuids: dict[str, int] = {}
@@ -93,18 +97,21 @@ class _Redactor:
             self._masks[text] = "/project" if key == "root" else "/home/user"
         elif key in _SERIAL_KEYS and not _UUID.search(text):
             for serial in text.split(", "):
-                self._add("masked-", *[serial] * (len(serial) >= _SHORTEST_SERIAL))
+                if len(serial) >= _SHORTEST_SERIAL:
+                    self._add("masked-", serial)
         for user in filter(None, _HOME.findall(text)):
             self._add("user", user)
         return text
 
-    def _add(self, kind: str, *spellings: str) -> None:
-        """The first of a kind is `host`, and the next `host1`."""
-        if spellings and spellings[0] and spellings[0] not in self._masks:
+    def _add(self, kind: str, name: str, *other_spellings: str) -> None:
+        """Give a name its mask. The first of a kind is `host`, and the next `host1`."""
+        if not name:
+            return
+        if name not in self._masks:
             number = self._given[kind]
-            self._masks[spellings[0]] = f"{kind}{number}" if number or kind[-1] == "-" else kind
+            self._masks[name] = f"{kind}{number}" if number or kind.endswith("-") else kind
             self._given[kind] += 1
-        self._masks |= {name: self._masks[spellings[0]] for name in spellings[1:] if spellings[0]}
+        self._masks |= dict.fromkeys(other_spellings, self._masks[name])
 
     def _uuid(self, match: re.Match[str]) -> str:
         number = self._uuids.setdefault(match[0].lower(), len(self._uuids))
@@ -112,6 +119,6 @@ class _Redactor:
 
 
 def _any_of(names: list[str]) -> re.Pattern[str]:
-    """Whole names. Neither the placeholder `{root}` nor the folder `/root` is the user root."""
+    """Match whole names. Neither the placeholder `{root}` nor the folder `/root` is a user."""
     choices = "|".join(map(re.escape, names)) or "(?!)"
     return re.compile(rf"(?<![^\W_])(?<!\{{)(?!(?<=/)root\b)(?:{choices})(?![^\W_])")

@@ -4,6 +4,7 @@ Axes and stacks go into the values of fixed columns, never into column names, wh
 would read as expressions.
 """
 
+import math
 import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -17,28 +18,30 @@ from gpukit.sweep.cmssw import INPUT
 from gpukit.sweep.jobs import describe_point
 from gpukit.sweep.metrics import speed_metrics
 from gpukit.sweep.points import PointResult, by_point, is_number
+from gpukit.text import join_given
 
 _MAX_DOTS = 3000
 _MAX_CURVES = 8
 
 
 def results_of(run: Run) -> dict[str, list[PointResult]]:
-    """The points for each metric that speed is judged by."""
-    metrics = [*speed_metrics(run.params)] * run.params.runs_something
-    metrics += ["throughput"] * bool(run.params.csv_files)
-    trials = {
-        metric: [t for t in run.trials if t.jobs or metric == "throughput"] for metric in metrics
+    """Return the points for each metric that speed is judged by."""
+    metrics = list(speed_metrics(run.params)) if run.params.runs_something else []
+    if run.params.csv_files:
+        metrics.append("throughput")
+    return {
+        metric: by_point((t for t in run.trials if t.jobs or metric == "throughput"), metric)
+        for metric in metrics
     }
-    return {metric: by_point(trials[metric], metric) for metric in trials}
 
 
 def drawn(points: Sequence[PointResult]) -> list[PointResult]:
-    """Reading the input alone is many times faster, and would flatten the other curves."""
+    """Leave out the points that only read their input, which would flatten the other curves."""
     return [point for point in points if point.case != INPUT]
 
 
 def axes_of(points: Sequence[PointResult]) -> list[str]:
-    """The axes that vary. A scan with none is drawn against the stand-in axis `point`."""
+    """List the axes that vary. A scan with none is drawn against the stand-in axis `point`."""
     values: dict[str, set[object]] = {}
     for point in points:
         for name, value in point.axes.items():
@@ -47,28 +50,42 @@ def axes_of(points: Sequence[PointResult]) -> list[str]:
 
 
 def title_of(points: Sequence[PointResult]) -> str:
+    """Write the metric with its unit."""
     unit = " or ".join(dict.fromkeys(point.good[0].unit for point in points if point.good))
     return f"{points[0].metric} ({unit})" if unit else points[0].metric
 
 
 def _places(points: Sequence[PointResult], axis: str) -> list[tuple[PointResult, dict[str, Any]]]:
-    """Each point's x and curve. Of very many curves, an even spread is kept."""
+    """Give each point its x and its curve. Of very many curves, an even spread is kept."""
     on_axis = [point for point in points if axis in point.axes or axis == "point"]
     numeric = all(is_number(point.axes.get(axis, "")) for point in on_axis)
     varying = set(axes_of(points)) - {axis}
     places = []
     for point in on_axis:
         others = describe_point({name: v for name, v in point.axes.items() if name in varying})
-        curve = ", ".join(filter(None, [point.stack, others])) or "this run"
+        curve = join_given(point.stack, others) or "this run"
         x = point.axes.get(axis, point.stack or "all repeats")
         places.append((point, {"x": x if numeric else to_text(x), "curve": curve}))
     curves = list(dict.fromkeys(place["curve"] for _, place in places))
-    kept = set(curves[:: -(-len(curves) // _MAX_CURVES) or 1])
+    kept = set(curves[:: math.ceil(len(curves) / _MAX_CURVES) or 1])
     return [(point, place) for point, place in places if place["curve"] in kept]
 
 
+def curve_of_trials(points: Sequence[PointResult], axis: str) -> pd.DataFrame:
+    """Return where on a chart each trial belongs, and whether its value counts in the mean.
+
+    One that failed does not, nor one whose jobs hardly overlapped while another's did.
+    """
+    rows = [
+        {"trial": trial.id, **place, "counts": trial.measurement(point.metric) in point.counted}
+        for point, place in _places(points, axis)
+        for trial in point.trials
+    ]
+    return pd.DataFrame(rows, columns=["trial", "x", "curve", "counts"])
+
+
 def means(points: Sequence[PointResult], axis: str) -> pd.DataFrame:
-    """Each point's mean and 95% interval, and its lost repeats."""
+    """Return each point's mean and 95% interval, and its lost repeats."""
     rows = []
     for point, place in _places(points, axis):
         lost = len(point.trials) - len(point.good)
@@ -78,6 +95,7 @@ def means(points: Sequence[PointResult], axis: str) -> pd.DataFrame:
 
 
 def repeats(points: Sequence[PointResult], axis: str) -> pd.DataFrame:
+    """Return each good repeat's value, or an even sample of very many."""
     rows = [
         place | {"value": m.value} for point, place in _places(points, axis) for m in point.good
     ]
@@ -85,7 +103,7 @@ def repeats(points: Sequence[PointResult], axis: str) -> pd.DataFrame:
 
 
 def efficiency(run: Run, points: Sequence[PointResult], axis: str) -> pd.DataFrame:
-    """The gain over each curve's first point, as a share of the growth in the axis."""
+    """Return the gain over each curve's first point, as a fraction of the growth in the axis."""
     frame = means(points, axis).dropna(subset="value")
     if frame.x.dtype.kind not in "if" or (frame[["x", "value"]] <= 0).any(axis=None):
         return frame.iloc[:0]
@@ -96,6 +114,7 @@ def efficiency(run: Run, points: Sequence[PointResult], axis: str) -> pd.DataFra
 
 
 def table(points: Sequence[PointResult]) -> pd.DataFrame:
+    """Return a row for each point, to be read."""
     rows, title = [], title_of(points) if points else ""
     for point in points:
         row: dict[str, Any] = {"point": point.name}
@@ -111,7 +130,7 @@ def table(points: Sequence[PointResult]) -> pd.DataFrame:
 
 
 def telemetry(points: Sequence[PointResult]) -> pd.DataFrame:
-    """The mean over each point's good repeats."""
+    """Return what the jobs used, as the mean over each point's good repeats."""
     rows = []
     for point in points:
         if ran := [trial for trial in point.trials if trial.jobs and trial.status == "ok"]:

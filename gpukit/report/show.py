@@ -1,6 +1,7 @@
 """The parts that all reports share. Every piece of a user's text is escaped by the templates."""
 
 import re
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from math import inf
 from typing import Any
@@ -18,8 +19,9 @@ from gpukit.report.exports import MARKS
 from gpukit.report.html import CHART_TYPE, TEMPLATES
 from gpukit.runs import Run
 from gpukit.studies import QUESTIONS
+from gpukit.studies.node_check.layers import layer_of
 from gpukit.studies.smoke.findings import unmet_of
-from gpukit.text import count, decimals, format_number
+from gpukit.text import count, decimals, format_number, shorten
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#8c8c8c"]
@@ -29,7 +31,7 @@ _MAX_ROWS = 500
 
 
 def _prose(text: str) -> Markup:
-    """Text in which `backticks` mark code, and nothing else is markup."""
+    """Turn `backticks` into code. Nothing else in the text is markup."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
@@ -78,6 +80,7 @@ alt.data_transformers.disable_max_rows()
 
 
 def html_of(macro: str, **values: Any) -> str:
+    """Render one macro of parts.html.j2."""
     html = getattr(_templates.get_template("parts.html.j2").module, macro)(**values)
     # The two classes keep JupyterLab from reading dollar signs as mathematics.
     return f'<div class="gk tex2jax_ignore mathjax_ignore">{html}</div>'
@@ -88,18 +91,18 @@ def _part(macro: str, **values: Any) -> None:
 
 
 def page_of(name: str, **values: Any) -> str:
-    """A page that is not made from a notebook."""
+    """Render a page that is not made from a notebook."""
     return _templates.get_template(f"{name}.html.j2").render(**values)
 
 
 def verdict(run: Run, title: str) -> None:
-    """The verdict, and each problem with its next step."""
+    """Show the verdict, and each problem with its next step."""
     question = "" if run.info.own and run.info.own.judges else QUESTIONS[run.info.notebook]
     _part("verdict", run=run, title=title, question=question)
 
 
-def steps(run: Run, step_of: Callable[[Finding], str]) -> None:
-    """A strip with the worst status of each group of findings."""
+def steps(run: Run, step_of: Callable[[Finding], str] = layer_of) -> None:
+    """Show a strip with the worst status of each group of findings."""
     groups: dict[str, list[Finding]] = {}
     for finding in run.findings:
         groups.setdefault(step_of(finding), []).append(finding)
@@ -110,11 +113,20 @@ def steps(run: Run, step_of: Callable[[Finding], str]) -> None:
     _part("steps", statuses=statuses)
 
 
+def plan(run: Run) -> None:
+    """Show what was to run, folded. Of a run that recorded no plan, show its first commands."""
+    jobs = ((trial, job) for trial in run.trials[:_MAX_ROWS] for job in trial.jobs)
+    commands = (f"{trial.id}: {shorten(shlex.join(job.command), 300)}" for trial, job in jobs)
+    _part("plan", text="\n".join(run.info.plan or commands))
+
+
 def findings(run: Run) -> None:
+    """Show every finding."""
     _part("findings", findings=run.findings)
 
 
 def note(text: str) -> None:
+    """Show a remark, in which `backticks` mark code."""
     _part("note", text=text)
 
 
@@ -127,25 +139,41 @@ def chart(drawing: Any, data: pd.DataFrame) -> None:
 
 
 def bundle_of(drawing: Any) -> dict[str, Any]:
+    """Return a chart as the output of a cell."""
     return {CHART_TYPE: drawing.to_dict(validate=False), "text/plain": "<chart>"}
 
 
-def table(frame: pd.DataFrame, folded: str | None = None) -> None:
-    """A table with sensible digits. With a `folded` title, it opens on a click."""
+def table(frame: pd.DataFrame | pd.Series, folded: str | None = None) -> None:
+    """Show a table with sensible digits. With a `folded` title, it opens on a click."""
     if not frame.empty:
         display(HTML(table_html(frame, folded)))
 
 
-def table_html(frame: pd.DataFrame, folded: str | None = None) -> str:
-    columns = [_cells(column.tolist()) for _, column in frame.head(_MAX_ROWS).items()]
-    rows = list(zip(*columns, strict=True))
-    header = list(zip(frame.columns, [dtype.kind in "iuf" for dtype in frame.dtypes], strict=True))
-    hidden = len(frame) - len(rows)
-    return html_of("table", header=header, rows=rows, hidden=hidden, folded=folded) if rows else ""
+def table_html(frame: pd.DataFrame | pd.Series, folded: str | None = None) -> str:
+    if frame.empty:
+        return ""
+    shown = pd.DataFrame(frame).head(_MAX_ROWS)
+    # Bare row numbers say nothing. Any other index, such as that of a groupby, becomes columns.
+    if shown.index.name or shown.index.dtype.kind not in "iu":
+        names = [name or "" for name in shown.index.names]
+        shown = shown.reset_index(names=names, allow_duplicates=True)
+    cells = pd.DataFrame(
+        {n: _cells(column.tolist()) for n, (_, column) in enumerate(shown.items())}
+    )
+    numbers = [n for n, dtype in enumerate(shown.dtypes, start=1) if dtype.kind in "iuf"]
+    html = cells.set_axis([_heading(name) for name in shown.columns], axis="columns").to_html(
+        index=False, border=0, classes=[f"number-{n}" for n in numbers]
+    )
+    hidden = len(frame) - len(shown)
+    return html_of("table", html=Markup(html), numbers=numbers, hidden=hidden, folded=folded)
+
+
+def _heading(name: object) -> str:
+    return " ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name)
 
 
 def _cells(column: Sequence[Any]) -> list[str]:
-    """Numbers of like size get the same decimals, so that their points line up."""
+    """Write a column's values. Numbers of like size get the same decimals, to line up."""
     sizes = [abs(value) for value in column if isinstance(value, float) and 0 < abs(value) < inf]
     alike = sizes and min(sizes) >= 1e-4 and max(sizes) < min(100 * min(sizes), 1e12)
     places = max(decimals(max(sizes), 4), decimals(min(sizes), 3)) if alike else None
@@ -155,11 +183,11 @@ def _cells(column: Sequence[Any]) -> list[str]:
             return str(value)
         return format_number(value, 4) if places is None else f"{value:,.{places}f}"
 
-    return ["" if pd.isna(value) else text(value) for value in column]
+    return ["" if pd.isna(value) is True else text(value) for value in column]
 
 
 def failures(trials: Sequence[Trial]) -> None:
-    """The failed trials, grouped by signature, each group with the end of its first log."""
+    """Show the failed trials, grouped by signature, each group with the end of its first log."""
     groups: dict[str, list[Trial]] = {}
     for trial in trials:
         if trial.failure and trial.status != "skipped":
@@ -168,23 +196,24 @@ def failures(trials: Sequence[Trial]) -> None:
 
 
 def grid(run: Run) -> None:
-    """A tile for each case of a smoke suite."""
+    """Show a tile for each case of a smoke suite."""
     seconds = {trial.case: trial.wall_s for trial in run.trials}
     _part("grid", tiles=[(finding, seconds.get(finding.check)) for finding in run.findings])
 
 
 def evidence(run: Run) -> None:
-    """For each failed case of a smoke suite: what was wanted, what was found, and where."""
+    """Show what was wanted and what was found, for each failed case of a smoke suite."""
     failed = [trial for trial in run.trials if trial.failure and trial.status != "skipped"]
     _part("evidence", cases=[(trial, unmet_of(trial)) for trial in failed])
 
 
 def machine(run: Run) -> None:
+    """Show the CPUs and GPUs."""
     _part("machine", machine=run.machine)
 
 
 def provenance(run: Run, more_versions: Sequence[Mapping[str, str]] = ()) -> None:
-    """The parameters and versions with which to repeat the run."""
+    """Show the parameters and versions with which to repeat the run."""
     versions = dict(run.info.versions)
     for found in more_versions:
         versions |= {f"{name} (workload)": version for name, version in found.items()}

@@ -3,26 +3,33 @@
 import pandas as pd
 
 from gpukit.runs import Run
-from gpukit.text import format_size
+from gpukit.studies.transfer.details import PointDetails
+from gpukit.text import format_size, join_given
+
+
+def with_labels(rows: pd.DataFrame) -> pd.DataFrame:
+    """Add to rows of `run.results` the name of each one's `curve`, and its `size` as text."""
+    name_concurrency = rows.groupby("metric").concurrency.transform("nunique") > 1
+    curves = []
+    for row, several in zip(rows.to_dict("records"), name_concurrency, strict=True):
+        tool = None if row["case"] == "builtin" else row["case"]
+        operation = None if pd.isna(row.get("op")) else row["op"]
+        concurrency = f"×{row['concurrency']:.0f}" if several else None
+        curves.append(join_given(row["direction"], tool, operation, concurrency))
+    return rows.assign(curve=curves, size=[format_size(int(each)) for each in rows.size_bytes])
 
 
 def points(run: Run) -> pd.DataFrame:
-    """Every figure, with the name of the curve that it lies on."""
+    """Return every figure, with the name of the curve that it lies on."""
     rows = []
     for trial in run.trials:
         for m in trial.measurements:
-            place = trial.axes | m.labels
-            parts = [place["direction"], trial.case != "builtin" and trial.case, place.get("op")]
-            several = len(run.params.concurrency) > 1 and m.metric != "latency"
-            curve = ", ".join(
-                map(str, filter(None, [*parts, several and f"×{place['concurrency']}"]))
-            )
-            size_bytes = int(place["size_bytes"])
-            verified = (
-                format_size(m.details["verified_bytes"]) if "verified_bytes" in m.details else None
-            )
-            rows.append(
-                (m.metric, curve, size_bytes, format_size(size_bytes), m.value, m.unit, verified)
-            )
+            verified_bytes = PointDetails.of(m).verified_bytes
+            row = {"case": trial.case, "metric": m.metric, "value": m.value, "unit": m.unit}
+            row["verified"] = format_size(verified_bytes) if verified_bytes else None
+            rows.append(row | trial.axes | m.labels)
     columns = ["metric", "curve", "size_bytes", "size", "value", "unit", "verified"]
-    return pd.DataFrame(rows, columns=columns).sort_values(["metric", "size_bytes"], kind="stable")
+    if not rows:
+        return pd.DataFrame(columns=columns)
+    frame = with_labels(pd.DataFrame(rows))[columns]
+    return frame.sort_values(["metric", "size_bytes"], kind="stable")

@@ -21,6 +21,7 @@ NAMES = tuple(QUESTIONS)
 
 
 def study_named(name: str) -> "Study":
+    """Import a study by its notebook's name."""
     if name not in NAMES:
         raise Refused(f"unknown notebook {name}; {suggestion(name, NAMES)}")
     study: Study = import_module(f"{__name__}.{name}").STUDY

@@ -1,13 +1,12 @@
 """Finding a parameter file, and checking its values against its study's model."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from gpukit.errors import Refused
-from gpukit.params.document import Document
+from gpukit.params.document import Document, plain_data
 from gpukit.params.model import Params, validate
 from gpukit.shipped import NOTEBOOKS, PARAMETERS
 from gpukit.store import RunFolder
@@ -16,21 +15,27 @@ from gpukit.text import expand_user, suggestion
 
 Source = str | PathLike[str] | Mapping[str, Any]
 """A parameter file, one by its bare name, a notebook, or the values themselves."""
+Changes = Sequence[str] | Mapping[str, Any]
+"""`KEY=VALUE` assignments as `--set` takes them, or values by key. A key may be dotted."""
 
 
-def read_params(source: Source, assignments: Sequence[str] = ()) -> Params:
-    """Read and check parameters, after applying `KEY=VALUE` assignments."""
+def read_params(source: Source, assignments: Changes = ()) -> Params:
+    """Read and check parameters, with the changes applied."""
     return params_of(read_document(source, assignments))
 
 
-def read_document(source: Source, assignments: Sequence[str] = ()) -> Document:
-    """Read parameters and apply `KEY=VALUE` assignments, without checking the values."""
+def read_document(source: Source, assignments: Changes = ()) -> Document:
+    """Read parameters and apply the changes, without checking the values."""
     if isinstance(source, Mapping):
-        document = Document(copy.deepcopy(dict(source)))
+        document = Document(plain_data(source))
     else:
         document = _find_document(source)
-    for assignment in assignments:
-        document.set(assignment)
+    if isinstance(assignments, Mapping):
+        for key, value in assignments.items():
+            document.put(key, plain_data(value), f"set {key}")
+    else:
+        for assignment in assignments:
+            document.set(assignment)
     if not document.values.get("notebook"):
         raise Refused(f"{document.source}: add `notebook:` with one of {', '.join(NAMES)}")
     return document

@@ -62,6 +62,7 @@ if hasattr(process, "PrescaleService"):
 
 
 def events_for(cmsrun: Cmsrun, threads: int) -> int:
+    """Count the events of a job with so many threads. -1 stands for all."""
     events = cmsrun.events + cmsrun.events_per_thread * threads if cmsrun.events >= 0 else -1
     return cmsrun.events_limit if 0 < cmsrun.events_limit < events else events
 
@@ -69,7 +70,7 @@ def events_for(cmsrun: Cmsrun, threads: int) -> int:
 def configuration(
     cmsrun: Cmsrun, root: Path, threads: int, streams: int, events: int, only_read: Sequence[str]
 ) -> str:
-    """With `only_read`, the job reads those collections and runs none of the user's paths."""
+    """Write a job's configuration. With `only_read`, it only reads those collections."""
     config = root / (cmsrun.config or "")
     text = _LOAD_AND_ADJUST.format(
         root=str(root),

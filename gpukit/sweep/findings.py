@@ -2,72 +2,87 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpukit.launch.slots import Slot, shared_cpus
+from gpukit.launch.slots import Slot, left_its_cpus, shared_cpus
 from gpukit.machine.cpus import format_list, parse_list
 from gpukit.machine.sensors import gpus_stayed_idle, hardware_throttle
 from gpukit.records import Finding, Trial
 from gpukit.sweep.cmssw import INPUT
+from gpukit.sweep.details import RateDetails, SweepDetails
+from gpukit.sweep.jobs import cpus_wanted, describe_point
 from gpukit.sweep.params import Workload
-from gpukit.sweep.points import PointResult, overlapped
+from gpukit.sweep.points import PointResult, axes_order, overlapped
 from gpukit.text import count, join_truncated
 
 MAX_NAMED = 12
 
 
 def overlap_findings(points: Sequence[PointResult]) -> Iterator[Finding]:
+    """Warn of points at which concurrent jobs ran partly alone, which makes their sum too high."""
     apart = [
         f"{sum(map(overlapped, point.good))} of {len(point.good)} repeats count at {point.name}"
         for point in points
         if point.case != INPUT and not all(map(overlapped, point.good))
     ]
     if where := join_truncated(apart, MAX_NAMED):
-        yield Finding(
-            check="overlap",
-            status="warn",
-            message=f"Concurrent jobs overlapped for under 90% of their time: {where}.",
-            advice="Make the jobs longer. Where none counts, the best-overlapping one is shown.",
-        )
+        message = f"Concurrent jobs overlapped for under 90% of their time: {where}."
+        advice = "Make the jobs longer. Where none counts, the best-overlapping one is shown."
+        yield Finding(check="overlap", status="warn", message=message, advice=advice, fault="input")
 
 
 def conditions(workload: Workload, trials: Sequence[Trial]) -> Iterator[Finding]:
-    """What the machine did meanwhile that bears on the figures."""
+    """Report what else happened during the trials that bears on their figures."""
     ran = [trial for trial in trials if trial.jobs and not trial.warmup]
-    yield from _placement(ran)
-    yield from _gpu_use(workload, [t for t in ran if t.status == "ok" and t.case != INPUT])
-    if noisy := [trial.id for trial in ran if trial.details.get("traceback")]:
-        message = f"{count(len(noisy), 'trial')} exited 0 with a traceback, such as {noisy[0]}."
-        advice = "Read its log: a worker may have died, which would make the figure false."
-        yield Finding(check="traceback", status="warn", message=message, advice=advice)
-    if any(m.details.get("unvalidated") for trial in ran for m in trial.measurements):
-        message = "The data was not validated, whatever the tool's last lines say."
-        advice = "Turn the tool's own checking on."
-        yield Finding(check="validation", status="warn", message=message, advice=advice)
-    slowed = [cause for t in ran for usage in t.usage if (cause := hardware_throttle(usage))]
-    if slowed:
-        message = f"A GPU was throttled in {count(len(slowed), 'trial')}: {slowed[0][0]}."
-        yield Finding(check="throttling", status="warn", message=message, advice=slowed[0][1])
+    yield from _too_few_cpus(workload, ran)
+    yield from _shared_cpus(ran)
+    yield from _left_cpus(ran)
+    yield from _idle_gpus(workload, [t for t in ran if t.status == "ok" and t.case != INPUT])
+    yield from _tracebacks(ran)
+    yield from _unvalidated(ran)
+    yield from _throttling(ran)
 
 
-def _placement(trials: Sequence[Trial]) -> Iterator[Finding]:
+def _too_few_cpus(workload: Workload, trials: Sequence[Trial]) -> Iterator[Finding]:
+    short = {}
+    for trial in sorted(trials, key=lambda trial: axes_order(trial.axes)):
+        wanted = cpus_wanted(workload, trial.axes) or 0
+        given = min(len(parse_list(job.pinned or "")) for job in trial.jobs)
+        if 0 < given < wanted:
+            point = describe_point(trial.axes) or "the only point"
+            short[point] = f"{given} of {wanted} at {point}"
+    if where := join_truncated(list(short.values()), MAX_NAMED):
+        message = f"Jobs got fewer CPUs than `cpus_per_job` asks for: {where}."
+        advice = "Those figures are of fewer CPUs. Leave the points out, or use a larger machine."
+        yield Finding(check="cpus", status="warn", message=message, advice=advice, fault="input")
+
+
+def _shared_cpus(trials: Sequence[Trial]) -> Iterator[Finding]:
     shared: set[int] = set()
-    strayed = []
     for trial in trials:
-        given = [parse_list(job.pinned or "") for job in trial.jobs]
-        shared |= shared_cpus([Slot(cpus) for cpus in given])
-        for job, cpus in zip(trial.jobs, given, strict=True):
-            if cpus and not set(parse_list(job.cpus or "")) <= set(cpus):
-                strayed.append(f"{trial.id} was given CPUs {job.pinned}, and ended on {job.cpus}")
+        shared |= shared_cpus([Slot(parse_list(job.pinned or "")) for job in trial.jobs])
     if shared:
         message = f"Concurrent jobs were pinned to the same CPUs: {format_list(shared)}."
         advice = "Give each job a slot of its own, unless the sharing is what you are measuring."
-        yield Finding(check="pinning", status="warn", message=message, advice=advice)
-    if strayed:
-        message = f"{count(len(strayed), 'job')} left the CPUs of its slot: {strayed[0]}."
-        advice = "Turn off the program's own binding, as with mpirun --bind-to none."
-        yield Finding(check="pinning", status="warn", message=message, advice=advice)
+        yield Finding(check="pinning", status="warn", message=message, advice=advice, fault="input")
 
 
-def _gpu_use(workload: Workload, trials: Sequence[Trial]) -> Iterator[Finding]:
+def _left_cpus(trials: Sequence[Trial]) -> Iterator[Finding]:
+    moved = [
+        f"{trial.id} was given CPUs {job.pinned}, and ended on {job.cpus}"
+        for trial in trials
+        for job in trial.jobs
+        if left_its_cpus(job)
+    ]
+    if moved:
+        yield Finding(
+            check="pinning",
+            status="warn",
+            message=f"{count(len(moved), 'job')} left the CPUs of its slot: {moved[0]}.",
+            advice="Turn off the program's own binding, as with mpirun --bind-to none.",
+            fault="software",
+        )
+
+
+def _idle_gpus(workload: Workload, trials: Sequence[Trial]) -> Iterator[Finding]:
     idle = [trial for trial in trials if gpus_stayed_idle(trial)]
     if not idle:
         return
@@ -77,4 +92,40 @@ def _gpu_use(workload: Workload, trials: Sequence[Trial]) -> Iterator[Finding]:
         status="warn" if asked else "skip",
         message=f"The GPU stayed idle in {len(idle)} of {count(len(trials), 'trial')}.",
         advice="If the program should use it, it fell back to the CPU: read its log.",
+        fault="software" if asked else None,
     )
+
+
+def _tracebacks(trials: Sequence[Trial]) -> Iterator[Finding]:
+    if ids := [trial.id for trial in trials if SweepDetails.of(trial).traceback]:
+        yield Finding(
+            check="traceback",
+            status="warn",
+            message=f"{count(len(ids), 'trial')} exited 0 with a traceback, such as {ids[0]}.",
+            advice="Read its log: a worker may have died, which would make the figure false.",
+            fault="software",
+        )
+
+
+def _unvalidated(trials: Sequence[Trial]) -> Iterator[Finding]:
+    if any(RateDetails.of(m).unvalidated for trial in trials for m in trial.measurements):
+        yield Finding(
+            check="validation",
+            status="warn",
+            message="The data was not validated, whatever the tool's last lines say.",
+            advice="Turn the tool's own checking on.",
+            fault="input",
+        )
+
+
+def _throttling(trials: Sequence[Trial]) -> Iterator[Finding]:
+    usages = (usage for trial in trials for usage in trial.usage)
+    if causes := list(filter(None, map(hardware_throttle, usages))):
+        cause, advice = causes[0]
+        yield Finding(
+            check="throttling",
+            status="warn",
+            message=f"A GPU was throttled in {count(len(causes), 'trial')}: {cause}.",
+            advice=advice,
+            fault="hardware",
+        )

@@ -28,16 +28,34 @@ Point = dict[str, Scalar]
 
 
 def describe_point(point: Mapping[str, Scalar]) -> str:
+    """Write a point like `threads=4, batch=32`."""
     return ", ".join(f"{name}={to_text(value)}" for name, value in point.items())
 
 
 def points_of(workload: Workload) -> list[Point]:
+    """List every combination of the axes' values."""
     combinations = itertools.product(*workload.axes.values())
     return [dict(zip(workload.axes, values, strict=True)) for values in combinations]
 
 
+def cpus_wanted(workload: Workload, point: Point) -> int | None:
+    """Return the number of CPUs that the layout asks for each job at a point, if it does."""
+    if not (text := workload.layout.cpus_per_job):
+        return None
+    return _number_at(workload, "layout.cpus_per_job", text, point) or None
+
+
+def _number_at(workload: Workload, name: str, text: str, point: Point) -> int:
+    filled = placeholders.fill(text, {"jobs": workload.jobs} | point)
+    if not (filled.isascii() and filled.isdecimal()):
+        raise Refused(f"{name} must come to a whole number, not {filled!r}")
+    return int(filled)
+
+
 @dataclass(frozen=True)
 class JobBuilder:
+    """Makes the jobs of a workload at each of its points, on one machine."""
+
     workload: Workload
     machine: Machine
     root: Path
@@ -74,6 +92,7 @@ class JobBuilder:
             placeholders.require_program(program, cwd, search_path)
 
     def slots(self, point: Point) -> list[Slot]:
+        """Return a slot for each job at a point."""
         workload, jobs = self.workload, int(point.get("jobs", self.workload.jobs))
         if workload.slots:
             texts = [placeholders.fill(text, {"jobs": jobs} | point) for text in workload.slots]
@@ -82,42 +101,34 @@ class JobBuilder:
         layout = workload.layout
         if self._sets_own_mask:
             layout = layout.model_copy(update={"pin_gpus": False})
-        cpus = layout.cpus_per_job and self.number(
-            "layout.cpus_per_job", layout.cpus_per_job, point
-        )
-        return lay_out(layout, jobs, cpus or None, self.machine)
+        return lay_out(layout, jobs, cpus_wanted(workload, point), self.machine)
 
     def number(self, name: str, text: str, point: Point) -> int:
-        filled = placeholders.fill(text, {"jobs": self.workload.jobs} | point)
-        if not (filled.isascii() and filled.isdecimal()):
-            raise Refused(f"{name} must come to a whole number, not {filled!r}")
-        return int(filled)
+        """Return the value at a point of a parameter that is a number or an axis."""
+        return _number_at(self.workload, name, text, point)
 
     def trial_spec(
         self, id_: str, title: str, point: Point, folder: RunFolder, **fields: Any
     ) -> TrialSpec:
-        slots = self.slots(point)
-        ports = (
-            placeholders.free_ports(len(slots)) if "port" in self.used_names else [0] * len(slots)
-        )
+        """Plan one trial at a point. `fields` are those of a TrialSpec, and include `repeat`."""
+        workload, slots = self.workload, self.slots(point)
+        ports = [0] * len(slots)
+        if "port" in self.used_names:
+            ports = placeholders.free_ports(len(slots))
         workdirs = [folder.workdir(id_, job) for job in range(len(slots))]
         jobs = []
         for job, slot in enumerate(slots):
             own = {"job": job, "repeat": fields["repeat"], "port": ports[job]}
             values = self._values(point, slot, workdir=workdirs[job], **own)
             jobs.append(slot.pin(self._job(values), self.machine))
-        prepare = (
-            partial(self._prepare, point, slots, workdirs) if "workdir" in self.used_names else None
-        )
-        read = partial(metrics.read, self.workload)
-        timeout_s = self.workload.timeout
-        fields["times_itself"] = bool(
-            self.workload.metrics or self.workload.parser or self.workload.cmsrun.config
-        )
-        return TrialSpec(id_, title, jobs, read, timeout_s, prepare=prepare, axes=point, **fields)
+        if "workdir" in self.used_names:
+            fields["prepare"] = partial(self._prepare, point, slots, workdirs)
+        fields["times_itself"] = bool(workload.metrics or workload.parser or workload.cmsrun.config)
+        read = partial(metrics.read, workload)
+        return TrialSpec(id_, title, jobs, read, workload.timeout, axes=point, **fields)
 
     def describe_jobs(self, point: Point) -> Iterator[tuple[Sequence[str], Slot]]:
-        """Each job's command, with what is chosen at launch still in braces."""
+        """Yield each job's command and slot, with what is chosen at launch still in braces."""
         for job, slot in enumerate(self.slots(point)):
             later = {name: f"{{{name}}}" for name in ("repeat", "port", "workdir")}
             yield self._job(self._values(point, slot, job=job, **later)).command, slot
@@ -129,7 +140,7 @@ class JobBuilder:
 
     @cached_property
     def _cwd(self) -> str:
-        """Concurrent cmsRun jobs would write over each other's output files."""
+        """Where jobs start. Each cmsRun gets its own folder, or their output files would clash."""
         apart = self.workload.cmsrun.config and self.workload.cwd == "{root}"
         return "{workdir}" if apart else self.workload.cwd
 
@@ -153,7 +164,7 @@ class JobBuilder:
         return any(name in self.workload.env for name in visibility.VARIABLES)
 
     def _check_slot(self, slot: Slot, point: Point) -> None:
-        events = ["events"] * (slot.events is not None)
+        events = [] if slot.events is None else ["events"]
         placeholders.check(
             self._job_texts, [*point, *PLACEHOLDERS, *self.constants, "jobs", *events]
         )
@@ -168,7 +179,8 @@ class JobBuilder:
         values = (
             placeholders.standard(self.root, self.python) | {"jobs": self.workload.jobs} | point
         )
-        values |= {} if slot.events is None else {"events": slot.events}
+        if slot.events is not None:
+            values["events"] = slot.events
         return values | {name: str(value) for name, value in {**self.constants, **own}.items()}
 
     def _job(self, values: Mapping[str, Scalar]) -> Job:
@@ -199,9 +211,13 @@ class JobBuilder:
 
 
 def describe_points(builder: JobBuilder) -> Iterator[str]:
+    """Yield the lines of a plan: each point, with its jobs' slots and commands."""
     for point in points_of(builder.workload):
         yield f"  {describe_point(point) or 'the only point'}"
         for job, (command, slot) in enumerate(builder.describe_jobs(point)):
             yield f"    job {job} on {slot}: {shlex.join(command)}"
-        if shared := shared_cpus(builder.slots(point)):
+        slots, wanted = builder.slots(point), cpus_wanted(builder.workload, point) or 0
+        if shared := shared_cpus(slots):
             yield f"    warning: several jobs share CPUs {format_list(shared)}"
+        if any(0 < len(slot.cpus) < wanted for slot in slots):
+            yield f"    warning: there are too few CPUs to give each job {wanted}"

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import re
 import statistics
 from array import array
 from collections.abc import Iterator, Sequence
@@ -13,30 +12,31 @@ from gpukit.errors import ParseError
 from gpukit.launch.failures import TRACEBACK, JobOutput, status_of
 from gpukit.launch.runner import ParsedOutput
 from gpukit.masking import Secrets
-from gpukit.parse import cmsrun
+from gpukit.parse import cmsrun, patterns
 from gpukit.parse.common import number
 from gpukit.parse.workload import json_lines
 from gpukit.records import Measurement
 from gpukit.stats import overlap
-from gpukit.sweep.params import Metric, Workload
-from gpukit.sweep.parsers import FIGURES
+from gpukit.sweep.details import RateDetails, SweepDetails
+from gpukit.sweep.params import THROUGHPUTS, Metric, Workload
 from gpukit.sweep.series import Series, rates
-from gpukit.text import blocks, lines, searching, shorten, tail
+from gpukit.text import blocks, lines, shorten, tail
 
 WALL_TIME = "wall_time"
 _MAX_KEPT = 1 << 19
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
 
 def speed_metrics(workload: Workload) -> dict[str, bool]:
-    """The metrics that speed is judged by, with whether higher is better. The first leads."""
-    declared = {n: m.better == "higher" for n, m in workload.metrics.items() if m.agree is None}
-    parsed = workload.parser or workload.cmsrun.config
-    return ({"throughput": True} if parsed else {}) | declared or {WALL_TIME: False}
+    """Name the metrics that speed is judged by, with whether higher is better. The first leads."""
+    found = {"throughput": True} if workload.parser or workload.cmsrun.config else {}
+    for name, metric in workload.metrics.items():
+        if metric.agree is None:
+            found[name] = metric.better == "higher"
+    return found or {WALL_TIME: False}
 
 
 def read(workload: Workload, outputs: Sequence[JobOutput]) -> ParsedOutput:
-    """One job that failed, or that gave no value, voids the trial."""
+    """Read a trial's measurements. One job that failed, or that gave no value, voids them."""
     if any(status_of(output.exit) != "ok" for output in outputs):
         return ParsedOutput()
     measurements = _parsed(workload, outputs)
@@ -45,30 +45,33 @@ def read(workload: Workload, outputs: Sequence[JobOutput]) -> ParsedOutput:
         if metric.agree is None:
             measurements += _declared(name, metric, outputs)
         else:
-            results[name] = [_discreet(_result(name, metric, output)) for output in outputs]
-            if (value := _number(results[name][0])) is not None:
+            results[name] = [_hash_if_secret(_result(name, metric, output)) for output in outputs]
+            if (value := _finite(results[name][0])) is not None:
                 measurements.append(Measurement(metric=name, value=value, unit=metric.unit))
     if WALL_TIME in speed_metrics(workload) and WALL_TIME not in workload.metrics:
         wall_s = max(output.exit.wall_s for output in outputs)
         measurements.insert(0, Measurement(metric=WALL_TIME, value=wall_s, unit="s"))
-    if overlaps := [m.details["overlap"] for m in measurements if "overlap" in m.details]:
-        measurements.append(Measurement(metric="overlap", value=overlaps[0], unit="fraction"))
+    overlaps = [RateDetails.of(measurement).overlap for measurement in measurements]
+    known_overlaps = [overlap for overlap in overlaps if overlap is not None]
+    if known_overlaps:
+        measurements.append(Measurement(metric="overlap", value=known_overlaps[0], unit="fraction"))
     ends = (tail(log) for output in outputs for log in (output.stdout, output.stderr))
-    details = {
-        "results": results,
-        "traceback": any(TRACEBACK in line for end in ends for line in end),
-    }
-    return ParsedOutput(measurements, {name: value for name, value in details.items() if value})
+    has_traceback = any(TRACEBACK in line for end in ends for line in end)
+    details = SweepDetails(results=results, traceback=has_traceback)
+    return ParsedOutput(measurements, details.model_dump(exclude_defaults=True))
 
 
 def _parsed(workload: Workload, outputs: Sequence[JobOutput]) -> list[Measurement]:
-    if figure_of := FIGURES.get(workload.parser or ""):
-        found = [figure_of(lines(output.stdout, output.stderr)) for output in outputs]
-        if not all(figure.value for figure in found):
+    """Read the throughput with the workload's `parser`, if it has one."""
+    if throughput := THROUGHPUTS.get(workload.parser or ""):
+        found = [throughput(lines(output.stdout, output.stderr)) for output in outputs]
+        if not all(each.value for each in found):
             raise ParseError("throughput was 0: no work was done")
-        total = _sum("throughput", found[0].unit, [figure.value for figure in found], outputs)
-        unvalidated = {"unvalidated": True} if any(figure.unvalidated for figure in found) else {}
-        return [total.model_copy(update={"details": total.details | unvalidated})]
+        total = _sum("throughput", found[0].unit, [each.value for each in found], outputs)
+        if any(each.unvalidated for each in found):
+            details = total.details | RateDetails(unvalidated=True).as_dict()
+            total = total.model_copy(update={"details": details})
+        return [total]
     if workload.parser == "cmsrun" or workload.cmsrun.config:
         return rates("throughput", "ev/s", list(map(_events, outputs)), workload.cmsrun.skip)
     return []
@@ -95,14 +98,16 @@ def _declared(name: str, metric: Metric, outputs: Sequence[JobOutput]) -> list[M
 def _sum(
     name: str, unit: str, values: Sequence[float], outputs: Sequence[JobOutput]
 ) -> Measurement:
-    """Jobs start together, so their lifetimes tell how far their rates may be added."""
-    lives = [(0.0, output.exit.wall_s) for output in outputs]
-    details = {"overlap": overlap(lives), "each": list(values)} if len(values) > 1 else {}
-    return Measurement(metric=name, value=sum(values), unit=unit, details=details)
+    """Add the jobs' rates. They start together, so their lifetimes give their overlap."""
+    details = RateDetails()
+    if len(values) > 1:
+        lives = [(0.0, output.exit.wall_s) for output in outputs]
+        details = RateDetails(overlap=overlap(lives), each=list(values))
+    return Measurement(metric=name, value=sum(values), unit=unit, details=details.as_dict())
 
 
 def _matches(name: str, metric: Metric, output: JobOutput) -> Iterator[list[Any]]:
-    """What the metric finds, a block of the log at a time: values, or pairs of time and count."""
+    """Yield what the metric finds in each block of the log: values, or times with counts."""
     streams = {"stdout": output.stdout, "stderr": output.stderr}
     # The order of lines between two streams is not known, so they are never mixed.
     for log in [streams[metric.stream]] if metric.stream else streams.values():
@@ -118,11 +123,10 @@ def _matches(name: str, metric: Metric, output: JobOutput) -> Iterator[list[Any]
 
 
 def _by_regex(metric: Metric, block: str) -> list[Any]:
-    with searching(pattern := metric.regex or ""):
-        matches = re.finditer(pattern, block, re.MULTILINE)
-        if metric.is_series:
-            return [match.group("time", "count") for match in matches]
-        return [m[m.lastindex if m[1] is None else 1] for m in matches if m.lastindex]
+    matches = [match for _, match in patterns.find_all(metric.regex or "", [block])]
+    if metric.is_series:
+        return [match.group("time", "count") for match in matches]
+    return [text for text in map(patterns.value_of, matches) if text is not None]
 
 
 def _by_key(metric: Metric, block: str) -> list[Any]:
@@ -138,20 +142,19 @@ def _by_key(metric: Metric, block: str) -> list[Any]:
     return [values if metric.is_series else values[0] for values in found if absent not in values]
 
 
-def _number(text: object) -> float | None:
-    return number(
-        text.replace(",", "") if isinstance(text, str) and _THOUSANDS.fullmatch(text) else text
-    )
+def _finite(text: object) -> float | None:
+    value = patterns.to_float(text)
+    return value if value is not None and math.isfinite(value) else None
 
 
 def _require_number(name: str, text: object) -> float:
-    if (value := _number(text)) is None:
+    if (value := _finite(text)) is None:
         raise ParseError(f"{name} is not a finite number: {shorten(repr(text), 60)}")
     return value
 
 
 def _result(name: str, metric: Metric, output: JobOutput) -> str:
-    """A result may be text, such as a checksum, or a loss of NaN."""
+    """Read a value as it was printed. It may be text, such as a checksum, or NaN."""
     if metric.take not in ("first", "last"):
         return repr(_value(name, metric, output))
     for block in _matches(name, metric, output):
@@ -161,8 +164,8 @@ def _result(name: str, metric: Metric, output: JobOutput) -> str:
     return "nan" if found is None else str(found)
 
 
-def _discreet(result: str) -> str:
-    """Masks would make two results alike that are not, so a digest stands for such a one."""
+def _hash_if_secret(result: str) -> str:
+    """Put a hash in place of a result that would be masked, so that two stay different."""
     if Secrets().mask(result) == result:
         return result
     return f"<secret {hashlib.sha256(result.encode()).hexdigest()[:8]}>"
@@ -171,7 +174,7 @@ def _discreet(result: str) -> str:
 def _value(name: str, metric: Metric, output: JobOutput) -> float:
     if metric.take in ("first", "last"):
         return _require_number(name, _result(name, metric, output))
-    kept, total, least, most = _Thinned(), 0.0, math.inf, -math.inf
+    kept, total, least, most = _EvenSample(), 0.0, math.inf, -math.inf
     for block in _matches(name, metric, output):
         values = [_require_number(name, text) for text in block]
         kept.extend(values)
@@ -182,7 +185,7 @@ def _value(name: str, metric: Metric, output: JobOutput) -> float:
 
 
 def _series(name: str, metric: Metric, output: JobOutput) -> Series:
-    times, counts = _Thinned(), _Thinned()
+    times, counts = _EvenSample(), _EvenSample()
     for block in _matches(name, metric, output):
         times.extend([_seconds(name, moment) for moment, _ in block])
         counts.extend([_require_number(name, done) for _, done in block])
@@ -198,8 +201,8 @@ def _seconds(name: str, moment: object) -> float:
         raise ParseError(f"the time of {name} is not seconds or ISO 8601: {moment!r}") from None
 
 
-class _Thinned:
-    """Every value, until there are too many. Then every second one, then every fourth."""
+class _EvenSample:
+    """Keeps every value, until there are too many. Then every second, then every fourth."""
 
     def __init__(self) -> None:
         self.values = array("d")

@@ -1,7 +1,6 @@
 """The parameters that scans and comparisons share: a workload, its axes and its metrics."""
 
 import math
-import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -23,21 +22,31 @@ from gpukit.params.types import (
     Timeout,
     one_or_many,
 )
+from gpukit.parse import FORMATS, format_module
+from gpukit.parse.patterns import compile_pattern
 from gpukit.records import RESULT_COLUMNS
 
 PLACEHOLDERS = ("job", "repeat", "port", "root", "workdir", "python", "workloads")
-Parser = Literal["cmsrun", "ngc-resnet", "nccl-tests", "osu", "nvbandwidth", "mercury", "margo"]
+# The formats that give one figure. cmsRun's log is a progress series, and is fitted.
+THROUGHPUTS = {
+    name: format_module(name).throughput
+    for name in FORMATS
+    if hasattr(format_module(name), "throughput")
+}
+Parser = Literal["cmsrun", *THROUGHPUTS]  # type: ignore[valid-type]
 
 
 class Metric(Section):
+    """How to read one figure from a job's output."""
+
     regex: Regex | None = None
-    """Its first group is the value. Groups named `count` and `time` make it a progress series."""
+    """`{number}` or the first group is the value. Groups named `count` and `time` make a series."""
     key: Text | None = None
     """Or the value's key in lines of JSON. It may be dotted."""
     time_key: Text | None = None
     """The key of the time in seconds, which makes `key` the count of a progress series."""
     skip: Count | Fraction = 0
-    """A series' start to leave out: a count, or a share such as 10%."""
+    """A series' start to leave out: a count, or a percentage such as 10%."""
     take: Literal["last", "first", "mean", "median", "min", "max", "sum"] = "last"
     """Which value counts when a job prints several."""
     stream: Literal["stdout", "stderr"] | None = None
@@ -51,16 +60,20 @@ class Metric(Section):
 
     @property
     def is_series(self) -> bool:
-        return bool(self.time_key or (self.regex and "time" in re.compile(self.regex).groupindex))
+        return bool(
+            self.time_key or (self.regex and "time" in compile_pattern(self.regex).groupindex)
+        )
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if (self.regex is None) == (self.key is None):
             raise ValueError("give either `regex` or `key`")
         if self.regex is not None:
-            pattern = re.compile(self.regex)
+            pattern = compile_pattern(self.regex)
             if not pattern.groups:
-                raise ValueError(r"the regex needs a group around the value, as in ([\d.,]+) img/s")
+                raise ValueError(
+                    "the regex needs a group or {number} for the value: {number} img/s"
+                )
             if self.time_key or (self.is_series and "count" not in pattern.groupindex):
                 raise ValueError("a series' regex needs the groups (?P<count>…) and (?P<time>…)")
         if self.skip and not self.is_series:
@@ -108,6 +121,8 @@ Axes = Annotated[
 
 
 class Workload(Section):
+    """What to run, at which points and where, and what to read from it."""
+
     command: Command | None = None
     """A list, or a string that is split as a shell would. No shell runs."""
     axes: Axes = {}
@@ -138,6 +153,10 @@ class Workload(Section):
     @property
     def point_count(self) -> int:
         return math.prod(map(len, self.axes.values()))
+
+
+# The keys of a workload that bear on the figure at a point. Axes and metrics only add figures.
+FIGURE_KEYS = {"command", "env", "cwd", "jobs", "slots", "layout", "parser", "cmsrun"}
 
 
 EXAMPLE_METRICS: dict[str, Any] = {

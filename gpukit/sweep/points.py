@@ -7,7 +7,9 @@ from functools import cached_property
 
 from gpukit.records import Measurement, Scalar, Trial
 from gpukit.stats import Interval, mean_interval
+from gpukit.sweep.details import RateDetails
 from gpukit.sweep.jobs import describe_point
+from gpukit.text import join_given
 
 MIN_OVERLAP = 0.9
 NEAR_BEST = 0.05
@@ -18,8 +20,13 @@ def is_number(value: Scalar) -> bool:
 
 
 def overlapped(measurement: Measurement) -> bool:
-    """Jobs that ran partly alone had the machine to themselves, so their sum is too high."""
-    return bool(measurement.details.get("overlap", 1) >= MIN_OVERLAP)
+    """Tell whether its jobs ran together for long enough that their rates may be added."""
+    return _overlap(measurement) >= MIN_OVERLAP
+
+
+def _overlap(measurement: Measurement) -> float:
+    share = RateDetails.of(measurement).overlap
+    return 1 if share is None else share
 
 
 @dataclass(frozen=True)
@@ -43,8 +50,7 @@ class PointResult:
 
     @property
     def name(self) -> str:
-        parts = [self.stack, self.case, describe_point(self.axes)]
-        return ", ".join(filter(None, parts)) or "the only point"
+        return join_given(self.stack, self.case, describe_point(self.axes)) or "the only point"
 
     @cached_property
     def good(self) -> list[Measurement]:
@@ -56,7 +62,7 @@ class PointResult:
         """The good repeats whose jobs overlapped; if none did, the one in which they did most."""
         if kept := list(filter(overlapped, self.good)):
             return kept
-        return sorted(self.good, key=lambda measurement: measurement.details["overlap"])[-1:]
+        return sorted(self.good, key=_overlap)[-1:]
 
     @cached_property
     def mean(self) -> Interval:
@@ -69,7 +75,7 @@ class PointResult:
 
 
 def by_point(trials: Iterable[Trial], metric: str) -> list[PointResult]:
-    """The points in the order of their axes' values, warm-ups left out."""
+    """Group trials by point, in the order of their axes' values. Warm-ups are left out."""
     groups: dict[tuple[object, ...], list[Trial]] = {}
     for trial in trials:
         if not trial.warmup:
@@ -80,13 +86,14 @@ def by_point(trials: Iterable[Trial], metric: str) -> list[PointResult]:
 
 
 def axes_order(axes: dict[str, Scalar]) -> list[tuple[float, str]]:
+    """Return a key that sorts points by their values, numbers before text."""
     return [(float(v), "") if is_number(v) else (math.inf, str(v)) for v in axes.values()]
 
 
 def best_and_cheapest(
     points: Sequence[PointResult], higher: bool
 ) -> tuple[PointResult, PointResult]:
-    """The best point, and the cheapest within 5% of it. Each point needs a good repeat."""
+    """Find the best point, and the cheapest within 5% of it. Each needs a good repeat."""
     trusted = [point for point in points if overlapped(point.counted[0])] or points
     ranked = sorted(trusted, key=lambda point: point.mean.value, reverse=higher)
     top = ranked[0].mean.value

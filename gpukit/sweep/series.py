@@ -9,9 +9,10 @@ from itertools import pairwise
 from typing import Any, Self
 
 from gpukit.errors import ParseError
-from gpukit.launch.failures import RUNS_BACKWARDS
+from gpukit.launch.failures import TimeRanBackwards
 from gpukit.records import Measurement
 from gpukit.stats import Slope, fit_slope, overlap
+from gpukit.sweep.details import RateDetails
 
 _EPOCH_LIKE_S = 1e9
 
@@ -24,7 +25,7 @@ class Series:
     counts: Sequence[float]
 
     def after(self, skip: float) -> Self:
-        """Without its start. Below 1, `skip` is a share of the last count."""
+        """Leave out the start. Below 1, `skip` is a fraction of the last count."""
         least = skip * self.counts[-1] if skip < 1 else skip
         start = next((n for n, done in enumerate(self.counts) if done >= least), len(self.counts))
         return type(self)(self.times[start:], self.counts[start:])
@@ -42,38 +43,39 @@ class Series:
 
 
 def rates(metric: str, unit: str, jobs: Sequence[Series], skip: float) -> list[Measurement]:
-    """The jobs' summed rate. For several, also their overlap, and their rate within it."""
+    """Measure the jobs' summed rate, and for several also their rate while they all ran."""
     for series in jobs:
         if any(b < a for column in (series.times, series.counts) for a, b in pairwise(column)):
-            raise ParseError(f"the count or the time of {metric} {RUNS_BACKWARDS}")
+            raise TimeRanBackwards(f"the count or the time of {metric} runs backwards")
     steady = [series.after(skip) for series in jobs]
     if not (whole := _summed(steady)):
         raise ParseError(f"{metric} has fewer than two points left after skipping {skip:g}")
     if any(series.work == 0 for series in steady):
         raise ParseError(f"the count of {metric} never rose: no work was done")
-    spans = [(series.times[0], series.times[-1]) for series in steady]
-    start, stop = min(since for since, _ in spans), max(until for _, until in spans)
-    details = _details(whole, steady, start, stop)
-    if start > _EPOCH_LIKE_S:  # lets the runner attach the sensors of the steady part alone
-        details["window"] = [moment - time.time() + time.monotonic() for moment in (start, stop)]
+    starts, stops = [series.times[0] for series in steady], [series.times[-1] for series in steady]
+    span, shared = (min(starts), max(stops)), (max(starts), min(stops))
+    details = _details(whole, steady, span)
+    if span[0] > _EPOCH_LIKE_S:  # lets the runner attach the sensors of the steady part alone
+        offset_s = time.monotonic() - time.time()
+        details |= RateDetails(window=(span[0] + offset_s, span[1] + offset_s)).as_dict()
     if len(jobs) == 1:
         return [Measurement(metric=metric, value=whole.value, unit=unit, details=details)]
-    since, until = max(since for since, _ in spans), min(until for _, until in spans)
-    shared = {"overlap": overlap(spans), "shared": [since, until]}
-    found = [Measurement(metric=metric, value=whole.value, unit=unit, details=details | shared)]
-    together = [series.during(since, until) for series in steady]
+    share = overlap(list(zip(starts, stops, strict=True)))
+    details |= RateDetails(overlap=share, shared=shared).as_dict()
+    found = [Measurement(metric=metric, value=whole.value, unit=unit, details=details)]
+    together = [series.during(*shared) for series in steady]
     if part := _summed(together):
-        name, details = f"{metric}_overlap_only", _details(part, together, since, until)
+        name, details = f"{metric}_overlap_only", _details(part, together, shared)
         found.append(Measurement(metric=name, value=part.value, unit=unit, details=details))
     return found
 
 
 def _summed(jobs: Sequence[Series]) -> Slope | None:
-    fits = [fit for series in jobs if (fit := series.fit())]
+    fits = list(filter(None, (series.fit() for series in jobs)))
     if len(fits) < len(jobs):
         return None
     return Slope(sum(fit.value for fit in fits), math.hypot(*(fit.error for fit in fits)))
 
 
-def _details(rate: Slope, jobs: Sequence[Series], start: float, stop: float) -> dict[str, Any]:
-    return {"fit_error": rate.error, "work": [job.work for job in jobs], "span": [start, stop]}
+def _details(rate: Slope, jobs: Sequence[Series], span: tuple[float, float]) -> dict[str, Any]:
+    return RateDetails(fit_error=rate.error, work=[job.work for job in jobs], span=span).as_dict()

@@ -58,15 +58,17 @@ def _stages(options: argparse.Namespace) -> dict[str, Callable[[], None]]:
     stages["triad"] = partial(memory.triad, device)
     if device.type == "cuda":
         stages["copies"] = partial(copies.host_copies, device, options.turns)
-    for name in [p for p in options.sustain if p in precisions] or [_workhorse(precisions)]:
+    for name in [p for p in options.sustain if p in precisions] or [
+        _heaviest_precision(precisions)
+    ]:
         stages[f"sustained_{name}"] = partial(
             matmul.sustained, name, device, options.sustain_s, options.inject == "repeatability"
         )
     return stages
 
 
-def _workhorse(precisions: list[str]) -> str:
-    """The precision that loads the device hardest. Before Volta, fp16 hardly loads it at all."""
+def _heaviest_precision(precisions: list[str]) -> str:
+    """Choose the precision that loads the device hardest. Before Volta, fp16 hardly loads it."""
     import torch
 
     if "bf16" in precisions:

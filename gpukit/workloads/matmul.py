@@ -20,7 +20,7 @@ _LONGEST_PRODUCT_S = 0.03
 
 
 def precisions(device: torch.device) -> list[str]:
-    """The precisions that this hardware has, and that this PyTorch can reach."""
+    """List the precisions that this hardware has, and that this PyTorch can reach."""
     if device.type != "cuda":
         return ["fp32", "fp64"]
     gpu = torch.cuda.get_device_properties(device)
@@ -67,7 +67,7 @@ class Product:
         torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
 
     def __len__(self) -> int:
-        """The steps that write every output once."""
+        """Count the steps that write every output once."""
         return len(self._targets)
 
     def step(self, index: int) -> None:
@@ -114,7 +114,7 @@ def _shapes(precision: str, device: torch.device) -> list[tuple[int, ...]]:
 
 
 def burst(precision: str, device: torch.device, known_shape: Sequence[int] | None) -> None:
-    """The rate in bursts too short for the power limit to act: the median, at the best shape."""
+    """Measure bursts too short for the power limit to act: their median, at the best shape."""
     since = time.monotonic()
     shapes = _shapes(precision, device)
     if known_shape and len(shapes) > 1:

@@ -21,7 +21,7 @@ _LARGEST_FOR_LATENCY = 64 << 10
 
 
 def move_all(link: TorchLink | MpiLink, options: argparse.Namespace) -> None:
-    """Rank 0 sends, except from host to GPU. So a test with one GPU needs it on rank 0 alone."""
+    """Measure every point. Rank 0 sends, except from host to GPU, so it holds a single GPU."""
     sender = int(options.direction == "host-to-gpu")
     memory = options.direction.split("-to-")[link.rank != sender]
     device, place = _device(memory, link)
@@ -47,7 +47,7 @@ def move_all(link: TorchLink | MpiLink, options: argparse.Namespace) -> None:
 
 
 def _device(memory: str, link: TorchLink | MpiLink) -> tuple[torch.device, Any]:
-    """The device, and how to name it; no name if it wants a GPU and has none."""
+    """Return the device and its description, which is None if it wants a GPU and has none."""
     if memory == "host" or not torch.cuda.is_available():
         return torch.device("cpu"), {"device": "host memory"} if memory == "host" else None
     device = torch.device("cuda", link.rank % torch.cuda.device_count())
@@ -64,7 +64,7 @@ def _wants_nccl(options: argparse.Namespace, places: list[dict[str, str]]) -> bo
 
 
 def _copy_rate(device: torch.device, outward: bool) -> float:
-    """What the GPU's own link to its host could carry."""
+    """Measure what the GPU's own link to its host could carry."""
     on_gpu = torch.ones(64 << 20, dtype=torch.uint8, device=device)
     pinned = torch.ones(64 << 20, dtype=torch.uint8, pin_memory=True)
     source, target = (on_gpu, pinned) if outward else (pinned, on_gpu)
@@ -76,15 +76,15 @@ def _copy_rate(device: torch.device, outward: bool) -> float:
 
 
 def _interface_bytes() -> dict[str, int]:
-    """What each network interface has carried, both ways. Loopback counts each byte twice."""
+    """Read what each network interface has carried, both ways. Loopback counts each byte twice."""
     rows = [
         line.replace(":", " ").split() for line in Path("/proc/net/dev").read_text().splitlines()
     ]
-    return {row[0]: int(row[1]) + int(row[9]) * (row[0] != "lo") for row in rows[2:]}
+    return {row[0]: int(row[1]) + (0 if row[0] == "lo" else int(row[9])) for row in rows[2:]}
 
 
 def _measure(end: _End, options: argparse.Namespace, with_latency: bool) -> bool:
-    """Report one point, or the fault that spoilt it. False for a fault."""
+    """Report one point, or the fault that corrupted it. False for a fault."""
     kinds = {"warmup": options.warmup_s, "bandwidth": options.duration_s}
     if with_latency and end.size <= _LARGEST_FOR_LATENCY:
         kinds["latency"] = options.duration_s / 4
@@ -153,7 +153,7 @@ class _End:
                 return times, fault
 
     def _send(self, group: range) -> None:
-        """The copies to pinned memory are all queued first, so that they overlap the sends."""
+        """Send messages. Their copies to pinned memory are queued first, to overlap the sends."""
         copied = {}
         for n in group:
             if self.wire[n] is not self.batch.messages[n]:
@@ -178,9 +178,8 @@ class _End:
             if n + self.window in group:
                 flying.append(self.link.receive(self.wire[n + self.window]))
             if self.wire[n] is not self.batch.messages[n]:
-                lost = {"short": self.size // 2, "missing": self.size}.get(self.fault or "", 0) * (
-                    n == 1
-                )
+                losses = {"short": self.size // 2, "missing": self.size}
+                lost = losses.get(self.fault or "", 0) if n == 1 else 0
                 kept = slice(self.size - lost)
                 self.batch.messages[n][kept].copy_(self.wire[n][kept], non_blocking=True)
         synchronize(self.device)

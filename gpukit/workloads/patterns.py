@@ -39,7 +39,7 @@ class Batch:
         torch.bitwise_xor(self._offsets, ~self._keys(first), out=self._words)
 
     def plant(self, fault: str) -> None:
-        """Spoil the second message before it is sent."""
+        """Corrupt the second message before it is sent."""
         before, victim = self.messages[:2]
         if fault == "flip":
             victim[len(victim) // 2] ^= 4

@@ -80,7 +80,7 @@ def _has_gpu() -> bool:
 
 
 def _gpu_stage() -> Stage:
-    """One thread's stream and buffers. Its work is a graph, so an event costs a single launch."""
+    """Make one thread's stream and buffers. Its work is a graph, so an event is one launch."""
     import torch
 
     stream = torch.cuda.Stream()

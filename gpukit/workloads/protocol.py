@@ -12,6 +12,7 @@ from typing import Any, Iterator
 # A transfer is timed in batches of at most so much. gpukit sets its deadline by them.
 BATCH_BYTES = 512 << 20
 MOST_MESSAGES = 512
+WAITING_STAGE = "waiting for the other rank"
 
 
 def emit(**record: Any) -> None:

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.utils.data import Dataset
 
 
-def _secret(*shape: int) -> Tensor:
-    """The rule behind the data, which is the same in every process."""
+def _true_weights(*shape: int) -> Tensor:
+    """Make the rule behind the data, which is the same in every process."""
     return torch.randn(shape, generator=torch.Generator().manual_seed(12345))
 
 
@@ -31,7 +31,7 @@ class Recommender(nn.Module):
     def batch(cls, size: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         ids = torch.randint(cls.VALUES, (size, cls.FIELDS), generator=generator)
         ids += cls.VALUES * torch.arange(cls.FIELDS)
-        return ids, (_secret(cls.FIELDS * cls.VALUES)[ids].sum(1) > 0).long()
+        return ids, (_true_weights(cls.FIELDS * cls.VALUES)[ids].sum(1) > 0).long()
 
 
 class ConvNet(nn.Sequential):
@@ -47,7 +47,7 @@ class ConvNet(nn.Sequential):
     def batch(size: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         labels = torch.randint(4, (size,), generator=generator)
         noise = torch.randn(size, 1, 12, 12, generator=generator)
-        return _secret(4, 1, 12, 12)[labels] + 2.5 * noise, labels
+        return _true_weights(4, 1, 12, 12)[labels] + 2.5 * noise, labels
 
 
 class Transformer(nn.Module):

@@ -29,7 +29,7 @@ class Trainer:
             torch.cuda.init()
             self.device = torch.device("cuda", rank % torch.cuda.device_count())
             torch.cuda.set_device(self.device)
-        torch.backends.cudnn.allow_tf32 = False  # so that fp32 can be held against the CPU's
+        torch.backends.cudnn.allow_tf32 = False  # so that fp32 can be compared with the CPU's
         torch.manual_seed(config["seed"])
         self.model: nn.Module = MODELS[config["model"]]().to(self.device)
         self.saved = torch.load(config["load"], map_location="cpu") if config["load"] else None

@@ -14,7 +14,7 @@ def synchronize(device: torch.device) -> None:
 
 
 def seconds_each(step: Callable[[int], object], steps: int, device: torch.device) -> float:
-    """The mean time of `step(0)` to `step(steps - 1)`, run back to back."""
+    """Return the mean time of `step(0)` to `step(steps - 1)`, run back to back."""
     if device.type != "cuda":
         began = time.perf_counter()
         for index in range(steps):
@@ -37,7 +37,7 @@ def steps_filling(duration_s: float, step: Callable[[int], object], device: torc
 
 
 def free_bytes(device: torch.device) -> int:
-    """The memory that a test may fill."""
+    """Return the memory that a test may fill."""
     if device.type != "cuda":
         return 256 << 20
     torch.cuda.empty_cache()

@@ -97,7 +97,7 @@ def _has_tf32(device: torch.device) -> bool:
 def _problem(
     name: str, precision: str, batch: int, image_size: int, device: torch.device
 ) -> tuple[nn.Module, Tensor, Tensor]:
-    """A new model, and a batch of random inputs and labels for it."""
+    """Make a new model, and a batch of random inputs and labels for it."""
     if name == "lstm":
         vocabulary = models.WordModel.VOCABULARY
         words = torch.randint(vocabulary, (batch, _SEQUENCE_WORDS + 1), device=device)
@@ -115,7 +115,7 @@ def _problem(
 def _stepper(
     model: nn.Module, inputs: Tensor, labels: Tensor, precision: str, compiled: bool
 ) -> Callable[[], Tensor]:
-    """One step of SGD with momentum. It never waits for the GPU, so the GPU never waits for it."""
+    """Return a function that takes one step of SGD with momentum, and never waits for the GPU."""
     device = inputs.device
     weights: list[Tensor] = list(model.parameters())
     velocities = [torch.zeros_like(tensor) for tensor in weights]

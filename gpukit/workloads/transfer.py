@@ -6,7 +6,7 @@ import argparse
 import os
 
 from .pair import own_rank
-from .protocol import emit_stage
+from .protocol import WAITING_STAGE, emit_stage
 
 
 def main(argv: list[str]) -> None:
@@ -34,7 +34,7 @@ def main(argv: list[str]) -> None:
     from .links import MpiLink, TorchLink
     from .mover import move_all
 
-    emit_stage("waiting for the other rank")
+    emit_stage(WAITING_STAGE)
     link = (
         MpiLink()
         if options.transport == "mpi"

@@ -72,16 +72,17 @@ def test_a_notebook_draws_its_charts_and_its_edits_reach_the_report(node, run_al
     assert "For rack 7" in report.read_text()
 
 
-def test_fill_a_form_run_stop_resume_and_browse(node, run_all, tmp_path):
+def test_fill_a_form_run_stop_resume_and_browse(node, gpukit, run_all, tmp_path):
     node.nvidia({}, {})
     shutil.copytree(EXAMPLES, tmp_path / "outputs/examples")
+    assert gpukit("report", "outputs/examples/scan-h100").returncode == 0
     mark, page = uuid.uuid4().hex, run_all()
 
     page.select_option(".gk-notebook select", "scan")
     page.fill(".gk-field-repeats input", "many")
     expect(page.locator(".gk-field-repeats .trouble")).to_contain_text("valid integer")
     press(page, "Run")
-    expect(page.locator(".gk-says").first).to_contain_text("Mend the fields")
+    expect(page.locator(".gk-says").first).to_contain_text("Fix the fields")
     script = 'echo "<b>{n}00 img/s"; test {repeat} = 0 -o -e go || sleep 600; true'
     page.fill(".gk-field-command textarea", f"sh -c '{script}' {mark}")
     page.fill(".gk-field-axes textarea", "n: [1, 2]")

@@ -59,7 +59,8 @@ def test_a_folder_that_is_or_becomes_read_only(scene, mount):
     assert scene.end(scene.start()) == 2 and "Read-only file system" in scene.console.read_text()
     unmount()
     scene.console.write_text("")
-    assert scene.run_with(lambda: mount(*arguments)) in (1, 2)
+    # A history has no job to wait for, so its folder is read-only before it is resumed.
+    assert scene.run_with(lambda: mount(*arguments)) == (2 if scene.kind == "history" else 1)
     assert "Read-only file system" in scene.console.read_text()
     unmount()
     assert_undisturbed(scene.finish())

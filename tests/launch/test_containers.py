@@ -6,6 +6,7 @@ import subprocess
 import tarfile
 import uuid
 from datetime import date
+from itertools import pairwise
 
 import pytest
 
@@ -68,7 +69,7 @@ def test_a_container_that_times_out_is_removed(node, measure, image):
 
 
 @pytest.mark.slow
-def test_a_missing_image_fails_the_rung(node, measure, image):
+def test_a_missing_image_fails_the_layer(node, measure, image):
     run = check(measure, image=f"{image}-absent", options=["--pull=never"])
     assert said(run, "container").startswith("fail: podman cannot start")
 
@@ -133,9 +134,21 @@ def test_a_users_command_stays_within_the_inherited_mask(node, measure, monkeypa
     assert said(run, "container.command").startswith("pass")
 
 
-def test_podman_3_can_remove_a_container():
-    assert "--time=0" not in Container("podman", "image").wrap(Job(["true"])).cleanup
-
-
 def test_the_ngc_tag_is_sixty_days_old():
     assert ngc_tag(date(2026, 2, 15)) == "25.12-py3"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("devices", [[], NVIDIA, AMD], ids=["none", "nvidia", "amd"])
+def test_podman_takes_the_flags_and_would_kill_the_job_at_once(image, tmp_path, devices):
+    job = Container("podman", image).wrap(Job(["true"], {"A": "b"}, devices=devices), [tmp_path])
+    # The devices are not here, so a file stands for each.
+    words = [
+        "/dev/null" if before == "--device" else word for before, word in pairwise(job.command)
+    ]
+    name = podman("create", *words[1:]).strip()
+    try:
+        assert podman("inspect", "--format={{.Config.StopTimeout}}", name).strip() == "0"
+    finally:
+        subprocess.run(job.cleanup, check=True, capture_output=True)
+    assert podman("ps", "--all", "--quiet", "--filter", f"id={name}") == ""

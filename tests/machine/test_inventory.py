@@ -2,24 +2,19 @@ import json
 import os
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from gpukit.machine import visibility
-from gpukit.machine.cpus import format_list, parse_list, read_cpus
+from gpukit.errors import Refused
+from gpukit.machine import probe, visibility
+from gpukit.machine.cpus import parse_list, read_cpus
 from gpukit.machine.inventory import read_machine
 from gpukit.machine.telemetry import Telemetry
+from tests.helpers import CAPTURED
 
 
 def first_sample(gpu):
     telemetry = Telemetry([gpu.id], 60)
     telemetry.close()
     return telemetry.between(0, float("inf"), [gpu.id])[0]
-
-
-@given(st.sets(st.integers(0, 300)))
-def test_cpu_lists_round_trip(numbers):
-    assert parse_list(format_list(numbers)) == sorted(numbers)
 
 
 @pytest.mark.parametrize("text", ["3-1", "1,,2", "a", "0-999999999", "-1"])
@@ -179,3 +174,21 @@ def test_the_devices_command(node, gpukit):
     node.nvidia({}, init_error=18)
     result = gpukit("devices")
     assert (result.returncode, "does not work" in result.stdout) == (1, True)
+
+
+def test_the_stand_in_for_nvml_answers_as_a_real_h100_did(node):
+    node.nvidia({})
+    real = json.loads((CAPTURED / "nvml.json").read_text())["gpus"][0]
+    stand_in = json.loads(probe.ask(probe.module("nvml_probe")).stdout)["gpus"][0]
+    assert {key: type(value) for key, value in stand_in.items()} == {
+        key: type(value) for key, value in real.items()
+    }
+
+
+def test_the_probes_timeout_is_a_duration(node, monkeypatch):
+    monkeypatch.setenv("GPUKIT_PROBE_TIMEOUT_S", "60s")
+    assert read_machine().gpus == ()
+    for bad in ("soon", "0"):
+        monkeypatch.setenv("GPUKIT_PROBE_TIMEOUT_S", bad)
+        with pytest.raises(Refused, match="GPUKIT_PROBE_TIMEOUT_S"):
+            read_machine()

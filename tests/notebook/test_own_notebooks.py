@@ -2,13 +2,12 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import nbformat
 import pytest
 
 import gpukit as library
-from gpukit.notebook.request import resolve_request
+from gpukit.notebook.execute import resolve_request
 from gpukit.shipped import NOTEBOOKS
 from gpukit.studies import NAMES
 from tests.helpers import EXAMPLES, said
@@ -22,10 +21,11 @@ def edit(file, change):
     nbformat.write(notebook, file)
 
 
+@pytest.mark.slow
 def test_init_keeps_edits_and_run_uses_them(node, gpukit, tmp_path):
     assert gpukit("init", "my é").returncode == 0
     root = tmp_path / "my é"
-    assert {file.stem for file in root.glob("notebooks/*")} == {*NAMES, "explore"}
+    assert {file.stem for file in root.glob("notebooks/*")} == {*NAMES, "explore", "tutorial"}
     (root / "parameters/scan.yml").write_text("notebook: scan\ncommand: 'true'\nwarmup: 0")
 
     (root / "notebooks/mine.py").write_text("word = 'rows:'")
@@ -74,12 +74,12 @@ def test_a_notebook_gets_what_was_given_and_its_secrets_stay_out(node, gpukit, t
     assert "abc-123" not in "".join([result.stdout, *files])
 
 
-def test_a_misspelt_parameter_of_a_new_notebook_is_refused(node):
-    with pytest.raises(library.Refused, match="most_ms: unknown key; did you mean most_us"):
-        resolve_request(TIMING, ["most_ms=5"])
-    Path("slip.ipynb").write_text(TIMING.read_text().replace("metrics =", "metric ="))
-    with pytest.raises(library.Refused, match="metric is never used; did you mean metrics"):
-        resolve_request("slip.ipynb")
+@pytest.mark.slow
+def test_a_misspelt_parameter_of_a_new_notebook_is_refused_with_its_line(node, gpukit, tmp_path):
+    (tmp_path / "p.yml").write_text(f"notebook: {TIMING}\nmost_ms: 5")
+    result = gpukit("run", "p.yml")
+    assert result.returncode == 2 and not (tmp_path / "outputs").exists()
+    assert "p.yml, line 2: most_ms: unknown key; did you mean most_us?" in result.stderr
 
 
 @pytest.mark.slow

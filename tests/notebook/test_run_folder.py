@@ -3,8 +3,6 @@
 import csv
 import json
 import shutil
-import subprocess
-import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -14,15 +12,11 @@ import gpukit as library
 from gpukit.runs import Run
 from gpukit.shipped import NOTEBOOKS, PARAMETERS
 from gpukit.store import RunFolder
+from tests.helpers import papermill
 
 FILES = {"run.json", "trials.jsonl", "logs", "results.csv", "summary.json", "summary.md"}
 FILES |= {"junit.xml", "notebook.ipynb", "report.html"}
 HOSTILE = "=1+1 <img src=x onerror=alert(1)> </script> | *b* $x$ \x07"
-
-
-def papermill(*arguments):
-    command = [sys.executable, "-m", "papermill", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=600)
 
 
 @pytest.mark.slow
@@ -44,6 +38,7 @@ def test_a_machine_without_a_gpu_warns_and_gets_a_whole_folder(node, gpukit, ope
     assert "import altair" not in page.inner_text("main")
 
 
+@pytest.mark.slow
 def test_a_failed_run_has_its_report_and_text_stays_text(node, gpukit, open_report, tmp_path):
     node.nvidia({"name": HOSTILE}, {"speeds": {"triad": 900}})
     result = gpukit("run", "node_check", "--set", f"python={node.python}", "--out", "a {b} é")
@@ -61,6 +56,7 @@ def test_a_failed_run_has_its_report_and_text_stays_text(node, gpukit, open_repo
     )
 
 
+@pytest.mark.slow
 def test_plain_papermill_makes_the_same_folder(node, tmp_path):
     node.nvidia({})
     arguments = ["-f", PARAMETERS / "node_check.yml", "-p", "python", node.python]
@@ -70,6 +66,7 @@ def test_plain_papermill_makes_the_same_folder(node, tmp_path):
     assert scrapbook.read_notebook("out.ipynb").scraps["summary"].data["verdict"] == "pass"
 
 
+@pytest.mark.slow
 def test_plain_papermill_refuses_a_misspelt_parameter(node, tmp_path):
     result = papermill(NOTEBOOKS / "node_check.ipynb", "out.ipynb", "-p", "sustian", "1")
     assert result.returncode == 1 and "did you mean sustain?" in result.stderr
@@ -86,7 +83,8 @@ def test_strict_makes_a_warning_fail(node, gpukit):
 def test_a_report_is_rebuilt_elsewhere_and_can_be_redacted(node, gpukit, monkeypatch, tmp_path):
     node.nvidia({})
     monkeypatch.setattr("socket.gethostname", lambda: "rack7-n12.example.org")
-    run = library.run({"notebook": "node_check", "python": node.python}, out="here")
+    run = library.measure({"notebook": "node_check", "python": node.python}, out="here")
+    assert gpukit("report", "here").returncode == 0
     assert run.verdict == "pass" and "triad" in set(run.results.metric)
     secrets = [node.gpus[0]["uuid"], node.gpus[0]["serial"], "rack7-n12", str(tmp_path)]
     assert all(secret in run.folder.report.read_text() for secret in secrets)

@@ -1,9 +1,14 @@
+import ast
+from pathlib import Path
+
 import nbformat
 import papermill
 import pytest
 from papermill.iorw import read_yaml_file
 
+import gpukit
 from gpukit.errors import Refused
+from gpukit.notebook.protocol import CONTROLS
 from gpukit.shipped import NOTEBOOKS, PARAMETERS
 from gpukit.studies import NAMES, study_named
 from gpukit.studies.parameters import read_params
@@ -96,7 +101,21 @@ def test_the_parameters_cell_equals_the_model(name):
     values = {}
     exec(cell.source, {}, values)
     assert papermill.inspect_notebook(NOTEBOOKS / f"{name}.ipynb").keys() == values.keys()
-    assert (values.pop("run_folder"), values.pop("resume")) == (None, False)
-    assert values.keys() == study_named(name).params.model_fields.keys()
+    assert all("  # " in line for line in cell.source.splitlines() if line)
+    assert [values.pop(control) for control in CONTROLS] == [None, None, False]
+    unused = {"python", "seed"} if name == "history" else set()
+    assert values.keys() == study_named(name).params.model_fields.keys() - unused
+    later_code = "\n".join(each.source for each in notebook.cells[2:] if each.cell_type == "code")
+    names = [node for node in ast.walk(ast.parse(later_code)) if isinstance(node, ast.Name)]
+    assert not {node.id for node in names if isinstance(node.ctx, ast.Store)} & values.keys()
     assert read_params(values) == read_params({"notebook": name})
     assert not any(cell.get("outputs") for cell in notebook.cells)
+
+
+def test_set_takes_values_by_dotted_keys_and_changes_no_dict_of_the_callers():
+    given = {"notebook": "scan", "command": "true", "axes": {"n": [1]}}
+    run = gpukit.measure(given, set={"axes.n": range(2), "repeats": 1, "cwd": Path.cwd()})
+    assert sorted(run.results.n) == [0, 1] and given["axes"] == {"n": [1]}
+    assert not run.folder.report.exists()
+    with pytest.raises(Refused, match="set repeat: repeat: unknown key; did you mean repeats"):
+        gpukit.run(given, set={"repeat": 1})

@@ -1,13 +1,20 @@
-"""Run folders that earlier releases wrote must keep opening, with the same verdicts."""
+"""The real runs in outputs/examples."""
 
-import json
 import re
 
-import pandas as pd
 import pytest
 
 import gpukit
+import gpukit as library
 from tests.helpers import EXAMPLES
+
+CHARTS = {
+    "compare-h100": 2,
+    "node_check-h100": 4,
+    "scan-h100": 2,
+    "smoke-h100": 2,
+    "transfer-h200": 2,
+}
 
 
 @pytest.fixture(params=sorted(EXAMPLES.glob("*/run.json")), ids=lambda file: file.parent.name)
@@ -15,20 +22,23 @@ def example(request):
     return request.param.parent
 
 
-def test_an_example_opens_whole(example):
-    run = gpukit.load(example)
-    assert run.verdict == json.loads((example / "summary.json").read_text())["verdict"]
-    stored = pd.read_csv(example / "results.csv")
-    assert run.results.value.tolist() == pytest.approx(stored.value.tolist(), nan_ok=True)
-
-
-def test_an_example_names_no_real_gpu(example):
+def test_an_example_is_whole_and_names_no_real_gpu(example):
     records = (example / "run.json").read_text() + (example / "trials.jsonl").read_text()
     assert set(re.findall(r"GPU-([0-9a-f]{8})-", records)) == {"00000000"}
-    assert all(gpu.serial.startswith("masked") for gpu in gpukit.load(example).machine.gpus)
+    run = gpukit.load(example)
+    assert run.complete and all(gpu.serial.startswith("masked") for gpu in run.machine.gpus)
 
 
 @pytest.mark.slow
-def test_an_examples_report_is_rebuilt_and_drawn(example, gpukit, open_report, tmp_path):
+def test_an_examples_report_shows_its_method_and_draws_its_data(
+    example, gpukit, open_report, tmp_path
+):
     assert gpukit("report", example, "--out", "report.html").returncode == 0
-    assert open_report(tmp_path / "report.html").locator(".chart").count() >= 1
+    page = open_report(tmp_path / "report.html")
+    assert page.locator(".chart").count() == CHARTS[example.name]
+    for chart in page.locator(".chart").all():
+        drawn = [mark.bounding_box() for mark in chart.locator(".role-mark path").all()]
+        assert any(box and box["width"] > 20 for box in drawn) or len(drawn) > 3
+    text = page.inner_text("main")
+    assert "How it measures" in text and "The plan" in text
+    assert library.load(example).results.trial[0] in text

@@ -12,6 +12,7 @@ from gpukit.report.redact import redacted_copy
 from gpukit.runs import Run
 from gpukit.studies.parameters import read_params
 from tests.helpers import EXAMPLES, said
+from tests.release import RELEASE
 
 HOSTILE = "=1+1 <img src=x onerror=alert(1)> </script> *b* [a](b) | \"q' $(touch ran) `x` ../\x07"
 SECRETS = ["s3cr3t-value-77", "hunter2", "hf_" + "aB3" * 11, "inherited-8f3a9c", "pw4url"]
@@ -64,16 +65,16 @@ def test_masking_changes_no_verdict(measure):
     metrics = {"throughput": {"regex": r"(\d+)"}, "answer": {"regex": "said (.*)", "agree": 0}}
     compared = measure(
         notebook="compare",
-        command=["sh", "-c", "echo 10 said best_token=$CITY"],
+        command=["sh", "-c", "echo 10 said https://me:$CITY@example.org"],
         env={"REPORT_TOKEN": "throughput"},
         stacks={city: {"env": {"CITY": city}} for city in ("Paris", "London")},
         metrics=metrics,
     )
     assert said(compared, "speed").startswith("pass") and "fail" in said(compared, "results")
-    same = {"capture": r"best_token=(\S+)", "same_as": "a"}
+    same = {"capture": r"said (\S+)", "same_as": "a"}
     cases = {"a": {}, "b": {"needs": "a", "expect": same}}
-    smoke = measure(notebook="smoke", command="echo best_token=Paris", cases=cases)
-    assert smoke.verdict == "pass" and "Paris" not in everything_in(smoke.path)
+    smoke = measure(notebook="smoke", command=f"echo said {SECRETS[2]}", cases=cases)
+    assert smoke.verdict == "pass" and SECRETS[2] not in everything_in(smoke.path)
 
 
 @pytest.mark.parametrize("host", ["gpu", "cpu", "12.0.0.5"])
@@ -149,7 +150,7 @@ def test_text_stays_text(node, open_report, tmp_path, params):
 
 @pytest.mark.slow
 def test_charts_and_data_can_be_saved(gpukit, open_report, tmp_path):
-    example = EXAMPLES / "scan-h100"
+    example = RELEASE / "runs/scan-h100"
     assert gpukit("report", example, "--out", "r.html", "--charts", "pdf").returncode == 0
     assert (tmp_path / "r-charts/chart-1.pdf").read_bytes().startswith(b"%PDF")
     page, saved = open_report(tmp_path / "r.html"), {}

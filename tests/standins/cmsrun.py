@@ -9,36 +9,71 @@ import runpy
 import sys
 import time
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
+# What CMSSW declares. It refuses a parameter of any other name or type.
+DECLARED = {
+    "options": {"numberOfThreads": "uint32", "numberOfStreams": "uint32"},
+    "maxEvents": {"input": "int32"},
+    "ThroughputService": {
+        "eventRange": "uint32",
+        "eventResolution": "uint32",
+        "printEventSummary": "bool",
+        "enableDQM": "bool",
+    },
+}
+
 
 class Value:
-    def __init__(self, value):
-        self._value = value
+    def __init__(self, kind, value):
+        if kind == "uint32" and value < 0:
+            raise ValueError(f"{value} is not a valid uint32")
+        self.kind, self._value = kind, value
 
     def value(self):
         return self._value
 
 
+class Declared:
+    """A set of parameters that takes only those in DECLARED."""
+
+    def __init__(self, type, **values):
+        vars(self)["type"] = type
+        for name, value in values.items():
+            setattr(self, name, value)
+
+    def __setattr__(self, name, value):
+        if DECLARED[self.type].get(name) != value.kind:
+            raise TypeError(f"Illegal parameter found in configuration: {self.type}.{name}")
+        vars(self)[name] = value
+
+
+def module(type, **values):
+    return Declared(type, **values) if type in DECLARED else SimpleNamespace(type=type, **values)
+
+
 class Process(SimpleNamespace):
     def __init__(self, name):
-        super().__init__(options=SimpleNamespace(), maxEvents=SimpleNamespace())
+        super().__init__(options=Declared("options"), maxEvents=Declared("maxEvents"))
 
     def add_(self, service):
         setattr(self, service.type, service)
 
     def load(self, module):
         assert module == "FWCore.MessageService.MessageLogger_cfi"
-        self.MessageLogger = SimpleNamespace(cerr=SimpleNamespace(threshold=Value("WARNING")))
+        stderr = SimpleNamespace(threshold=Value("string", "WARNING"))
+        self.MessageLogger = SimpleNamespace(cerr=stderr)
 
 
 cms = ModuleType("FWCore.ParameterSet.Config")
 cms.Process = Process
 cms.Path = cms.Schedule = lambda *parts: parts
-cms.Service = cms.EDAnalyzer = lambda type, **values: SimpleNamespace(type=type, **values)
+cms.Service = cms.EDAnalyzer = module
 cms.untracked = SimpleNamespace(
-    PSet=SimpleNamespace, **dict.fromkeys(["uint32", "int32", "bool", "string", "vstring"], Value)
+    PSet=SimpleNamespace,
+    **{kind: partial(Value, kind) for kind in ("uint32", "int32", "bool", "string", "vstring")},
 )
 sys.modules["FWCore.ParameterSet.Config"] = cms
 sys.modules["FWCore.ParameterSet"] = SimpleNamespace(Config=cms)
@@ -49,9 +84,10 @@ def main(config):
     process = runpy.run_path(config)["process"]
     threads, events = process.options.numberOfThreads.value(), process.maxEvents.input.value()
     service = process.ThroughputService
-    assert service.printEventSummary.value() and process.MessageLogger.cerr.ThroughputService
-    assert getattr(process.MessageLogger.cerr, "threshold", Value("INFO")).value() == "INFO"
-    assert getattr(process.MessageLogger.cerr, "enable", Value(True)).value()
+    stderr = process.MessageLogger.cerr
+    assert service.printEventSummary.value() and stderr.ThroughputService
+    assert getattr(stderr, "threshold", Value("string", "INFO")).value() == "INFO"
+    assert getattr(stderr, "enable", Value("bool", True)).value()
     launch = {
         "threads": threads,
         "streams": process.options.numberOfStreams.value(),

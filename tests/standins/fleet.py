@@ -1,12 +1,12 @@
-"""Synthetic run folders, made by changing the real node check in outputs/examples."""
+"""Synthetic run folders, made by changing a real node check of release 0.1."""
 
 import json
 import random
 from datetime import UTC, datetime, timedelta
 
-from tests.helpers import EXAMPLES
+from tests.release import RELEASE
 
-EXAMPLE = EXAMPLES / "node_check-h100"
+EXAMPLE = RELEASE / "runs/node_check-h100"
 FIRST_NIGHT = datetime(2026, 1, 1, 2, tzinfo=UTC)
 
 

@@ -1,4 +1,7 @@
-"""Stands for an interpreter that runs gpukit's workloads on the GPUs of GPUKIT_TEST_NODE."""
+"""Stands for an interpreter that runs gpukit's workloads on the GPUs of GPUKIT_TEST_NODE.
+
+It replays what the workloads printed on a real H100, changed as each GPU's entry says.
+"""
 
 import fcntl
 import itertools
@@ -9,14 +12,10 @@ import time
 from pathlib import Path
 
 NODE = json.loads(Path(os.environ["GPUKIT_TEST_NODE"]).read_text())
+CAPTURED = Path(__file__).parents[1] / "data/h100"
 _, _, WORKLOAD, *ARGUMENTS = sys.argv
-HEALTHY = {
-    "matmul_bf16": 800,
-    "triad": 3050,
-    "device_to_host": 55,
-    "host_to_device": 55,
-    "sustained_bf16": 690,
-}
+# Round figures to assert on. The captured machine's link to its host was a slow one.
+HEALTHY = {"matmul_bf16": 800, "triad": 3050, "device_to_host": 55, "host_to_device": 55}
 
 
 def visible():
@@ -26,40 +25,39 @@ def visible():
     return [g for id_ in ids for g in NODE["gpus"] if id_ in [g["uuid"], *(g.get("mig") or [])]]
 
 
+def captured(name):
+    return map(json.loads, (CAPTURED / f"{name}.jsonl").read_text().splitlines())
+
+
 def emit(**record):
     print(json.dumps(record), flush=True)
 
 
 def check(gpu):
-    seen = [{"name": gpu["name"], "architecture": "sm_90", "pci": gpu["address"][:-2]}]
-    framework = {
-        "versions": {"torch": "2.11", "cuda": "13.0"},
-        "gpus": seen,
-        "built_for": ["sm_100"],
-    }
-    emit(fact="framework", **framework | gpu.get("framework", {}))
-    if "problem" in gpu.get("framework", {}):
-        sys.exit(1)
-    emit(fact="plan", stages=[])
-    emit(stage="memory")
-    if gpu.get("aborts"):
-        os.abort()
-    emit(fact="memory", tested_bytes=70 << 30, errors=0)
-    emit(fact="matmul", precisions={"bf16": {"error": 0.01, "tolerance": 0.08}})
-    emit(fact="sustained_bf16", products=100, mismatches=0)
-    speeds = HEALTHY | gpu.get("speeds", {})
-    if "--only" in ARGUMENTS:
-        speeds |= gpu.get("second_speeds", {})
-        stages = ARGUMENTS[ARGUMENTS.index("--only") :]
-        speeds = {m: v for m, v in speeds.items() if ("copies" if "_to_" in m else m) in stages}
-    since = time.monotonic()
-    time.sleep(0.3)
-    for metric, value in speeds.items():
-        unit = "TFLOP/s" if "bf16" in metric else "GB/s"
-        emit(metric=metric, value=value, unit=unit, window=[since, time.monotonic()])
+    only = ARGUMENTS[ARGUMENTS.index("--only") :] if "--only" in ARGUMENTS else None
+    speeds = HEALTHY | gpu.get("speeds", {}) | (gpu.get("second_speeds", {}) if only else {})
+    since, stage = time.monotonic(), None
+    time.sleep(0.3)  # for the sampler to see
+    for record in captured("check"):
+        stage = record.get("stage", stage)
+        if record.get("fact") == "framework":
+            seen = {"name": gpu["name"], "architecture": "sm_90", "pci": gpu["address"][:-2]}
+            record |= {"gpus": [seen], "built_for": ["sm_100"]} | gpu.get("framework", {})
+        elif record.get("fact") == "plan" and only:
+            record["stages"] = [name for name in record["stages"] if name in only]
+        elif "metric" in record:
+            record["value"] = speeds.get(record["metric"], record["value"])
+            record["window"] = [since, time.monotonic()]
+        if stage != gpu.get("omits") and (not only or stage in ("framework", *only)):
+            emit(**record)
+        if "problem" in record:
+            sys.exit(1)
+        if stage == "memory" and gpu.get("aborts"):
+            os.abort()
 
 
 def copies(gpus):
+    """No machine with two GPUs has been captured."""
     for source, target in itertools.permutations(range(len(gpus)), 2):
         link = {"value": 370, "direct": True, "intact": True} | gpus[source].get("peer", {})
         emit(metric="gpu_to_gpu", unit="GB/s", source=source, target=target, **link)
@@ -68,9 +66,10 @@ def copies(gpus):
 def train(gpus):
     with Path(ARGUMENTS[ARGUMENTS.index("--gate") + 1]).open() as gate:
         fcntl.flock(gate, fcntl.LOCK_EX)
-    recipe = {"batch": 256, "wanted_batch": 256, "compiled": False, "tf32": False}
-    rate = {"value": 5500 * len(gpus), "unit": "images/s", "ranks": len(gpus), "loss": [7.1, 5.0]}
-    emit(metric="resnet50_fp16", **recipe, **rate)
+    for record in captured("train"):
+        if "metric" in record:
+            record |= {"value": record["value"] * len(gpus), "ranks": len(gpus)}
+        emit(**record)
 
 
 {"check": lambda gpus: check(*gpus), "copies": copies, "train": train}[WORKLOAD](visible())

@@ -91,7 +91,9 @@ class Node:
         for n, difference in enumerate(differences):
             address = f"0000:{0x1A + n:02x}:00.0"
             gpu = {"name": "AMD Instinct MI300X", "pci_id": "1002:74a1", "address": address}
-            self.gpus.append(gpu | {"listed": False, "speeds": {"triad": 3900}} | difference)
+            self.gpus.append(
+                gpu | {"listed": False, "speeds": {"triad": 3900, "matmul_fp32": 110}} | difference
+            )
             link = {"max_link_speed": "32.0 GT/s PCIe", "max_link_width": 16}
             sensors = {"gpu_busy_percent": 97, "hwmon/hwmon3/power1_input": 600_000_000}
             self.card(address, gpu["pci_id"], "1200", **link, **sensors)

@@ -45,7 +45,11 @@ def value(key, shape=lambda found, *_: found):
 
 
 def field_values(gpu, ids):
-    found = gpu.get({230: "recovery", 186: "power_mw"}[ids[0]])
+    fields = {
+        real.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION: "recovery",
+        real.NVML_FI_DEV_POWER_INSTANT: "power_mw",
+    }
+    found = gpu.get(fields[ids[0]])
     code = real.NVML_ERROR_NOT_SUPPORTED if found is None else real.NVML_SUCCESS
     return [SimpleNamespace(nvmlReturn=code, value=SimpleNamespace(uiVal=found))]
 
@@ -104,7 +108,7 @@ REPLACED = {
     "DeviceGetRetiredPages": value("retired"),
     "DeviceGetRetiredPagesPendingStatus": value("retirement_pending"),
     "DeviceGetFieldValues": field_values,
-    "DeviceGetMigMode": value("mig", lambda _: [1, 1]),
+    "DeviceGetMigMode": lambda gpu: [1, 1] if gpu.get("mig") else [0, 0],
     "DeviceGetMaxMigDeviceCount": lambda gpu: 7,
     "DeviceGetMigDeviceHandleByIndex": instance,
     "DeviceGetGpuInstanceId": value("number"),

@@ -13,6 +13,7 @@ from gpukit.studies.compare.schedule import run_rounds
 
 NOW = datetime.now(UTC)
 CRASH = Failure(signature="SIGSEGV", message="SIGSEGV")
+SEEDS = pytest.mark.parametrize("seeds", [300, pytest.param(2000, marks=pytest.mark.slow)])
 
 
 def simulate(seed, margin, ratio=1.0, points=1, drift=0, memory=0, spikes=0, crashes=0):
@@ -59,21 +60,24 @@ def simulate(seed, margin, ratio=1.0, points=1, drift=0, memory=0, spikes=0, cra
     ],
     ids=str,
 )
-def test_identical_stacks_rarely_raise_an_alarm_even_with_no_margin(machine):
-    runs = [simulate(seed, margin=0, **machine)[0] for seed in range(2000)]
+@SEEDS
+def test_identical_stacks_rarely_raise_an_alarm_even_with_no_margin(machine, seeds):
+    runs = [simulate(seed, margin=0, **machine)[0] for seed in range(seeds)]
     alarms = statistics.fmean(bool(outcomes & {"faster", "slower"}) for outcomes in runs)
     print(f"false alarms: {alarms:.1%}")
-    assert alarms <= 0.05
+    assert alarms <= (0.05 if seeds == 2000 else 0.075)  # two standard errors more, for so few
 
 
-def test_a_slowdown_of_five_percent_is_found_in_few_rounds():
-    runs = [simulate(seed, margin=0.02, ratio=0.95) for seed in range(2000)]
+@SEEDS
+def test_a_slowdown_of_five_percent_is_found_in_few_rounds(seeds):
+    runs = [simulate(seed, margin=0.02, ratio=0.95) for seed in range(seeds)]
     found = statistics.fmean(outcomes == {"slower"} for outcomes, _ in runs)
     rounds = statistics.fmean(rounds for _, rounds in runs)
     print(f"found: {found:.1%}, in {rounds:.1f} rounds")
     assert found >= 0.95 and rounds <= 8
 
 
+@pytest.mark.slow
 def test_a_slowdown_just_beyond_the_margin_is_rarely_called_equivalent():
     runs = [simulate(seed, margin=0.02, ratio=0.979)[0] for seed in range(1000)]
     assert runs.count({"equivalent"}) <= 25

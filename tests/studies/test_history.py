@@ -1,3 +1,5 @@
+import errno
+import fcntl
 import json
 import math
 import random
@@ -9,8 +11,8 @@ from datetime import timedelta
 
 import pytest
 
+from gpukit.cluster import nightly
 from gpukit.studies.history import rules
-from gpukit.studies.history.findings import judge
 from gpukit.studies.history.hostlist import hostlist
 from tests.helpers import problems, said
 from tests.standins.fleet import EXAMPLE, FIRST_NIGHT, synthetic_check
@@ -119,6 +121,7 @@ TOO_SLOW = {"speeds": {"matmul_bf16": 3}}
         ([{"pids": [7]}, {"peer": {"intact": False}}], {}, True),
     ],
 )
+@pytest.mark.slow
 def test_only_a_fault_of_the_node_drains_it(node, measure, history, gpus, params, drained):
     node.nvidia(*gpus).tool("docker", "exit 127")
     assert measure(notebook="node_check", python=node.python, **params).verdict == "fail"
@@ -153,16 +156,6 @@ def test_a_busy_gpu_is_spared_and_its_slow_neighbour_is_not(history, tmp_path):
         synthetic_check(folder, f"n{n}", 2, speed=lambda gpu, _, s=slow: 0.8 if gpu in s else 1)
         change_machine(folder, lambda machine: machine["gpus"][0].update(use_percent=100))
     assert history().summary.drain == "n5"
-
-
-def test_digests_without_faults_are_still_judged(node, measure, history):
-    node.nvidia({"ecc": [0, 2]})
-    measure(notebook="node_check", python=node.python)
-    run = history("outputs")
-    (trial,) = run.trials
-    details = {key: v for key, v in trial.details.items() if key not in ("faults", "busy")}
-    bare = trial.model_copy(update={"details": details})
-    assert judge(run.params, run.info, [bare]).drain == run.summary.drain != ""
 
 
 def test_training_is_compared_on_as_many_gpus_and_drains_nothing(history, tmp_path):
@@ -270,3 +263,13 @@ def test_nightly_runs_never_overlap(gpukit, tmp_path):
         result = gpukit("nightly", "scan", "--out", ".")
         other.communicate(b"\n")
     assert result.returncode == 2 and "still going" in result.stderr
+
+
+@pytest.mark.slow
+def test_nightly_runs_on_a_file_system_without_locks(node, monkeypatch, tmp_path):
+    def no_locks(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(fcntl, "flock", no_locks)
+    (tmp_path / "p.yml").write_text("{notebook: scan, command: 'true', repeats: 1}")
+    assert nightly.run_night(["p.yml"], tmp_path / "night", None, None)

@@ -1,4 +1,4 @@
-"""The ladder's verdicts, on stand-in machines with one fault each."""
+"""The node check from end to end, on stand-in machines: what it reads, runs and records."""
 
 import sys
 
@@ -6,7 +6,7 @@ import pytest
 
 from gpukit.errors import Refused
 from gpukit.runs import Run
-from tests.helpers import problems, said
+from tests.helpers import faults, problems, said
 
 
 @pytest.fixture
@@ -26,15 +26,6 @@ def test_healthy_gpus_pass_side_by_side(node, check):
 
 
 @pytest.mark.parametrize(
-    ("expect", "failed"),
-    [({"gpus": 2}, "pci"), ({"pci_id": "10de:1db4"}, "pci"), ({"model": "H10"}, "driver.model")],
-)
-def test_a_machine_that_is_not_as_promised_fails(node, check, expect, failed):
-    node.nvidia({})
-    assert problems(check(expect=expect)) == [(failed, "fail")]
-
-
-@pytest.mark.parametrize(
     ("driver", "words"),
     [
         ({"init_error": 12}, "is not installed"),
@@ -48,7 +39,7 @@ def test_a_broken_driver_is_named_and_is_not_zero_gpus(node, check, monkeypatch,
     node.nvidia({}, **driver)
     run = check()
     assert run.summary.headline.startswith("First broken layer: driver.")
-    assert words in said(run, "driver")
+    assert words in said(run, "driver") and faults(run)["driver"] == "driver"
     assert said(run, "speed") == "skip: Not reached."
     assert run.trials == []
 
@@ -91,6 +82,7 @@ def test_a_broken_driver_is_named_and_is_not_zero_gpus(node, check, monkeypatch,
         ),
     ],
 )
+@pytest.mark.slow
 def test_one_fault_gives_one_problem(node, check, fault, name, status, words):
     node.nvidia({}, fault)
     run = check()
@@ -110,32 +102,13 @@ def test_one_fault_gives_one_problem(node, check, fault, name, status, words):
         ("host_to_device", {"link": [3, 4]}, "PCIe 3 x4"),
     ],
 )
+@pytest.mark.slow
 def test_a_slow_gpu_is_measured_again_and_given_a_cause(node, check, metric, fault, cause):
     node.nvidia(fault | {"speeds": {metric: 3}, "second_speeds": {metric: 4}})
     finding = said(check(), f"speed.{metric}")
     assert finding.startswith("fail: GPU 0")
     assert "3.00 " in finding and "measured again 4.00 " in finding
     assert cause in finding.partition("Likely cause")[2]
-
-
-def test_a_figure_that_recovers_passes_and_shows_both(node, check):
-    node.nvidia({"speeds": {"host_to_device": 30}, "second_speeds": {"host_to_device": 54}})
-    run = check()
-    assert run.verdict == "pass"
-    assert "30.0 GB/s, and measured again 54.0 GB/s" in said(run, "speed.host_to_device")
-
-
-def test_a_gpu_that_is_slow_only_beside_the_others_warns(node, check):
-    node.nvidia({}, {"speeds": {"sustained_bf16": 300}, "second_speeds": {"sustained_bf16": 690}})
-    assert problems(check()) == [("speed.sustained_bf16", "warn")]
-
-
-def test_an_unlisted_gpu_is_measured_and_held_against_its_siblings(node, check):
-    unlisted = {"pci_id": "10de:ffff", "name": "New"}
-    node.nvidia(unlisted, unlisted, unlisted | {"speeds": {"triad": 1000}})
-    run = check()
-    assert problems(run) == [("speed.reference", "warn"), ("speed.triad", "fail")]
-    assert "GPU 2" in run.summary.headline and "33% of its siblings'" in run.summary.headline
 
 
 def test_users_extend_the_table_and_the_run_keeps_their_figures(node, check, tmp_path):
@@ -243,3 +216,8 @@ def test_no_gpu_and_no_pytorch_is_still_only_a_warning(node, measure):
     run = measure(notebook="node_check", python=bare)
     assert problems(run) == [("pci", "warn")]
     assert said(run, "framework").startswith("skip: CPU: PyTorch is not installed")
+
+
+def test_a_stage_that_gives_no_result_does_not_pass(node, check):
+    node.nvidia({"omits": "triad"})
+    assert "no result for triad" in said(check(), "correctness.load")

@@ -6,7 +6,7 @@ import pytest
 from gpukit.errors import Refused
 from gpukit.report import scan_frames
 from gpukit.sweep import metrics
-from tests.helpers import problems, python, said
+from tests.helpers import faults, problems, python, said
 
 RATE = {"rate": {"regex": r"(\S+) ops/s", "unit": "ops/s"}}
 SERIES = {"rate": {"regex": r"n=(?P<count>\d+) t=(?P<time>\S+)", "skip": 20, "unit": "ev/s"}}
@@ -243,4 +243,19 @@ def test_the_two_streams_are_never_mixed(scan, stream, value):
     command = ["sh", "-c", "echo 10 ops/s >&2; echo 100 ops/s"]
     assert values(scan(command=command, metrics={"rate": RATE["rate"] | {"stream": stream}})) == [
         value
+    ]
+
+
+def test_too_few_cpus_for_cpus_per_job_warns(scan):
+    many = len(os.sched_getaffinity(0)) + 1
+    run = scan(command="true", axes={"threads": [1, many]}, layout={"cpus_per_job": "{threads}"})
+    assert faults(run) == {"cpus": "input"}
+    assert said(run, "cpus").endswith(f": {many - 1} of {many} at threads={many}.")
+    assert f"too few CPUs to give each job {many}" in run.info.plan[-1]
+
+
+def test_a_log_is_utf_8_whatever_it_begins_with(scan):
+    read = {"rate": {"regex": "Zoé {number}"}}
+    assert values(scan(command=["printf", r"\377\376 noise\nZoé 1.2e+04\n"], metrics=read)) == [
+        12000
     ]

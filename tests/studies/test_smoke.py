@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from gpukit.errors import Refused
+from gpukit.studies.parameters import read_params
 from gpukit.studies.smoke.config import edited
 from gpukit.studies.smoke.findings import unmet_of
 from tests.helpers import running, said
@@ -80,7 +81,7 @@ def test_each_case_of_a_matrix_has_a_private_copy(smoke, tmp_path):
     case = {"matrix": {"size": [2, 3]}, "set": {"size": "{size}"}, "args": ["got-{size}"]}
     run = smoke(
         config="base.json",
-        command=["sh", "-c", 'cat "{config}"; echo $0; echo spoilt > "{config}"'],
+        command=["sh", "-c", 'cat "{config}"; echo $0; echo changed > "{config}"'],
         cases={"sizes": case | {"expect": expect}},
     )
     assert statuses(run) == {"sizes[2]": "pass", "sizes[3]": "pass"}
@@ -109,6 +110,8 @@ EXPECTATIONS = [
     ("echo loss 2; echo loss 1.999", LOSS, "that it went from 2.00 to 2.00"),
     ("echo loss 2; echo loss 1; echo loss nan", LOSS, "loss nan"),
     ("echo loss 2", LOSS, "1 value"),
+    ("echo loss 1,200.5; echo loss 3e1", {"loss": "loss {number}", "falls": "90%"}, None),
+    ("echo rate 1,200", {"capture": "rate {number}", "min": 1000}, None),
     (WORKERS, EVERY_WORKER, None),
     (WORKERS + "touch logs/w.1", EVERY_WORKER, "0"),
     ("true", EVERY_WORKER, "none"),
@@ -192,14 +195,14 @@ def test_a_hung_worker_times_out_and_leftover_servers_are_stopped(smoke):
 def test_selecting_and_rerunning(smoke, tmp_path):
     cases = {
         "base": {},
-        "flaky": shell("test -e {root}/mended", needs="base", tags="ps"),
+        "flaky": shell("test -e {root}/fixed", needs="base", tags="ps"),
         "after": {"needs": "flaky"},
         "other": {},
         "gpu": {"gpus": 1},
     }
     assert list(statuses(smoke(command="true", cases=cases, select="ps"))) == ["base", "flaky"]
     first = smoke(command="true", cases=cases)
-    (tmp_path / "mended").touch()
+    (tmp_path / "fixed").touch()
     again = smoke(command="true", cases=cases, rerun=str(first.path))
     assert statuses(again) == dict.fromkeys(["base", "flaky", "after"], "pass")
 
@@ -255,3 +258,38 @@ def test_the_report_shows_the_evidence(node, gpukit, open_report, tmp_path):
         ("<c>[1]", "system-out"),
         ("<c>[3]", "failure"),
     ]
+
+
+def test_the_users_values_stand_over_the_built_in_suites():
+    given = {"timeout": "5s", "config": "mine.json", "cases_per_gpu": 1}
+    params = read_params({"notebook": "smoke", "expectations": {"ends": []}} | given)
+    assert (params.timeout, params.config, params.cases_per_gpu) == (5, "mine.json", 1)
+    assert params.expectations["ends"] == [] and params.expectations["learns"]
+    unset = read_params({"notebook": "smoke"} | dict.fromkeys(given))
+    assert (unset.timeout, unset.cases_per_gpu) == (300, 8)
+
+
+def test_of_a_matrix_a_case_needs_those_that_agree_with_it(smoke):
+    run = smoke(
+        cases={
+            "train": shell("test {n} != 2", matrix={"n": [1, 2], "seed": [0, 1]}),
+            "infer": shell("true", matrix={"n": [1, 2]}, needs="train"),
+        }
+    )
+    assert (statuses(run)["infer[1]"], statuses(run)["infer[2]"]) == ("pass", "skip")
+
+
+def test_a_case_that_gets_fewer_cpus_than_it_asks_for_says_so(smoke):
+    run = smoke(cases={"a": shell("true", cpus=9999)})
+    assert said(run, "a").endswith(
+        f"on {len(os.sched_getaffinity(0))} of the 9999 CPUs that it asks for."
+    )
+
+
+def test_a_changed_config_keeps_its_comments_and_means_the_same_to_pyyaml(tmp_path):
+    base = "# why\nrate: 0.1  # tuned\nmode: a\nflag: no\ntwice: 1\ntwice: 2\nsmall: 1.0e-08\n"
+    (tmp_path / "c.yml").write_text(base + "since: 2026-01-01T10:00:00+02:00\n")
+    text = edited(tmp_path / "c.yml", {"rate": 2e-5, "mode": "no", "flag": "true"}).decode()
+    before = yaml.safe_load((tmp_path / "c.yml").read_text())
+    assert yaml.safe_load(text) == before | {"rate": 2e-5, "mode": "no", "flag": True}
+    assert "# why" in text and "# tuned" in text

@@ -48,7 +48,7 @@ def test_locally_it_is_not_called_two_nodes_and_gpus_are_skipped(
     ],
 )
 @pytest.mark.slow
-def test_a_spoilt_message_is_caught_and_located(measure, direction, fault, words):
+def test_a_corrupted_message_is_caught_and_located(measure, direction, fault, words):
     run = measure(**QUICK, directions=direction, inject=fault)
     assert run.verdict == "fail" and f"message 1 of 4 KiB {words}" in run.summary.headline
 
@@ -101,7 +101,7 @@ def test_a_launcher_that_starts_one_rank_fails_at_once(transfer):
     assert "rank 1 never started" in run.summary.headline and len(run.trials) == 1
 
 
-@pytest.mark.skipif(not shutil.which("hg_perf_server"), reason="needs Mercury's benchmarks")
+@pytest.mark.mercury
 def test_mercury(transfer):
     run = transfer(tools=["hg_bw_read", "hg_rate"], sizes=["1KiB", "4KiB"])
     assert run.verdict == "pass" and set(run.results.size_bytes) == {1024, 2048, 4096}

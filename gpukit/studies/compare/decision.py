@@ -36,7 +36,7 @@ class Comparison(Record):
 
 
 class TrialIndex:
-    """The trials so far, and what they show."""
+    """A comparison's trials by workload, point and stack, and what they show so far."""
 
     def __init__(self, design: Design, trials: Iterable[Trial] = ()) -> None:
         self.design = design
@@ -54,27 +54,28 @@ class TrialIndex:
         return self.at(workload, point, self.design.baseline), self.at(workload, point, stack)
 
     def failure_counts(self, workload: str, stack: str) -> list[FailureCount]:
-        """Each signature over the points that both ran, and at any point where it has got worse.
+        """Count each kind of failure over the points that both ran, and where it has got worse.
 
         Both stacks may run out of memory at a large batch, and only one at a smaller.
         """
         points, alpha = self.design.points[workload], self.design.alpha_failures
-        shared = {
-            describe_point(p): sides
-            for p in points
-            if all(sides := self._sides(workload, p, stack))
-        }
-        baseline, own = ([t for sides in shared.values() for t in sides[n]] for n in (0, 1))
-        pooled = count_failures(baseline, own, alpha)
-        common = {failures.signature for failures in pooled if failures.kind == "in both"}
-        return pooled + [
-            failures
-            for where, sides in shared.items()
-            for failures in count_failures(*sides, alpha / len(points), where)
-            if failures.signature in common
-            and failures.kind in ("new", "more often")
-            and (failures.beyond_chance or failures.count == failures.tries > 1)
-        ]
+        shared = {}
+        for point in points:
+            baseline, own = self._sides(workload, point, stack)
+            if baseline and own:
+                shared[describe_point(point)] = baseline, own
+        counts = count_failures(
+            [trial for baseline, _ in shared.values() for trial in baseline],
+            [trial for _, own in shared.values() for trial in own],
+            alpha,
+        )
+        in_both = {each.signature for each in counts if each.kind == "in both"}
+        for where, (baseline, own) in shared.items():
+            for here in count_failures(baseline, own, alpha / len(points), where):
+                is_worse = here.signature in in_both and here.kind in ("new", "more often")
+                if is_worse and (here.beyond_chance or here.count == here.tries > 1):
+                    counts.append(here)
+        return counts
 
     def comparisons(self) -> Iterator[Comparison]:
         for stack in self.design.candidates:
@@ -84,7 +85,7 @@ class TrialIndex:
                     yield from self._compare(workload, point, stack, found)
 
     def open_points(self, workload: str, points: Sequence[Point]) -> list[Point]:
-        """Those at which more rounds could still change the answer."""
+        """Return the points at which more rounds could still change the answer."""
         found = {stack: self.failure_counts(workload, stack) for stack in self.design.candidates}
         return [
             point
@@ -99,7 +100,8 @@ class TrialIndex:
         if any(failures.one_sided and not failures.beyond_chance for failures in found):
             return False
         sides = self._sides(workload, point, stack)
-        if any(broken := [all(trial.failure for trial in side) for side in sides]):
+        broken = [all(trial.failure for trial in side) for side in sides]
+        if any(broken):
             here = count_failures(
                 *sides, self.design.alpha_failures / len(self.design.points[workload])
             )
@@ -119,9 +121,7 @@ class TrialIndex:
         one_sided = len(failed) > 1 or any(failures.one_sided for failures in found)
         for metric, higher in design.metrics[workload].items():
             logs, number = _log_ratio(baseline, own, metric, design)
-            ratio, low, high = (
-                None if x is None else math.exp(min(x, 700)) for x in logs or [None] * 3
-            )
+            ratio, low, high = map(_exp, logs) if logs else (None, None, None)
             outcome = _outcome(low, high, higher, design.margin)
             withheld = outcome == "equivalent" and one_sided
             unclear = logs and outcome == "inconclusive"
@@ -141,31 +141,34 @@ class TrialIndex:
             )
 
 
+def _exp(logarithm: float | None) -> float | None:
+    return None if logarithm is None else math.exp(min(logarithm, 700))
+
+
 def _log_ratio(
     baseline: Sequence[Trial], own: Sequence[Trial], metric: str, design: Design
 ) -> tuple[Interval | None, int]:
-    """The mean log ratio, and the number of observations that it rests on."""
-    before, after = (_logs(side, metric) for side in (baseline, own))
-    if not design.looks:
+    """Estimate the mean log ratio, and count the observations that it rests on."""
+    before, after = _logs(baseline, metric), _logs(own, metric)
+    if not design.looks:  # stored runs, which are not paired
         if not (number := min(len(before), len(after))):
             return None, 0
         found = difference_interval([*before.values()], [*after.values()], design.alpha_each)
-        return found if number >= _MIN_OBSERVATIONS else Interval(found.value), number
+        return (found if number >= _MIN_OBSERVATIONS else Interval(found.value)), number
     # An interrupted run stands between two looks, and is judged at the earlier.
     rounds = min(sum(not trial.warmup for trial in side) for side in (baseline, own))
     look = max((look for look in design.looks if look <= rounds), default=0)
-    differences = [
-        after[n] - before[n] for n in range(look or rounds) if n in before and n in after
-    ]
-    if not differences:
+    paired = [n for n in range(look or rounds) if n in before and n in after]
+    if not paired:
         return None, 0
-    found = mean_interval(differences, design.alpha_each)
-    return found if look and len(differences) >= _MIN_OBSERVATIONS else Interval(found.value), len(
-        differences
-    )
+    found = mean_interval([after[n] - before[n] for n in paired], design.alpha_each)
+    if not look or len(paired) < _MIN_OBSERVATIONS:
+        found = Interval(found.value)
+    return found, len(paired)
 
 
 def _logs(trials: Sequence[Trial], metric: str) -> dict[int, float]:
+    """Return the logarithm of each value that counts, by its round."""
     found = {t.repeat: t.measurement(metric) for t in trials if not t.warmup and not t.failure}
     return {n: math.log(m.value) for n, m in found.items() if m and m.value > 0 and overlapped(m)}
 
@@ -181,7 +184,7 @@ def _outcome(low: float | None, high: float | None, higher: bool, margin: float)
 
 
 def _rounds_needed(logs: Interval, number: int, design: Design) -> int | None:
-    """If the estimate held, when its interval would no longer cross the margin."""
+    """Estimate when the interval would no longer cross the margin, if the estimate held."""
     if logs.high is None:
         return None
     gap = min(abs(logs.value - math.log1p(edge)) for edge in (-design.margin, design.margin))

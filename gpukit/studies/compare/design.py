@@ -31,7 +31,7 @@ class Design:
 
     @cached_property
     def alpha_each(self) -> float:
-        """Every interval at every look gets an equal share, so that all hold together."""
+        """The share of `alpha` of one interval at one look, so that all hold together."""
         cells = sum(len(points) * len(self.metrics[name]) for name, points in self.points.items())
         return self.alpha / max(1, cells * len(self.candidates)) / max(1, len(self.looks))
 
@@ -43,6 +43,7 @@ class Design:
 
 
 def looks_up_to(rounds: int) -> list[int]:
+    """List the numbers of rounds after which a comparison may decide."""
     planned = [4, 8, 16, *(24 * 2**doubling for doubling in range(rounds.bit_length()))]
     return [look for look in planned if look < rounds] + [rounds]
 

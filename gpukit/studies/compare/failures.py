@@ -12,7 +12,7 @@ Kind = Literal["new", "more often", "in both", "fixed"]
 
 @dataclass(frozen=True)
 class FailureCount:
-    """One signature in one workload, in a stack and in the baseline."""
+    """How often one kind of failure hit a workload, in a stack and in the baseline."""
 
     signature: str
     status: str
@@ -22,7 +22,7 @@ class FailureCount:
     baseline_tries: int
     alpha: float
     where: str = ""
-    """The point, if the tally is of one alone."""
+    """The point, if only one was counted."""
 
     @property
     def chance(self) -> float:
@@ -49,7 +49,7 @@ class FailureCount:
 def count_failures(
     baseline: Sequence[Trial], own: Sequence[Trial], alpha: float, where: str = ""
 ) -> list[FailureCount]:
-    """Warm-ups count: a crash in one is as real as any."""
+    """Count each kind of failure on both sides. A crash in a warm-up is as real as any."""
 
     def signatures(trials: Sequence[Trial]) -> list[str]:
         return [trial.failure.signature for trial in trials if trial.failure]

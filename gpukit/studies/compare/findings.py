@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from gpukit.records import Finding, Outcome, RunInfo, Summary, Trial, verdict_of
 from gpukit.stats import agree
 from gpukit.studies.compare import stored, wording
 from gpukit.studies.compare.decision import Comparison, TrialIndex
 from gpukit.studies.compare.design import design_of
+from gpukit.studies.compare.failures import FailureCount
 from gpukit.studies.compare.params import Compare
-from gpukit.studies.compare.trials import VERSIONS
+from gpukit.studies.compare.stored import StoredFacts
+from gpukit.sweep.details import SweepDetails
 from gpukit.sweep.findings import conditions, overlap_findings
 from gpukit.sweep.points import by_point
 from gpukit.text import count, join_truncated, shorten
@@ -38,26 +39,30 @@ class CompareSummary(Summary):
 
 
 def measured(trials: Sequence[Trial]) -> list[Trial]:
-    return [trial for trial in trials if not trial.id.startswith(VERSIONS)]
+    """Leave out the trials that only asked a stack for its versions."""
+    return [trial for trial in trials if SweepDetails.of(trial).versions is None]
 
 
 def index_of(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> TrialIndex:
     if params.is_stored:
-        return TrialIndex(
-            stored.design_of(params, info.facts.get("stored", {}), list(trials)), trials
-        )
+        design = stored.design_of(params, info.facts.get("stored", {}), list(trials))
+        return TrialIndex(design, trials)
     return TrialIndex(design_of(params), measured(trials))
 
 
 def versions_of(
     params: Compare, info: RunInfo, trials: Sequence[Trial]
 ) -> dict[str, dict[str, str]]:
-    found = {t.stack: t.details["versions"] for t in trials if t.id.startswith(VERSIONS)}
-    found |= info.facts.get("stored", {}).get("versions", {})
+    """Return the versions that were seen from inside each stack."""
+    found = StoredFacts.of(info).versions
+    for trial in trials:
+        if versions := SweepDetails.of(trial).versions:
+            found = found | {trial.stack or "": versions}
     return {stack: found.get(stack, {}) for stack in params.stacks}
 
 
 def judge(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> Summary:
+    """Compare each stack with the baseline in speed, failures and results."""
     index = index_of(params, info, trials)
     comparisons = list(index.comparisons())
     described = [*_speeds(comparisons, index), *_failures(index), *_results(params, info, index)]
@@ -65,7 +70,8 @@ def judge(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     for name, metrics in index.design.metrics.items():
         own = [trial for trial in measured(trials) if (trial.case or "") == name]
         findings += overlap_findings(by_point(own, next(iter(metrics))))
-        findings += [] if params.is_stored else conditions(params.named_workloads[name], own)
+        if not params.is_stored:
+            findings += conditions(params.named_workloads[name], own)
     findings.append(_software(versions_of(params, info, trials)))
     findings += _setup_warnings(params, trials)
     headline = _headline(described)
@@ -81,9 +87,8 @@ def judge(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> Summary:
 
 
 def _headline(described: Sequence[FindingWithClause]) -> str:
-    ranked = sorted(
-        described, key=lambda pair: ("fail", "warn", "pass", "skip").index(pair[0].status)
-    )
+    order = ("fail", "warn", "pass", "skip")
+    ranked = sorted(described, key=lambda pair: order.index(pair[0].status))
     clauses = list(dict.fromkeys(clause for _, clause in ranked if clause))
     return f"{join_truncated(clauses, _MAX_CLAUSES)}." if clauses else "Nothing was compared."
 
@@ -93,7 +98,7 @@ def _check(kind: str, workload: str) -> str:
 
 
 def _speeds(comparisons: Sequence[Comparison], index: TrialIndex) -> Iterator[FindingWithClause]:
-    """The opening sentence takes the most telling point of each stack and workload."""
+    """Report each comparison. Only a stack's most telling one in a workload gets a clause."""
 
     def weight(c: Comparison) -> tuple[int, float]:
         return list(_SPEED).index(c.outcome), -abs((c.ratio or 1) - 1)
@@ -111,10 +116,12 @@ def _speeds(comparisons: Sequence[Comparison], index: TrialIndex) -> Iterator[Fi
                 status=_SPEED[c.outcome],
                 message=f"{clause}, against {index.design.baseline}.",
                 advice=_advice(c, index),
+                fault="software" if c.outcome == "slower" else None,
             )
             if lead.outcome == "equivalent" and len(group) > 1:
                 clause = f"{stack} is equivalent{f' on {workload}' if workload else ''} throughout"
-            yield finding, clause * (c is lead and not (failing and c.ratio is None))
+            left_to_failures = failing and c.ratio is None
+            yield finding, clause if c is lead and not left_to_failures else ""
 
 
 def _advice(c: Comparison, index: TrialIndex) -> str:
@@ -139,38 +146,45 @@ def _failures(index: TrialIndex) -> Iterator[FindingWithClause]:
     for workload in design.points:
         for stack in design.candidates:
             for failures in index.failure_counts(workload, stack):
-                clause = wording.failure(failures, workload, stack)
-                own = f"In {stack}, {wording.rate(failures.count, failures.tries)}"
-                before = wording.rate(failures.baseline_count, failures.baseline_tries)
-                message = f"{clause}: {failures.signature}. {own}; in {design.baseline}, {before}."
-                advice = "Read its log, under Failures." * (failures.kind != "fixed")
-                if failures.one_sided and not failures.beyond_chance:
-                    advice = (
-                        f"A rare failure of both stacks would split like this {failures.chance:.0%} "
-                        f"of the time; more repeats would tell. {advice}"
-                    )
-                check, status = _check("failures", workload), _FAILURES[failures.kind]
-                yield (
-                    Finding(check=check, status=status, message=message, advice=advice.strip()),
-                    clause,
-                )
+                yield _failure(failures, workload, stack, design.baseline)
+
+
+def _failure(failures: FailureCount, workload: str, stack: str, baseline: str) -> FindingWithClause:
+    clause = wording.failure(failures, workload, stack)
+    own = wording.rate(failures.count, failures.tries)
+    before = wording.rate(failures.baseline_count, failures.baseline_tries)
+    is_fixed, advice = failures.kind == "fixed", []
+    if failures.one_sided and not failures.beyond_chance:
+        advice.append(
+            f"A rare failure of both stacks would split like this {failures.chance:.0%} of the "
+            "time; more repeats would tell."
+        )
+    if not is_fixed:
+        advice.append("Read its log, under Failures.")
+    finding = Finding(
+        check=_check("failures", workload),
+        status=_FAILURES[failures.kind],
+        message=f"{clause}: {failures.signature}. In {stack}, {own}; in {baseline}, {before}.",
+        advice=" ".join(advice),
+        fault=None if is_fixed else "software",
+    )
+    return finding, clause
 
 
 def _results(params: Compare, info: RunInfo, index: TrialIndex) -> Iterator[FindingWithClause]:
-    declared: dict[str, Any] = info.facts.get("stored", {}).get("agree") or {
+    """Check each metric with `agree`."""
+    tolerances = StoredFacts.of(info).agree or {
         name: {metric: m.agree for metric, m in workload.metrics.items() if m.agree is not None}
         for name, workload in params.named_workloads.items()
     }
     design = index.design
     for workload, points in design.points.items():
-        for metric, tolerance in declared.get(workload, {}).items():
+        for metric, tolerance in tolerances.get(workload, {}).items():
             for stack in design.candidates:
-                sides = [
-                    [index.at(workload, p, s) for s in (design.baseline, stack)] for p in points
-                ]
-                pairs = [
-                    pair for before, own in sides for pair in _paired_results(before, own, metric)
-                ]
+                pairs = []
+                for point in points:
+                    baseline = index.at(workload, point, design.baseline)
+                    pairs += _paired_results(baseline, index.at(workload, point, stack), metric)
                 subject = f"{metric} of {stack}{f' on {workload}' if workload else ''}"
                 yield _agreement(_check("results", workload), subject, pairs, tolerance)
 
@@ -178,16 +192,15 @@ def _results(params: Compare, info: RunInfo, index: TrialIndex) -> Iterator[Find
 def _paired_results(
     baseline: Sequence[Trial], own: Sequence[Trial], metric: str
 ) -> list[tuple[str, str]]:
-    """The two stacks' results, round by round and job by job."""
-    before, after = (
-        {
-            t.repeat: t.details["results"][metric]
-            for t in side
-            if not t.warmup and metric in t.details.get("results", {})
+    """Pair the two stacks' results, round by round and job by job."""
+
+    def by_round(trials: Sequence[Trial]) -> dict[int, list[str]]:
+        return {
+            t.repeat: SweepDetails.of(t).results.get(metric, []) for t in trials if not t.warmup
         }
-        for side in (baseline, own)
-    )
-    return [pair for n in before if n in after for pair in zip(before[n], after[n], strict=False)]
+
+    before, after = by_round(baseline), by_round(own)
+    return [pair for n in before for pair in zip(before[n], after.get(n, ()), strict=False)]
 
 
 def _agreement(
@@ -208,7 +221,7 @@ def _agreement(
     advice = (
         "See that the program gives the same result twice on the baseline; then find the cause."
     )
-    finding = Finding(check=check, status="fail", message=message, advice=advice)
+    finding = Finding(check=check, status="fail", message=message, advice=advice, fault="software")
     return finding, f"the {subject} disagrees ({after}, against {before})"
 
 
@@ -218,29 +231,32 @@ def _software(versions: dict[str, dict[str, str]]) -> Finding:
     else:
         names = dict.fromkeys(name for found in versions.values() for name in found)
         differing = [name for name in names if len({v.get(name) for v in versions.values()}) > 1]
-        message = f"The stacks differ in: {', '.join(differing)}."
-        message = (
-            message if differing else "Every version that could be read is the same in all stacks."
-        )
+        if differing:
+            message = f"The stacks differ in: {', '.join(differing)}."
+        else:
+            message = "Every version that could be read is the same in all stacks."
     return Finding(check="versions", status="skip", message=message)
 
 
 def _setup_warnings(params: Compare, trials: Sequence[Trial]) -> Iterator[Finding]:
-    """Signs that the stacks were not what the user meant them to be."""
+    """Warn of signs that the stacks were not what the user meant them to be."""
     for name, stack in params.stacks.items():
-        for variable in (key for key, value in stack.env.items() if re.search(r"\$[{\w]", value)):
-            message = f"{variable} of {name} was set to the very text {stack.env[variable]}."
-            advice = "No shell expands `env`. To extend a variable, do it in a `setup` script."
-            yield Finding(check="env", status="warn", message=message, advice=advice)
+        for variable, value in stack.env.items():
+            if re.search(r"\$[{\w]", value):
+                message = f"{variable} of {name} was set to {value}, with no variable expanded."
+                advice = "No shell expands `env`. To extend a variable, do it in a `setup` script."
+                yield Finding(
+                    check="env", status="warn", message=message, advice=advice, fault="input"
+                )
     setups: dict[object, set[tuple[int, int]]] = {}
     for trial in trials:
-        if row := trial.details.get("imported"):
-            streams = row["streams"] or row["threads"]
-            setups.setdefault((trial.case, *trial.axes.items()), set()).add((streams, row["gpus"]))
+        if row := SweepDetails.of(trial).imported:
+            setup = row.streams or row.threads, row.gpus
+            setups.setdefault((trial.case, *trial.axes.items()), set()).add(setup)
     if any(len(found) > 1 for found in setups.values()):
         message = "The CSV files differ in streams or GPUs a job, at the same number of threads."
         advice = "A difference in speed may come from that, and not from the stacks."
-        yield Finding(check="setup", status="warn", message=message, advice=advice)
+        yield Finding(check="setup", status="warn", message=message, advice=advice, fault="input")
 
 
 def _not_interleaved(trials: Sequence[Trial]) -> Finding:

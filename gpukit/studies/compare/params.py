@@ -17,6 +17,8 @@ def _by_workload(value: Any) -> Any:
 
 
 class Stack(Section):
+    """One of the things that are compared: a driver, a framework or a build."""
+
     env: Environment = {}
     """Variables to set, over the workload's. `$VAR` is not expanded, and warns: use `setup`."""
     prefix: Words = []
@@ -83,15 +85,18 @@ class Compare(Rounds):
             raise ValueError("give the `command` to compare, or one in every stack")
         if len(workloads) > 1 and any(stack.command for stack in stacks):
             raise ValueError("a stack's `command` would replace every workload's: use {stack}")
-        rounds = self.repeats + self.warmup
-        if (trials := sum(w.point_count for w in workloads) * len(stacks) * rounds) > limits.TRIALS:
+        points = sum(workload.point_count for workload in workloads)
+        trials = points * len(stacks) * (self.repeats + self.warmup)
+        if trials > limits.TRIALS:
             raise ValueError(f"that makes {trials:,} trials, and the limit is {limits.TRIALS:,}")
         return self
 
 
 def _inherit(shared: dict[str, Any], own: Any) -> Any:
+    """Fill a workload in from the top level, before either has been checked."""
     if not isinstance(own, dict):
         return shared if own is None else own
-    both = [side.get("env") for side in (shared, own)]
-    env = {"env": {**shared["env"], **own["env"]}} if all(isinstance(e, dict) for e in both) else {}
-    return shared | own | env
+    merged = shared | own
+    if isinstance(shared.get("env"), dict) and isinstance(own.get("env"), dict):
+        merged["env"] = shared["env"] | own["env"]
+    return merged

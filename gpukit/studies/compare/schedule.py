@@ -7,7 +7,7 @@ from gpukit.records import Trial
 from gpukit.studies.compare.decision import TrialIndex
 from gpukit.studies.compare.design import Design
 from gpukit.sweep.jobs import Point
-from gpukit.sweep.rounds import shuffled
+from gpukit.sweep.rounds import rounds, shuffled
 
 
 class ScheduledTrial(NamedTuple):
@@ -21,11 +21,10 @@ class ScheduledTrial(NamedTuple):
 def run_rounds(
     design: Design, warmups: int, seed: int, run: Callable[[ScheduledTrial], Trial]
 ) -> TrialIndex:
-    """At each open point, every stack runs back to back, in an order drawn for that round."""
+    """Run the rounds. At each undecided point the stacks run back to back, in a drawn order."""
     index = TrialIndex(design)
     points = dict(design.points)
-    rounds = [(True, n) for n in range(warmups)] + [(False, n) for n in range(design.looks[-1])]
-    for warmup, repeat in rounds:
+    for warmup, repeat in rounds(warmups, design.looks[-1]):
         places = [(workload, point) for workload in points for point in points[workload]]
         for workload, point in shuffled(places, seed, warmup, repeat):
             for stack in shuffled(design.stacks, seed, warmup, repeat, workload, point):

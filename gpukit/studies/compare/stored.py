@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from gpukit.errors import Refused
-from gpukit.records import Trial
+from gpukit.records import Record, RunInfo, Trial
 from gpukit.studies.compare.design import Design
 from gpukit.studies.compare.params import Compare
 from gpukit.studies.recorded_run import RecordedRun
@@ -14,6 +14,21 @@ from gpukit.sweep import csv_rows
 from gpukit.sweep.metrics import speed_metrics
 from gpukit.sweep.points import axes_order
 from gpukit.text import expand_user
+
+
+class StoredFacts(Record):
+    """What a comparison keeps in run.json of the runs that it read."""
+
+    metrics: dict[str, dict[str, bool]] = {}
+    """By workload, whether higher is better for each metric that all the runs have."""
+    agree: dict[str, dict[str, float]] = {}
+    """By workload, each result's tolerance."""
+    versions: dict[str, dict[str, str]] = {}
+    """By stack."""
+
+    @classmethod
+    def of(cls, info: RunInfo) -> Self:
+        return cls.model_validate(info.facts.get("stored", {}))
 
 
 @dataclass
@@ -25,10 +40,12 @@ class Stored:
 
     @property
     def facts(self) -> dict[str, Any]:
-        return {"metrics": self.metrics, "agree": self.agree, "versions": self.versions}
+        facts = StoredFacts(metrics=self.metrics, agree=self.agree, versions=self.versions)
+        return facts.model_dump()
 
 
 def load(params: Compare, root: Path) -> Stored:
+    """Read every stack's stored runs. Refuse those that have no point in common."""
     stored = Stored()
     files = [
         (name, workload, root / expand_user(file))
@@ -102,13 +119,14 @@ def _require_common_points(trials: list[Trial], stacks: list[str]) -> None:
 
 
 def design_of(params: Compare, facts: dict[str, Any], trials: list[Trial]) -> Design:
-    points: dict[str, dict[object, Any]] = {name: {} for name in facts.get("metrics", {})}
+    metrics = StoredFacts.model_validate(facts).metrics
+    points: dict[str, dict[object, Any]] = {name: {} for name in metrics}
     for trial in trials:
         points[trial.case or ""].setdefault(frozenset(trial.axes.items()), trial.axes)
     return Design(
         stacks=list(params.stacks),
         points={name: sorted(found.values(), key=axes_order) for name, found in points.items()},
-        metrics=facts.get("metrics", {}),
+        metrics=metrics,
         margin=params.margin,
         alpha=params.alpha,
         looks=(),

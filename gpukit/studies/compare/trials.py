@@ -17,24 +17,26 @@ from gpukit.studies.compare import stored
 from gpukit.studies.compare.design import design_of
 from gpukit.studies.compare.params import Compare
 from gpukit.studies.compare.schedule import ScheduledTrial, run_rounds
+from gpukit.sweep.details import SweepDetails
 from gpukit.sweep.jobs import JobBuilder, describe_point, describe_points, points_of
 from gpukit.sweep.rounds import trial_id
-from gpukit.text import count, expand_user, lines
+from gpukit.text import count, expand_user, join_given, tail
 
 VERSIONS = "versions-"  # how the ids of the trials that ask a stack for its versions begin
 
 # Code that one stack compiled must not be run, or found ready, by another.
 _CACHES = (
-    *("CUDA_CACHE_PATH", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR"),
-    *("CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "AMD_COMGR_CACHE_DIR"),
-    *("MIOPEN_USER_DB_PATH", "MIOPEN_CUSTOM_CACHE_DIR"),
-)
+    "CUDA_CACHE_PATH", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR",
+    "CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "AMD_COMGR_CACHE_DIR",
+    "MIOPEN_USER_DB_PATH", "MIOPEN_CUSTOM_CACHE_DIR",
+)  # fmt: skip
 # The arguments are put aside first, because a script such as conda's `activate` reads them.
 _SOURCE_THEN_RUN = 'gpukit_words=("$@"); set --; source "$0" || exit; exec "${gpukit_words[@]}"'
 _PYTHON = re.compile(r"python[\d.]*")
 
 
 def plan(params: Compare, machine: Machine, root: Path) -> Iterator[str]:
+    """Refuse a comparison that cannot run, and return the lines that describe it."""
     if params.is_stored:
         return iter([f"Compare {count(len(stored.load(params, root).trials), 'stored trial')}"])
     builders = _job_builders(params, machine, root, root)
@@ -48,13 +50,14 @@ def plan(params: Compare, machine: Machine, root: Path) -> Iterator[str]:
         looks = ", ".join(map(str, design_of(params).looks))
         yield f"{count(params.warmup, 'warm-up')}, then rounds, with a look after {looks}"
         for (workload, stack), builder in builders.items():
-            yield f"{', '.join(filter(None, [workload, stack]))}:"
+            yield f"{join_given(workload, stack)}:"
             yield from describe_points(builder)
 
     return steps()
 
 
 def measure(params: Compare, runner: Runner) -> None:
+    """Ask each stack for its versions, and then run the rounds."""
     if params.is_stored:
         found = stored.load(params, runner.root)
         runner.remember("stored", lambda: found.facts)
@@ -80,7 +83,7 @@ def measure(params: Compare, runner: Runner) -> None:
         number = f"s{numbers[workload, stack]}p{design.points[workload].index(point)}"
         spec = builders[workload, stack].trial_spec(
             trial_id(number, runner.secrets.mask_own(names), warmup, repeat),
-            ", ".join(filter(None, ["Warm-up" if warmup else f"Round {repeat + 1}", *names])),
+            join_given("Warm-up" if warmup else f"Round {repeat + 1}", *names),
             point,
             runner.folder,
             repeat=repeat,
@@ -103,7 +106,7 @@ def size(params: Compare, _machine: Machine) -> int:
 def _job_builders(
     params: Compare, machine: Machine, root: Path, caches: Path
 ) -> dict[tuple[str, str], JobBuilder]:
-    """For each workload and stack."""
+    """Make a builder for each workload in each stack."""
     builders = {}
     for number, (name, stack) in enumerate(params.stacks.items()):
         setup = root / expand_user(stack.setup) if stack.setup else None
@@ -148,7 +151,8 @@ def _versions(builder: JobBuilder, stack: str, number: int, runner: Runner) -> T
 
 
 def _read_versions(outputs: Sequence[JobOutput]) -> ParsedOutput:
-    pairs = (
-        re.fullmatch(r"([\w .+-]{1,40})=(.{1,200})", line) for line in lines(outputs[0].stdout)
-    )
-    return ParsedOutput(details={"versions": {pair[1]: pair[2] for pair in pairs if pair}})
+    versions = {}
+    for line in tail(outputs[0].stdout):
+        if pair := re.fullmatch(r"([\w .+-]{1,40})=(.{1,200})", line):
+            versions[pair[1]] = pair[2]
+    return ParsedOutput(details=SweepDetails(versions=versions).as_dict())

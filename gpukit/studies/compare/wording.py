@@ -1,5 +1,7 @@
 """A comparison in the words of a release note."""
 
+import signal
+
 from gpukit.stats import clopper_pearson
 from gpukit.studies.compare.decision import Comparison
 from gpukit.studies.compare.failures import FailureCount
@@ -8,9 +10,9 @@ from gpukit.text import count
 
 
 def place(comparison: Comparison, name_metric: bool) -> str:
-    """` on pixel at threads=4`, or nothing if there is only one place."""
+    """Write ` on pixel at threads=4`, or nothing if there is only one workload and point."""
     parts = {
-        "in": comparison.metric * name_metric,
+        "in": comparison.metric if name_metric else "",
         "on": comparison.workload,
         "at": describe_point(comparison.axes),
     }
@@ -18,7 +20,7 @@ def place(comparison: Comparison, name_metric: bool) -> str:
 
 
 def speed(comparison: Comparison, where: str) -> str:
-    """What follows the stack's name: `is 6.1% slower on pixel (5.2 to 7.0%)`."""
+    """Write what follows the stack's name: `is 6.1% slower on pixel (5.2 to 7.0%)`."""
     ratio, low, high = comparison.ratio, comparison.low, comparison.high
     if ratio is None:
         return f"cannot be compared{where}"
@@ -35,15 +37,15 @@ def speed(comparison: Comparison, where: str) -> str:
 
 
 def verb(failures: FailureCount) -> str:
-    if failures.signature.startswith("SIGABRT"):
+    how, _, _cause = failures.signature.partition(": ")
+    if how == signal.SIGABRT.name:
         return "aborts"
-    return {"crashed": "crashes", "timeout": "hangs", "invalid": "gives no value"}.get(
-        failures.status, "fails"
-    )
+    verbs = {"crashed": "crashes", "timeout": "hangs", "invalid": "gives no value"}
+    return verbs.get(failures.status, "fails")
 
 
 def failure(failures: FailureCount, workload: str, stack: str) -> str:
-    """`hcal aborts in both`."""
+    """Write a clause such as `hcal aborts in both`."""
     subject = workload or "the program"
     does = f"{verb(failures)} at {failures.where}" if failures.where else verb(failures)
     return {
@@ -55,5 +57,6 @@ def failure(failures: FailureCount, workload: str, stack: str) -> str:
 
 
 def rate(number: int, tries: int) -> str:
+    """Write how often something happened, with the exact 95% interval."""
     low, high = clopper_pearson(number, tries)
     return f"{number} of {tries} ({100 * low:.0f} to {high:.0%})"

@@ -3,49 +3,52 @@
 import hashlib
 import json
 import statistics
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
 
 from gpukit.machine.inventory import Machine
-from gpukit.records import Measurement, Trial
-from gpukit.studies.node_check.evidence import Evidence
-from gpukit.studies.node_check.grades import grade_all
+from gpukit.masking import OWN_MASK, map_texts
+from gpukit.records import Measurement, Scalar, Trial
+from gpukit.secret_patterns import assignments, is_secret_name, words_of
+from gpukit.studies import study_named
+from gpukit.studies.history.details import WHOLE_NODE, Digest, FigureDetails
+from gpukit.studies.node_check.details import CheckDetails
+from gpukit.studies.node_check.evidence import CPU, Evidence
 from gpukit.studies.node_check.health import other_process_on
 from gpukit.studies.recorded_run import RecordedRun
-from gpukit.sweep.jobs import describe_point
-from gpukit.sweep.metrics import speed_metrics
-from gpukit.sweep.points import overlapped
+from gpukit.studies.study import Tracked
+from gpukit.sweep.details import SweepDetails
 
-WHOLE_NODE = "node"
 # These may differ between runs that are alike. An interpreter's path changes with its software.
-_INCIDENTAL = ("name", "seed", "python", "expect", "references", "select", "rerun", "timeout")
-# The node check's findings whose failure no software, parameter or other process explains.
-_HARDWARE = {
-    *("pci.lost", "driver.ecc", "driver.remap", "driver.reset", "driver.lost", "driver.xid"),
-    *(f"correctness.{name}" for name in ("memory", "matmul", "copies", "repeatability")),
-}
+_INCIDENTAL = {"name", "seed", "python", "expect", "references", "select", "rerun", "timeout"}
+# Release 0.1 masked values under many names that end so, such as --model-key.
+_ONCE_MASKED_ENDINGS = ("key", "token", "pass", "pwd", "auth")
 
 
 def digest(run: RecordedRun, path: str) -> Trial:
+    """Sum a run up as one trial, with `path` as its id."""
     info, summary = run.info, run.stored_summary
-    recipe = {key: value for key, value in info.parameters.items() if key not in _INCIDENTAL}
     model = run.machine.describe_gpus() if run.machine.gpus else run.machine.cpus.model
-    kind = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:8]
-    details = {
-        "path": path,
-        "notebook": info.notebook,
-        "kind": kind,
-        "model": model,
-        "verdict": summary.verdict,
-        "headline": summary.headline,
-        "setup": _setup(run),
-        "cases": {f.check: f.status for f in summary.findings} if info.notebook == "smoke" else {},
-    }
-    if info.notebook == "node_check":
-        evidence = Evidence(run.params, info, run.trials)
-        busy = [label for label in evidence.devices if other_process_on(label, evidence)]
-        failed = dict.fromkeys(f.check for f in summary.findings if f.status == "fail")
-        details["busy"] = busy
-        details["faults"] = [check for check in failed if _is_fault(check, evidence, busy)]
+    # From the model, so that a parameter which a later release added has its default in every run.
+    parameters = run.params.model_dump(mode="json", exclude=_INCIDENTAL)
+    figure_keys = study_named(info.notebook).figure_keys
+    figure_parameters = run.params.model_dump(mode="json", include=figure_keys)
+    busy, faults = _busy_and_faults(run) if info.notebook == "node_check" else ([], [])
+    details = Digest(
+        path=path,
+        notebook=info.notebook,
+        kind=_hash(parameters),
+        figure_kind=_hash([info.notebook, figure_parameters]),
+        secrets=_secrets(run, parameters),
+        model=model,
+        verdict=summary.verdict,
+        headline=summary.headline,
+        setup=_setup(run),
+        cases={f.check: f.status for f in summary.findings} if info.notebook == "smoke" else {},
+        busy=busy,
+        faults=faults,
+    )
     return Trial(
         id=path,
         status="ok",
@@ -54,40 +57,53 @@ def digest(run: RecordedRun, path: str) -> Trial:
         case=info.name,
         axes={"host": run.machine.host},
         measurements=tuple(_figures(run, _as_used(model, run.machine))),
-        details=details,
+        details=details.as_dict(),
     )
 
 
+def _hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _secrets(run: RecordedRun, parameters: dict[str, Any]) -> str | None:
+    """Return what stands for the masked values among the parameters.
+
+    Release 0.1 recorded nothing for them. Where it masked what is no secret, the value may have
+    been any, so the run is like no other.
+    """
+    if not OWN_MASK.search(json.dumps(parameters)):
+        return ""
+    if run.info.secrets_fingerprint:
+        return run.info.secrets_fingerprint
+    names = []
+
+    def collect(name: str | None, text: str) -> str:
+        if name and OWN_MASK.fullmatch(text):
+            names.append(name)
+        inside = assignments(OWN_MASK.sub("\0", text))
+        names.extend(inner_name for inner_name, value, _ in inside if value == "\0")
+        return text
+
+    map_texts(parameters, collect)
+    for name in names:
+        if "".join(words_of(name)).endswith(_ONCE_MASKED_ENDINGS) and not is_secret_name(name):
+            return f"unknown, {run.info.started.isoformat()}"
+    return None
+
+
+def _busy_and_faults(run: RecordedRun) -> tuple[list[str], list[str]]:
+    evidence = Evidence(run.params, run.info, run.trials)
+    busy = [label for label in evidence.devices if other_process_on(label, evidence)]
+    # A run that failed is judged again, since an earlier release's findings blame nothing.
+    findings = run.findings if run.stored_summary.verdict == "fail" else []
+    faults = [f.check for f in findings if f.status == "fail" and f.fault in ("hardware", "driver")]
+    return busy, list(dict.fromkeys(faults))
+
+
 def _as_used(model: str, machine: Machine) -> str:
-    """A run that was given only some of a node's GPUs is no peer of one that had them all."""
+    """Add the number of usable GPUs to the model, if the run was given only some."""
     usable = sum(device.whole for device in machine.devices)
-    return model + f" ({usable} usable)" * (usable != len(machine.gpus))
-
-
-def _is_fault(check: str, evidence: Evidence, busy: Sequence[str]) -> bool:
-    """Whether a failed finding of a node check tells against the node's GPUs or their driver."""
-    machine, params = evidence.machine, evidence.params
-    if check == "pci":
-        return len(machine.cards or machine.gpus) < (params.expect.gpus or 0)
-    if check == "driver":
-        # A working driver shows no GPU to a job that asked for none.
-        unasked = machine.confinement and not machine.gpus
-        return not unasked or any(driver.fault for driver in machine.drivers)
-    if check == "driver.allocated":  # a job that sees none at all may only be shut out
-        return bool(machine.gpus)
-    if check == "correctness.load":
-        return any(
-            trial.failure and "plan" in trial.details and label not in busy
-            for case in ("check", "retry")
-            for label, trial in evidence.by_device(case).items()
-        )
-    if check == "speed.gpu_to_gpu":
-        copies = peers.measurements if (peers := evidence.trial("peers")) else ()
-        return not busy or not all(copy.details["intact"] for copy in copies)
-    if check.startswith("speed."):
-        low = (grade for grade in grade_all(evidence) if grade.status == "fail")
-        return any(check == f"speed.{g.metric}" and g.device not in busy for g in low)
-    return check in _HARDWARE and check != f"correctness.{params.inject}"
+    return model if usable == len(machine.gpus) else f"{model} ({usable} usable)"
 
 
 def _setup(run: RecordedRun) -> dict[str, str]:
@@ -102,42 +118,36 @@ def _setup(run: RecordedRun) -> dict[str, str]:
         "gpukit": run.info.versions.get("gpukit", ""),
     }
     for trial in run.trials:
-        setup |= trial.details.get("framework", {}).get("versions", {})
-        setup |= {f"{k} of {trial.stack}": v for k, v in trial.details.get("versions", {}).items()}
+        if framework := CheckDetails.of(trial).framework:
+            setup |= framework.versions
+        for name, version in (SweepDetails.of(trial).versions or {}).items():
+            setup[f"{name} of {trial.stack}"] = version
     return {name: value for name, value in setup.items() if value}
 
 
-def _directions(run: RecordedRun) -> dict[str, bool] | None:
-    """The metrics to follow, with whether higher is better. None is for all."""
-    if run.info.notebook == "scan":
-        return speed_metrics(run.params)
-    if run.info.notebook == "compare":
-        workloads = run.params.named_workloads.values()
-        return {name: higher for w in workloads for name, higher in speed_metrics(w).items()}
-    return {} if run.info.notebook == "smoke" else None  # its cases' times depend on each other
-
-
 def _figures(run: RecordedRun, node_model: str) -> Iterator[Measurement]:
-    directions, is_check = _directions(run), run.info.notebook == "node_check"
-    models = {d.label: run.machine.gpu(d.gpu).name for d in run.machine.devices if d.whole}
-    groups: dict[tuple[str, str, str, str], list[float]] = {}
+    """Yield one value for each figure that the run's study has a history follow."""
+    if not (track := study_named(run.info.notebook).track):
+        return
+    groups: dict[tuple[str, str, Tracked], list[float]] = defaultdict(list)
     for trial in run.trials:
-        for m in () if trial.warmup or trial.failure else filter(overlapped, trial.measurements):
-            if directions is None or m.metric in directions:
-                place = trial.axes | m.labels
-                device = str(place.get("device", WHOLE_NODE)) if is_check else WHOLE_NODE
-                case = None if trial.case == "builtin" else trial.case
-                point = (
-                    ""
-                    if is_check
-                    else ", ".join(filter(None, [trial.stack, case, describe_point(place)]))
-                )
-                groups.setdefault((m.metric, m.unit, device, point), []).append(m.value)
-    for (metric, unit, device, point), values in groups.items():
-        model = models.get(device, node_model if device in (WHOLE_NODE, "CPU") else None)
-        # As in the node check itself, the better of two readings counts.
-        value = max(values) if is_check else statistics.fmean(values)
-        if model and value > 0:
-            higher = (directions or {}).get(metric, metric != "latency")
-            labels = {"device": device, "model": model, "point": point, "higher_is_better": higher}
-            yield Measurement(metric=metric, value=value, unit=unit, labels=labels)
+        if trial.warmup or trial.failure:
+            continue
+        for measurement in trial.measurements:
+            if tracked := track(run.params, trial, measurement):
+                groups[measurement.metric, measurement.unit, tracked].append(measurement.value)
+    models = {d.label: run.machine.gpu(d.gpu).name for d in run.machine.devices if d.whole}
+    models |= dict.fromkeys([WHOLE_NODE, CPU], node_model)
+    for (metric, unit, tracked), values in groups.items():
+        device = tracked.device or WHOLE_NODE
+        # As in the node check itself, the better of a device's two readings counts.
+        value = max(values) if tracked.device else statistics.fmean(values)
+        if (model := models.get(device)) and value > 0:
+            labels: dict[str, Scalar] = {"device": device, "model": model, "point": tracked.point}
+            yield Measurement(
+                metric=metric,
+                value=value,
+                unit=unit,
+                labels=labels | {"higher_is_better": tracked.higher_is_better},
+                details=FigureDetails(definition=tracked.definition).as_dict(),
+            )

@@ -2,21 +2,20 @@
 
 import math
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import islice, pairwise
 
-from gpukit.records import Finding, RunInfo, Summary, Trial, verdict_of, worst
+from gpukit.records import Fault, Finding, RunInfo, Summary, Trial, verdict_of, worst
 from gpukit.studies.history import rules, series
-from gpukit.studies.history.digest import WHOLE_NODE
+from gpukit.studies.history.details import WHOLE_NODE, Digest
 from gpukit.studies.history.gather import History
 from gpukit.studies.history.hostlist import hostlist
-from gpukit.studies.history.series import Outlier, Trend, changes, host_of
-from gpukit.studies.node_check.health import TENANT
+from gpukit.studies.history.series import Outlier, Trend, Value, changes, host_of
 from gpukit.text import count, format_number, shorten
 
-_MOST = 50  # findings of one kind; the list of nodes to drain is always whole
+_MAX_OF_A_KIND = 50  # findings of one kind; the list of nodes to drain is always whole
 _URGENCY = {"fail": 0, "warn": 1, "pass": 2, "skip": 2}
 
 
@@ -26,10 +25,12 @@ class HistorySummary(Summary):
 
 
 def judge(_params: History, info: RunInfo, trials: Sequence[Trial]) -> Summary:
+    """Report the newest runs' verdicts, the outliers among them, and the steps in time."""
     lines, causes = series.timelines(trials), info.facts.get("causes", {})
     runs = [line[-1] for line in lines]
     odd, trends = series.outliers(runs), series.trends(lines)
-    suspects = [*filter(_is_faulty, runs), *(o.run for o in odd if _is_to_blame(o, causes))]
+    suspects = [run for run in runs if Digest.of(run).faults]
+    suspects += [each.run for each in odd if _fault_of(each) == "hardware"]
     drain = hostlist(host_of(run).partition(".")[0] for run in suspects)
     newest = max((run.started for run in runs), default=info.started)
     kinds = [
@@ -39,35 +40,31 @@ def judge(_params: History, info: RunInfo, trials: Sequence[Trial]) -> Summary:
         _steps(trends),
         _verdicts(runs),
         _odd_versions(runs),
+        _restarts(trials, runs),
         (finding for line in lines for finding in (*_flaky(line), *_missed(line, newest))),
     ]
     findings = [
-        f for kind in kinds for f in islice(sorted(kind, key=lambda f: _URGENCY[f.status]), _MOST)
+        f
+        for kind in kinds
+        for f in islice(sorted(kind, key=lambda f: _URGENCY[f.status]), _MAX_OF_A_KIND)
     ]
     read = sum(not trial.failure for trial in trials)
-    headline = f"{count(read, 'run')} of {count(len(set(map(host_of, runs))), 'node')}."
-    headline = headline if read else "No finished run was found."
-    problem = worst(findings)
-    headline += f" {problem.message}" if problem else " Nothing stands out." * bool(read)
+    headline = "No finished run was found."
+    if read:
+        headline = f"{count(read, 'run')} of {count(len(set(map(host_of, runs))), 'node')}."
+    if problem := worst(findings):
+        headline += f" {problem.message}"
+    elif read:
+        headline += " Nothing stands out."
     verdict = verdict_of(findings) if read else "fail"
     return HistorySummary(verdict=verdict, headline=headline, findings=tuple(findings), drain=drain)
 
 
-def _is_faulty(run: Trial) -> bool:
-    """A digest without `faults` has only its headline to go by."""
-    details = run.details
-    if "faults" in details or details["notebook"] != "node_check":
-        return bool(details.get("faults"))
-    return details["verdict"] == "fail" and TENANT not in details["headline"]
-
-
-def _is_to_blame(odd: Outlier, causes: dict[str, str]) -> bool:
-    """A whole node's figure also depends on its CPUs, its software or a transfer's other end."""
+def _fault_of(odd: Outlier) -> Fault | None:
+    """Tell whose fault an outlier is. A whole node's figure also rests on its software and CPUs."""
     if odd.device == WHOLE_NODE:
-        return False
-    if "busy" in odd.run.details:
-        return odd.device not in odd.run.details["busy"]
-    return TENANT not in causes.get(odd.key, "")
+        return None
+    return "tenant" if odd.device in Digest.of(odd.run).busy else "hardware"
 
 
 def _drain(nodes: str) -> Iterator[Finding]:
@@ -79,6 +76,7 @@ def _drain(nodes: str) -> Iterator[Finding]:
             status="fail",
             message=f"Nodes to drain: {shorten(nodes, 300)}.",
             advice=advice,
+            fault="hardware",
         )
 
 
@@ -86,7 +84,7 @@ def _gaps(trials: Sequence[Trial]) -> Iterator[Finding]:
     for trial in trials:
         if trial.failure and trial.status == "failed":
             message = f"{host_of(trial) or 'Slurm'}: {trial.failure.message.rstrip('.')}."
-            advice = "Once that is mended: `gpukit collect --rerun`, with the batch's folder."
+            advice = "Once that is fixed: `gpukit collect --rerun`, with the batch's folder."
             yield Finding(check="job", status="fail", message=message, advice=advice)
         elif trial.failure:
             message = f"{trial.id} was passed over: {trial.failure.message}."
@@ -94,18 +92,33 @@ def _gaps(trials: Sequence[Trial]) -> Iterator[Finding]:
 
 
 def _verdicts(runs: Sequence[Trial]) -> Iterator[Finding]:
+    passed = []
     for run in runs:
-        if (verdict := run.details["verdict"]) != "pass":
-            message = f"{run.case} on {host_of(run)}: {run.details['headline']}"
-            advice = f"Read {run.details['path']}/report.html."
-            yield Finding(check="run", status=verdict, message=message, advice=advice)
-    if passed := [run for run in runs if run.details["verdict"] == "pass"]:
-        nodes = shorten(hostlist(map(host_of, passed)), 300)
-        yield Finding(
-            check="run",
-            status="pass",
-            message=f"{len(passed)} of the newest runs passed, on {nodes}.",
+        digest = Digest.of(run)
+        if digest.verdict == "pass":
+            passed.append(host_of(run))
+        else:
+            message = f"{run.case} on {host_of(run)}: {digest.headline}"
+            advice = f"Read {digest.path}/report.html."
+            yield Finding(check="run", status=digest.verdict, message=message, advice=advice)
+    if passed:
+        message = f"{len(passed)} of the newest runs passed, on {shorten(hostlist(passed), 300)}."
+        yield Finding(check="run", status="pass", message=message)
+
+
+def _restarts(trials: Sequence[Trial], newest: Sequence[Trial]) -> Iterator[Finding]:
+    """Say which earlier runs a change has cut off from the newest of their name."""
+    newest_ids = {run.id for run in newest}
+    left: Counter[tuple[str | None, str]] = Counter()
+    for line in series.all_timelines(trials):
+        if line[-1].id not in newest_ids:
+            left[line[-1].case, host_of(line[-1])] += len(line)
+    for (name, host), number in left.items():
+        message = (
+            f"{name} on {host} is not compared with {count(number, 'earlier run')}, which had "
+            "other parameters, secrets or GPUs."
         )
+        yield Finding(check="timeline", status="skip", message=message)
 
 
 def _where(run: Trial, device: object) -> str:
@@ -116,87 +129,87 @@ def _fleet(
     runs: Sequence[Trial], odd: Sequence[Outlier], causes: dict[str, str]
 ) -> Iterator[Finding]:
     for each in odd:
-        value = each.figure.value
+        value, where = each.figure.value, _where(each.run, each.device)
         message = (
-            f"{_where(each.run, each.device)}: {each.title} is {format_number(value)} {each.figure.unit}, "
+            f"{where}: {each.title} is {format_number(value)} {each.figure.unit}, "
             f"{value / each.median - 1:+.0%} against the median of {count(each.peers, 'peer')}."
         )
-        message += f" Likely cause: {causes[each.key]}." if each.key in causes else ""
-        yield Finding(check="outlier", status="fail", message=message)
+        if each.key in causes:
+            message += f" Likely cause: {causes[each.key]}."
+        yield Finding(check="outlier", status="fail", message=message, fault=_fault_of(each))
     compared = [group for group in series.peers(runs) if len(group) >= rules.MIN_PEERS]
     if compared and not odd:
         message = f"No GPU or node lags its peers, in {count(len(compared), 'metric')}."
         yield Finding(check="outlier", status="pass", message=message)
     elif not compared:
-        message = (
-            f"No metric has the {rules.MIN_PEERS} like GPUs or nodes that it takes to find one."
-        )
+        message = f"No metric has the {rules.MIN_PEERS} comparable GPUs or nodes that it takes."
         yield Finding(check="outlier", status="skip", message=message)
 
 
 def _odd_versions(runs: Sequence[Trial]) -> Iterator[Finding]:
-    seen: dict[tuple[str, str], dict[str, str]] = {}
+    """Warn of nodes whose driver or firmware is not that of most nodes with the same GPUs."""
+    versions: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for run in sorted(runs, key=lambda run: run.started):
-        for name in {"driver", "firmware"}.intersection(run.details["setup"]):
-            seen.setdefault((name, run.details["model"]), {})[host_of(run)] = run.details["setup"][
-                name
-            ]
-    for (name, _), hosts in sorted(seen.items()):
-        (usual, number), *others = Counter(hosts.values()).most_common()
+        digest = Digest.of(run)
+        for name in {"driver", "firmware"}.intersection(digest.setup):
+            versions[name, digest.model][host_of(run)] = digest.setup[name]
+    for (name, _), by_host in sorted(versions.items()):
+        (usual, number), *others = Counter(by_host.values()).most_common()
         for version, _ in others:
-            nodes = shorten(hostlist(host for host in hosts if hosts[host] == version), 300)
+            nodes = shorten(hostlist(host for host in by_host if by_host[host] == version), 300)
             message = (
-                f"The {name} is {version} on {nodes}, and {usual} on {count(number, 'like node')}."
+                f"The {name} is {version} on {nodes}, and {usual} on {count(number, 'node')} "
+                "with the same GPUs."
             )
             yield Finding(check="versions", status="warn", message=message)
 
 
 def _steps(trends: Sequence[Trend]) -> Iterator[Finding]:
-    """A drop fails while it is new, and then warns until the level has come back."""
     for values, steps in trends:
         for number, step in enumerate(steps):
-            before, after = values[step.at - 1], values[step.at]
-            lasts = (
-                step.change < 0 and sum(later.change for later in steps[number:]) < step.change / 2
-            )
-            change = math.expm1(
-                step.change if after.figure.labels["higher_is_better"] else -step.change
-            )
-            changed = "; ".join(changes(before.run, after.run)) or "nothing that is recorded"
-            where = f"{after.run.case} on {_where(after.run, after.figure.labels['device'])}"
-            moved = f"moved {change:+.1%} on {after.run.started:%Y-%m-%d}"
-            message = f"{where}: {after.title} {moved}. What changed then: {changed}."
-            is_new = step.at >= len(values) - 2
-            yield Finding(
-                check="step",
-                status=("fail" if is_new else "warn") if lasts else "pass",
-                message=message,
-            )
-    if not any(steps for _, steps in trends):
-        judged = sum(len(values) > rules.MIN_RUNS for values, _ in trends)
+            yield _step(values, step, sum(later.change for later in steps[number:]))
+    if any(steps for _, steps in trends):
+        return
+    if judged := sum(len(values) > rules.MIN_RUNS for values, _ in trends):
         message = f"No step in {count(judged, 'metric')} that have over {rules.MIN_RUNS} runs."
-        message = message if judged else f"No metric has over {rules.MIN_RUNS} runs yet."
-        yield Finding(check="step", status="pass" if judged else "skip", message=message)
+        yield Finding(check="step", status="pass", message=message)
+    else:
+        message = f"No metric has over {rules.MIN_RUNS} runs yet."
+        yield Finding(check="step", status="skip", message=message)
+
+
+def _step(values: Sequence[Value], step: rules.Step, change_since: float) -> Finding:
+    """Report a step. A drop fails while it is new, and then warns until the level is back."""
+    before, after = values[step.at - 1], values[step.at]
+    changed = "; ".join(changes(before.run, after.run)) or "nothing that is recorded"
+    where = f"{after.run.case} on {_where(after.run, after.device)}"
+    moved = f"moved {math.expm1(after.sign * step.change):+.1%} on {after.run.started:%Y-%m-%d}"
+    message = f"{where}: {after.title} {moved}. What changed then: {changed}."
+    if step.change > 0 or change_since >= step.change / 2:
+        return Finding(check="step", status="pass", message=message)
+    is_new = step.at >= len(values) - 2
+    return Finding(check="step", status="fail" if is_new else "warn", message=message)
 
 
 def _flaky(line: Sequence[Trial]) -> Iterator[Finding]:
-    """A case is flaky if it has twice changed its mind while nothing else changed."""
-    for case in line[-1].details["cases"]:
-        ran = [
-            (run, status)
-            for run in line
-            if (status := run.details["cases"].get(case)) in ("pass", "fail")
-        ]
-        if sum(a[1] != b[1] and not changes(a[0], b[0]) for a, b in pairwise(ran[-30:])) >= 2:
-            failures = sum(status == "fail" for _, status in ran)
+    """Warn of a case that went between pass and fail twice while nothing else changed."""
+    digests = [Digest.of(run) for run in line]
+    for case in digests[-1].cases:
+        ran = [digest for digest in digests if digest.cases.get(case) in ("pass", "fail")]
+        flips = sum(
+            before.cases[case] != after.cases[case] and before.setup == after.setup
+            for before, after in pairwise(ran[-30:])
+        )
+        if flips >= 2:
+            failures = sum(digest.cases[case] == "fail" for digest in ran)
             message = (
                 f"{case} of {line[-1].case} is flaky: it failed {failures} of {len(ran)} times."
             )
-            yield Finding(check="flaky", status="warn", message=message)
+            yield Finding(check="flaky", status="warn", message=message, fault="software")
 
 
 def _missed(line: Sequence[Trial], newest: datetime) -> Iterator[Finding]:
-    """Only a run that is usually a day after the last can have missed a night."""
+    """Warn of nights without a run, on a timeline whose runs are usually a day apart."""
     gaps = [(a.started, (b.started - a.started) / timedelta(days=1)) for a, b in pairwise(line)]
     if len(line) >= rules.MIN_RUNS and round(statistics.median(days for _, days in gaps)) == 1:
         # One that has stopped, while other runs go on, has missed every night since.

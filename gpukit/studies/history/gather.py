@@ -13,6 +13,7 @@ from gpukit.records import Failure, Trial
 from gpukit.store import RunFolder
 from gpukit.studies.history import batch
 from gpukit.studies.history.batch import Batch, BatchJob
+from gpukit.studies.history.details import Digest
 from gpukit.studies.history.digest import digest
 from gpukit.studies.history.series import current, outliers
 from gpukit.studies.node_check.causes import cause_of
@@ -29,6 +30,7 @@ class History(Params):
 
 
 def plan(params: History, _machine: Machine, root: Path) -> list[str]:
+    """Refuse a folder that is not there, and count the runs."""
     for name in params.runs:
         if not (root / expand_user(name)).is_dir():
             raise Refused(f"runs: {root / name} is not a folder")
@@ -36,6 +38,7 @@ def plan(params: History, _machine: Machine, root: Path) -> list[str]:
 
 
 def measure(params: History, runner: Runner) -> None:
+    """Record each run as a trial, and the likely causes of the outliers among them."""
     for path, job in dict(_find(params, runner.root)).items():
         name = str(path.relative_to(runner.root) if path.is_relative_to(runner.root) else path)
         if name not in runner.done and (trial := _read(path, name, job, runner)):
@@ -66,7 +69,8 @@ def _read(path: Path, name: str, job: BatchJob | None, runner: Runner) -> Trial 
     try:
         if RunFolder(path).read_info().notebook == "history":
             return None
-        if (run := RecordedRun.load(path, samples=False)).complete:
+        run = RecordedRun.load(path, samples=False)
+        if run.complete:
             return digest(run, name)
         reason = "it is unfinished"
     except (Refused, ValueError, LookupError, StopIteration) as error:
@@ -95,11 +99,12 @@ def _job_outcome(job: BatchJob, path: Path) -> str:
 
 
 def _causes(trials: list[Trial], root: Path) -> dict[str, str]:
-    """For the odd GPUs of node checks, what their sensors said. The digests leave those out."""
+    """Look up what the sensors said of node checks' outliers. Digests leave that out."""
     causes = {}
     for odd in outliers(current(trials))[:_MAX_CAUSES]:
-        if odd.run.details["notebook"] == "node_check":
-            run = RecordedRun.load(root / odd.run.details["path"])
+        details = Digest.of(odd.run)
+        if details.notebook == "node_check":
+            run = RecordedRun.load(root / details.path)
             evidence, device = Evidence(run.params, run.info, run.trials), odd.device
             trial = evidence.by_device("check").get(device)
             if reading := trial and trial.measurement(odd.figure.metric):

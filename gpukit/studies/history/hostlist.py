@@ -1,21 +1,24 @@
 """Node names in Slurm's short notation."""
 
 from collections.abc import Iterable
-from itertools import groupby
+
+from gpukit.machine.cpus import consecutive
 
 
 def hostlist(names: Iterable[str]) -> str:
-    """`n[01-03,07],login`. It is made here, because reports are also built where Slurm is not."""
-    numbers: dict[tuple[str, int], list[int]] = {}
+    """Fold names into `n[01-03,07],login`. Reports are also built where Slurm is not."""
+    groups: dict[tuple[str, int], list[int]] = {}
     for name in sorted(set(names)):
         stem = name.rstrip("0123456789")
         digits = name[len(stem) :]
-        numbers.setdefault((stem, len(digits)), []).extend([int(digits)] if digits else [])
+        numbers = groups.setdefault((stem, len(digits)), [])
+        if digits:
+            numbers.append(int(digits))
     parts = []
-    for (stem, width), found in numbers.items():
-        runs = [[n for _, n in run] for _, run in groupby(enumerate(found), lambda p: p[1] - p[0])]
+    for (stem, width), numbers in groups.items():
         ranges = ",".join(
-            "-".join(dict.fromkeys(f"{n:0{width}}" for n in (r[0], r[-1]))) for r in runs
+            f"{first:0{width}}" if first == last else f"{first:0{width}}-{last:0{width}}"
+            for first, last in consecutive(numbers)
         )
-        parts.append(f"{stem}[{ranges}]" if len(found) > 1 else stem + ranges)
+        parts.append(f"{stem}[{ranges}]" if len(numbers) > 1 else stem + ranges)
     return ",".join(parts)

@@ -16,25 +16,25 @@ _REMEMBERED = 30
 
 
 def low_outliers(values: Sequence[float], least: float) -> list[tuple[int, float]]:
-    """The index of each value that is far below its peers, with their median.
+    """Find the index of each value that is far below its peers, with their median.
 
     It must be below by the share `least`, and by 3.5 robust standard deviations.
     """
 
-    def threshold(peers: Sequence[float]) -> tuple[float, float]:
+    def median_and_limit(peers: Sequence[float]) -> tuple[float, float]:
         median = statistics.median(peers)
         deviation = 1.4826 * statistics.median(abs(peer - median) for peer in peers)
         return median, median - max(-math.log1p(-least), _DEVIATIONS * deviation)
 
     if len(values) < MIN_PEERS:
         return []
-    whole = threshold(values)
+    median, limit = median_and_limit(values)
     found = []
     for index, value in enumerate(values):
-        # Among few, a slow one would drag its own yardstick down.
-        few = len(values) < 20
-        median, limit = threshold([*values[:index], *values[index + 1 :]]) if few else whole
-        found += [(index, median)] * (value < limit)
+        if len(values) < 20:  # among few, a slow one would drag its own limit down
+            median, limit = median_and_limit([*values[:index], *values[index + 1 :]])
+        if value < limit:
+            found.append((index, median))
     return found
 
 
@@ -44,7 +44,7 @@ class Step(NamedTuple):
 
 
 def steps(values: Sequence[float], series: int) -> list[Step]:
-    """Where the level moved by 5% or more, and by more than chance allows among so many series.
+    """Find where the level moved by 5% or more, and beyond chance among so many series.
 
     One far value counts if it is the newest. If the next is back to normal, it was a blip.
     """

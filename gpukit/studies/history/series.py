@@ -1,71 +1,129 @@
 """Digests sorted like with like: side by side as a fleet, and one after another in time."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpukit.records import Measurement, Trial
 from gpukit.studies.history import rules
+from gpukit.studies.history.details import Digest, FigureDetails
+from gpukit.studies.node_check.grades import COPIES
+from gpukit.text import join_given
 
 _MIN_LAG = 0.12
 _MIN_COPY_LAG = 0.3  # healthy links differ far more than healthy chips
+_COPIES = (*COPIES, "gpu_to_gpu")
 
 
 class Value(NamedTuple):
+    """One figure of one run."""
+
     run: Trial
     figure: Measurement
 
     @property
+    def device(self) -> str:
+        return str(self.figure.labels["device"])
+
+    @property
+    def sign(self) -> int:
+        """1 if higher is better, and otherwise -1."""
+        return 1 if self.figure.labels["higher_is_better"] else -1
+
+    @property
     def score(self) -> float:
         """The logarithm, signed so that higher is better."""
-        return math.log(self.figure.value) * (1 if self.figure.labels["higher_is_better"] else -1)
+        return self.sign * math.log(self.figure.value)
 
     @property
     def title(self) -> str:
-        return " at ".join(filter(None, [self.figure.metric, str(self.figure.labels["point"])]))
+        return join_given(self.figure.metric, str(self.figure.labels["point"]), joint=" at ")
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """What is the same for the values of one figure."""
+        return self.title, FigureDetails.of(self.figure).definition
 
 
 def host_of(run: Trial) -> str:
     return str(run.axes.get("host", ""))
 
 
-def timelines(trials: Sequence[Trial]) -> list[list[Trial]]:
-    """Runs with the same parameters and model, oldest first, for each host.
+def group_alike(runs: Sequence[Trial]) -> list[list[Trial]]:
+    """Group the runs whose figures may be compared, each group oldest first.
+
+    Those are runs with the same parameters. Of runs with one name, only the parameters that bear
+    on a figure must be the same, so that a nightly file can be given more repeats or more points.
+    """
+    from scipy.cluster.hierarchy import DisjointSet
+
+    runs = sorted(runs, key=lambda run: run.started)
+    digests = [Digest.of(run) for run in runs]
+    # A run that recorded nothing of its secrets is taken to have had those that came next.
+    first_secrets = {d.figure_kind: d.secrets for d in reversed(digests) if d.secrets}
+    kinds, keys = DisjointSet(), []
+    for run, digest in zip(runs, digests, strict=True):
+        secrets = (
+            first_secrets.get(digest.figure_kind) if digest.secrets is None else digest.secrets
+        )
+        by_parameters = digest.kind, secrets
+        by_name = run.case, digest.figure_kind or digest.kind, secrets
+        kinds.add(by_parameters)
+        kinds.add(by_name)
+        kinds.merge(by_parameters, by_name)
+        keys.append(by_parameters)
+    groups: dict[object, list[Trial]] = defaultdict(list)
+    for run, key in zip(runs, keys, strict=True):
+        groups[kinds[key]].append(run)
+    return list(groups.values())
+
+
+def all_timelines(trials: Sequence[Trial]) -> list[list[Trial]]:
+    """Split alike runs by GPU model and host.
 
     A job that runs once a day, wherever the scheduler puts it, is one timeline over all hosts.
-    One that has since been given other parameters is left out.
     """
-    runs = sorted((trial for trial in trials if not trial.failure), key=lambda run: run.started)
-    alike: dict[tuple[str, str], list[Trial]] = {}
+    lines = []
+    for alike in group_alike([trial for trial in trials if not trial.failure]):
+        for runs in _split(alike, lambda run: Digest.of(run).model):
+            is_daily = len({run.started.date() for run in runs}) == len(runs) >= rules.MIN_RUNS
+            if is_daily and Digest.of(runs[0]).notebook != "node_check":
+                lines.append(runs)
+            else:
+                lines += _split(runs, host_of)
+    return lines
+
+
+def _split(runs: Sequence[Trial], key: Callable[[Trial], str]) -> list[list[Trial]]:
+    groups: dict[str, list[Trial]] = defaultdict(list)
     for run in runs:
-        alike.setdefault((run.details["kind"], run.details["model"]), []).append(run)
-    lines: dict[object, list[Trial]] = {}
-    for key, group in alike.items():
-        days = {run.started.date() for run in group}
-        roams = (
-            len(days) == len(group) >= rules.MIN_RUNS
-            and group[0].details["notebook"] != "node_check"
-        )
-        for run in group:
-            lines.setdefault((key, roams or host_of(run)), []).append(run)
+        groups[key(run)].append(run)
+    return list(groups.values())
+
+
+def timelines(trials: Sequence[Trial]) -> list[list[Trial]]:
+    """Return the timelines that go on: no later run of the same name and host has left them."""
+    runs = sorted((trial for trial in trials if not trial.failure), key=lambda run: run.started)
     newest = {(run.case, host_of(run)): run.id for run in runs}
-    return [
-        line for line in lines.values() if newest[line[-1].case, host_of(line[-1])] == line[-1].id
-    ]
+    lines = all_timelines(runs)
+    return [line for line in lines if newest[line[-1].case, host_of(line[-1])] == line[-1].id]
 
 
 def current(trials: Sequence[Trial]) -> list[Trial]:
+    """Return the newest run of each timeline."""
     return [line[-1] for line in timelines(trials)]
 
 
 def peers(runs: Sequence[Trial]) -> list[list[Value]]:
-    """The values of each metric, for each set of parameters and GPU model."""
-    groups: dict[object, list[Value]] = {}
-    for run in runs:
-        for m in run.measurements:
-            key = run.details["kind"], m.labels["model"], m.metric, m.labels["point"]
-            groups.setdefault(key, []).append(Value(run, m))
+    """Group the values of each figure among alike runs on the same model of GPU."""
+    groups: dict[object, list[Value]] = defaultdict(list)
+    for number, alike in enumerate(group_alike(runs)):
+        for run in alike:
+            for figure in run.measurements:
+                value = Value(run, figure)
+                groups[number, figure.labels["model"], value.identity].append(value)
     return list(groups.values())
 
 
@@ -87,14 +145,13 @@ class Outlier:
 
 
 def outliers(runs: Sequence[Trial]) -> list[Outlier]:
-    """The worst first."""
+    """Find the values that are far behind their peers, the worst first."""
     found = []
     for group in peers(runs):
-        least = _MIN_COPY_LAG if "_to_" in group[0].figure.metric else _MIN_LAG
-        sign = 1 if group[0].figure.labels["higher_is_better"] else -1
-        for index, median in rules.low_outliers([value.score for value in group], least):
+        least = _MIN_COPY_LAG if group[0].figure.metric in _COPIES else _MIN_LAG
+        for index, score in rules.low_outliers([value.score for value in group], least):
             value = group[index]
-            found.append(Outlier(*value, value.title, math.exp(sign * median), len(group) - 1))
+            found.append(Outlier(*value, value.title, math.exp(value.sign * score), len(group) - 1))
     return sorted(found, key=lambda odd: -abs(math.log(odd.figure.value / odd.median)))
 
 
@@ -104,22 +161,24 @@ class Trend(NamedTuple):
 
 
 def trends(lines: Sequence[Sequence[Trial]]) -> list[Trend]:
-    """Each metric of each timeline that has been measured more than once."""
+    """Follow each figure of each timeline that has more than one run."""
     found = [values for line in lines if len(line) > 1 for values in _series(line)]
     return [Trend(values, rules.steps([v.score for v in values], len(found))) for values in found]
 
 
-def _series(line: Sequence[Trial]) -> Iterator[list[Value]]:
-    groups: dict[object, list[Value]] = {}
+def _series(line: Sequence[Trial]) -> list[list[Value]]:
+    """Return the values in time of each figure that the newest parameters ask for."""
+    groups: dict[object, list[Value]] = defaultdict(list)
     for run in line:
-        for m in run.measurements:
-            groups.setdefault((m.metric, m.labels["device"], m.labels["point"]), []).append(
-                Value(run, m)
-            )
-    yield from groups.values()
+        for figure in run.measurements:
+            value = Value(run, figure)
+            groups[value.device, value.identity].append(value)
+    kind = Digest.of(line[-1]).kind
+    return [values for values in groups.values() if Digest.of(values[-1].run).kind == kind]
 
 
 def changes(before: Trial, after: Trial) -> list[str]:
-    old, new = before.details["setup"], after.details["setup"]
+    """List what differs in the software and hardware of two runs."""
+    old, new = Digest.of(before).setup, Digest.of(after).setup
     names = [name for name in old | new if old.get(name) != new.get(name)]
     return [f"{name} {old.get(name, 'none')} → {new.get(name, 'none')}" for name in names]

@@ -1,8 +1,22 @@
 """Is this machine what was promised, and as fast as its kind should be?"""
 
+from gpukit.records import Measurement, Trial
 from gpukit.studies.node_check.layers import judge
 from gpukit.studies.node_check.params import NodeCheck
 from gpukit.studies.node_check.trials import measure, plan, size
-from gpukit.studies.study import Study
+from gpukit.studies.study import Study, Tracked
 
-STUDY = Study(NodeCheck, plan, measure, judge, size)
+_FIGURE_KEYS = {
+    "container": {"image", "runtime", "options", "workloads", "command", "parser"},
+    "training": {"steps", "fp16_batch", "fp32_batch", "tf32", "compile"},
+    "sustain": True,
+    "inject": True,
+}
+
+
+def _track(_params: NodeCheck, trial: Trial, measurement: Measurement) -> Tracked:
+    device = (trial.axes | measurement.labels).get("device")
+    return Tracked(device=None if device is None else str(device))
+
+
+STUDY = Study(NodeCheck, plan, measure, judge, size, figure_keys=_FIGURE_KEYS, track=_track)

@@ -2,13 +2,19 @@
 
 from gpukit.machine.gpu import Gpu
 from gpukit.machine.sensors import OFTEN, Cause, hardware_throttle
-from gpukit.records import Measurement, Usage
+from gpukit.records import Fault, Measurement, Usage
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.node_check.grades import COPIES
 from gpukit.studies.node_check.health import other_process_on
 
 
+def fault_under_load(label: str, evidence: Evidence) -> Fault:
+    """Tell whose fault it is that a device was slow, or stopped, under load."""
+    return "tenant" if other_process_on(label, evidence) else "hardware"
+
+
 def cause_of(label: str, reading: Measurement, evidence: Evidence) -> Cause:
+    """Give the likely cause of a low figure, and the next step."""
     if sign := other_process_on(label, evidence):
         return sign, "Do not blame the GPU yet: stop that process, and check again."
     gpu = evidence.gpu(label)
@@ -25,13 +31,14 @@ def cause_of(label: str, reading: Measurement, evidence: Evidence) -> Cause:
         _throttled(gpu, usage)
         or _slow_clock(gpu, usage, reading)
         or (
-            "unknown, for its clocks, power and temperature look normal",
+            "unknown, since its clocks, power and temperature look normal",
             "Try another build of PyTorch. If it stays low, report the GPU.",
         )
     )
 
 
 def link_fault(gpu: Gpu, usage: Usage) -> Cause | None:
+    """Describe a PCIe link that ran below what it can do, if it did."""
     now = usage.link_generation, usage.link_width
     best = gpu.max_link_generation, gpu.max_link_width
     if not any(a and b and a < b for a, b in zip(now, best, strict=True)):

@@ -1,4 +1,4 @@
-"""The container rung: its trials, and their findings."""
+"""The container layer: its trials, and their findings."""
 
 from collections.abc import Iterator, Sequence
 from datetime import date
@@ -37,7 +37,7 @@ _PASS_GPUS_IN = {
 
 
 def container_of(params: ContainerCheck, today: date) -> Container | None:
-    """None if no image is named, or no runtime is named or installed."""
+    """Return the container to check, or None without an image or a runtime."""
     is_apptainers = (params.image or "").endswith(".sif") or "://" in (params.image or "")
     is_path = (params.image or "").startswith(("/", "./", "../"))
     runtime = params.runtime or ("apptainer" if is_apptainers or is_path else installed_runtime())
@@ -110,7 +110,13 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(check="container", status="skip", message="No image was named.")
     elif not used and evidence.info.finished:
         message = "No container runtime is installed: docker, podman and apptainer were tried."
-        yield Finding(check="container", status="fail", message=message, advice="Install one.")
+        yield Finding(
+            check="container",
+            status="fail",
+            message=message,
+            advice="Install one.",
+            fault="software",
+        )
     if start := evidence.trial("container_start"):
         subject = (
             f"{used['runtime']} {'cannot start' if start.failure else 'starts'} {used['image']}"
@@ -137,4 +143,4 @@ def _finding(check: str, trial: Trial, subject: str, advice: str) -> Finding:
     last_lines = printed[-1].strip() if printed else ""
     said = f" ({last_lines})" if last_lines and last_lines not in trial.failure.message else ""
     message = f"{subject}: {trial.failure.message}{said}."
-    return Finding(check=check, status="fail", message=message, advice=advice)
+    return Finding(check=check, status="fail", message=message, advice=advice, fault="software")

@@ -10,7 +10,8 @@ from gpukit.machine.inventory import Machine
 from gpukit.machine.kernel_log import KernelLog
 from gpukit.machine.pci import Card
 from gpukit.machine.references import Reference
-from gpukit.records import Finding, Outcome, RunInfo, Trial
+from gpukit.records import Fault, Finding, Outcome, RunInfo, Trial
+from gpukit.studies.node_check.details import CheckDetails
 from gpukit.studies.node_check.params import NodeCheck
 
 CPU = "CPU"
@@ -23,26 +24,34 @@ class GpuFinding(NamedTuple):
     status: Outcome
     message: str
     advice: str = ""
+    fault: Fault | None = None
 
 
-def group_findings(check: str, notes: Mapping[str, GpuFinding]) -> list[Finding]:
-    """One finding for all the GPUs of which the same is said."""
+def group_findings(check: str, by_gpu: Mapping[str, GpuFinding | None]) -> list[Finding]:
+    """Make one finding for all the GPUs of which the same is said."""
     labels: dict[GpuFinding, list[str]] = {}
-    for label, note in notes.items():
-        labels.setdefault(note, []).append(label)
+    for label, finding in by_gpu.items():
+        if finding:
+            labels.setdefault(finding, []).append(label)
     return [
-        Finding(check=check, status=status, message=f"{join_labels(who)}: {message}", advice=advice)
-        for (status, message, advice), who in labels.items()
+        Finding(
+            check=check,
+            status=status,
+            message=f"{join_labels(gpus)}: {message}",
+            advice=advice,
+            fault=fault,
+        )
+        for (status, message, advice, fault), gpus in labels.items()
     ]
 
 
 def join_labels(labels: Iterable[str]) -> str:
-    """`GPU 0, 1, 3` for three GPUs."""
+    """Write `GPU 0, 1, 3` for three GPUs."""
     return ", ".join(labels).replace(", GPU ", ", ")
 
 
 def display_only(machine: Machine) -> list[Card]:
-    """The cards that are there to drive a screen, beside the ones that compute."""
+    """Find the cards that are there to drive a screen, beside the ones that compute."""
     cards = machine.cards or ()
     listed = {gpu.address for gpu in machine.gpus}
 
@@ -60,7 +69,7 @@ def display_only(machine: Machine) -> list[Card]:
 
 
 def for_computing(machine: Machine) -> Machine:
-    """The machine without its display-only cards."""
+    """Return the machine without its display-only cards."""
     displays = {card.address for card in display_only(machine)}
     cards = tuple(card for card in machine.cards or () if card.address not in displays)
     gpus = tuple(gpu for gpu in machine.gpus if gpu.address not in displays)
@@ -81,13 +90,15 @@ def has_no_gpu(machine: Machine) -> bool:
 
 @dataclass(frozen=True)
 class Evidence:
+    """A node check's records, looked up by device."""
+
     params: NodeCheck
     info: RunInfo
     trials: Sequence[Trial]
 
     @cached_property
     def whole_machine(self) -> Machine:
-        """With its display-only cards."""
+        """The machine with its display-only cards."""
         return Machine.model_validate(self.info.machine)
 
     @cached_property
@@ -113,19 +124,25 @@ class Evidence:
         return self.machine.gpu(self.devices[label].gpu) if label in self.devices else None
 
     def reference(self, label: str) -> Reference | None:
-        """A part of a GPU has its parent's id and a fraction of its speed, so it has none."""
+        """Return a device's reference figures. A part of a GPU has none."""
         gpu = self.gpu(label)
         found = self.info.facts.get("references", {}).get(gpu.pci_id) if gpu else None
         return Reference.model_validate(found) if found and self.devices[label].whole else None
 
     def by_device(self, case: str) -> dict[str, Trial]:
+        """Return each device's trial of one kind: `check` or `retry`."""
         found = {str(trial.axes["device"]): trial for trial in self.trials if trial.case == case}
         return {label: found[label] for label in (*self.devices, CPU) if label in found}
 
     def trial(self, case: str) -> Trial | None:
         return next((trial for trial in self.trials if trial.case == case), None)
 
+    @cached_property
+    def checks(self) -> dict[str, CheckDetails]:
+        """What the check of each device reported."""
+        return {label: CheckDetails.of(trial) for label, trial in self.by_device("check").items()}
+
     def facts(self, name: str) -> dict[str, dict[str, Any]]:
-        """What the check of each device reported under a name."""
-        checks = self.by_device("check").items()
-        return {label: trial.details[name] for label, trial in checks if name in trial.details}
+        """Return one part of `checks` as plain data, for the devices that have it."""
+        parts = {label: getattr(details, name) for label, details in self.checks.items()}
+        return {label: part.model_dump() for label, part in parts.items() if part}

@@ -1,4 +1,4 @@
-"""Each speed, held against its reference and against the same GPU's siblings."""
+"""Each speed, compared with its reference and with the node's other GPUs of the same model."""
 
 import statistics
 from collections.abc import Sequence
@@ -8,24 +8,26 @@ from typing import Literal
 from gpukit.records import Measurement, Outcome
 from gpukit.studies.node_check.evidence import Evidence
 
-Basis = Literal["typical", "peak", "link", "siblings"]
+Basis = Literal["typical", "peak", "link", "peers"]
 COPIES = ("host_to_device", "device_to_host")
 
-# The shares of a yardstick below which a figure warns, and fails.
-_MARKS: dict[Basis, tuple[float, float]] = {
+# The fractions of a value to compare with, below which a figure warns, and fails.
+_THRESHOLDS: dict[Basis, tuple[float, float]] = {
     "typical": (0.85, 0.70),
     "peak": (0.35, 0.25),
     "link": (0.60, 0.40),
-    "siblings": (0.88, 0.70),
+    "peers": (0.88, 0.70),
 }
-_MEMORY_PEAK_MARKS = (0.65, 0.50)
-_COPY_PEER_MARKS = (0.70, 0.50)  # healthy links differ more than healthy chips
+_MEMORY_PEAK_THRESHOLDS = (0.65, 0.50)
+_COPY_PEER_THRESHOLDS = (0.70, 0.50)  # healthy links differ more than healthy chips
 _SUSTAINED_ALLOWANCE = 0.8  # references are bursts; the power limit takes 10 to 20% off them
 _LANE_GB_S = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
 
 
 @dataclass(frozen=True)
 class Threshold:
+    """A value to compare a figure with, and the shares of it at which the figure is low."""
+
     basis: Basis
     value: float
     warn_below: float
@@ -39,6 +41,8 @@ class Threshold:
 
 @dataclass(frozen=True)
 class Grade:
+    """One figure of one device, with its thresholds."""
+
     device: str
     readings: tuple[Measurement, ...]
     """The first, and the second if it was measured again."""
@@ -65,6 +69,7 @@ class Grade:
 
 
 def grade_all(evidence: Evidence) -> list[Grade]:
+    """Grade every figure of every device."""
     retries = evidence.by_device("retry")
     grades = []
     for label, trial in evidence.by_device("check").items():
@@ -76,26 +81,28 @@ def grade_all(evidence: Evidence) -> list[Grade]:
 
 
 def reference_for(label: str, metric: str, evidence: Evidence) -> Threshold | None:
+    """Find the threshold for a figure in the reference table, or else in the link's raw rate."""
     reference, burst = evidence.reference(label), metric.replace("sustained_", "matmul_")
     if reference and (figures := reference.figures_with(burst)):
-        is_matmul = burst.startswith("matmul_")
-        marks = (
-            _MARKS[figures.kind] if is_matmul or figures.kind == "typical" else _MEMORY_PEAK_MARKS
-        )
+        warn_below, fail_below = _THRESHOLDS[figures.kind]
+        if figures.kind == "peak" and not burst.startswith("matmul_"):
+            warn_below, fail_below = _MEMORY_PEAK_THRESHOLDS
         scale = 1.0 if burst == metric else _SUSTAINED_ALLOWANCE
         value = next(value for name, value in figures.values.items() if name == burst)
-        return Threshold(figures.kind, value, marks[0] * scale, marks[1] * scale, figures.source)
+        return Threshold(
+            figures.kind, value, warn_below * scale, fail_below * scale, figures.source
+        )
     gpu = evidence.gpu(label)
     if metric in COPIES and gpu and evidence.devices[label].whole:
         generation, width = gpu.max_link_generation, gpu.max_link_width
         if generation in _LANE_GB_S and width:
             source = f"Raw rate of PCIe {generation} x{width}"
-            return Threshold("link", _LANE_GB_S[generation] * width, *_MARKS["link"], source)
+            return Threshold("link", _LANE_GB_S[generation] * width, *_THRESHOLDS["link"], source)
     return None
 
 
 def _peer_threshold(grade: Grade, grades: Sequence[Grade], evidence: Evidence) -> Threshold | None:
-    """The median of the other whole GPUs of the same model."""
+    """Make a threshold of the median of the other whole GPUs of the same model."""
 
     def model(label: str) -> tuple[str | None, str | None] | None:
         gpu = evidence.gpu(label)
@@ -110,5 +117,5 @@ def _peer_threshold(grade: Grade, grades: Sequence[Grade], evidence: Evidence) -
     ]
     if not others or not model(grade.device):
         return None
-    marks = _COPY_PEER_MARKS if grade.metric in COPIES else _MARKS["siblings"]
-    return Threshold("siblings", statistics.median(others), *marks)
+    fractions = _COPY_PEER_THRESHOLDS if grade.metric in COPIES else _THRESHOLDS["peers"]
+    return Threshold("peers", statistics.median(others), *fractions)

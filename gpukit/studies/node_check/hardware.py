@@ -1,16 +1,17 @@
-"""The first two rungs: the PCI bus, and whether the driver sees what is on it."""
+"""The first two layers: the PCI bus, and whether the driver sees what is on it."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 from gpukit.machine.gpu import VENDOR_NAMES, Driver
 from gpukit.machine.inventory import Machine
 from gpukit.parse.common import card_of
-from gpukit.records import Finding
+from gpukit.records import Fault, Finding
 from gpukit.studies.node_check.evidence import Evidence, display_only, has_no_gpu
 from gpukit.studies.node_check.params import Expect
-from gpukit.text import count
+from gpukit.text import count, join_given
 
 _ASK_PROVIDER = "Send this report to whoever provides the machine."
 _DRIVER_FAULTS = {
@@ -30,6 +31,7 @@ _DRIVER_FAULTS = {
 
 
 def pci_findings(evidence: Evidence) -> Iterator[Finding]:
+    """Compare the GPUs on the bus with those that were expected."""
     machine, expect = evidence.machine, evidence.params.expect
     for card in display_only(evidence.whole_machine):
         message = f"{card.address} ({card.pci_id}) only drives a display, and is not checked."
@@ -41,10 +43,10 @@ def pci_findings(evidence: Evidence) -> Iterator[Finding]:
     found = ", ".join(f"{number} × {pci_id}" for pci_id, number in Counter(ids).items())
     if expect.gpus is not None and len(ids) != expect.gpus:
         message = f"Expected {count(expect.gpus, 'GPU')}, and found {found or 'none'}."
-        yield Finding(check="pci", status="fail", message=message, advice=_ASK_PROVIDER)
+        yield _not_as_promised("pci", message, "hardware" if len(ids) < expect.gpus else "input")
     elif expect.pci_id and set(ids) != {expect.pci_id}:
         message = f"Expected GPUs with PCI id {expect.pci_id}, and found {found or 'none'}."
-        yield Finding(check="pci", status="fail", message=message, advice=_ASK_PROVIDER)
+        yield _not_as_promised("pci", message, "input")
     elif not machine.cards:
         message = "The PCI bus shows no GPU from here, so the driver's list stands in for it."
         yield Finding(check="pci", status="skip", message=message)
@@ -55,11 +57,18 @@ def pci_findings(evidence: Evidence) -> Iterator[Finding]:
         if not card.responds:
             message = f"The GPU at {card.address} has fallen off the bus: it does not answer."
             advice = "Power the machine off and on. If it recurs, have the GPU reseated."
-            yield Finding(check="pci.lost", status="fail", message=message, advice=advice)
+            yield Finding(
+                check="pci.lost", status="fail", message=message, advice=advice, fault="hardware"
+            )
+
+
+def _not_as_promised(check: str, message: str, fault: Fault) -> Finding:
+    """Fail a machine that differs from `expect`. Only a missing GPU is the hardware's fault."""
+    return Finding(check=check, status="fail", message=message, advice=_ASK_PROVIDER, fault=fault)
 
 
 def _promised_ids(machine: Machine, expect: Expect) -> list[str]:
-    """The ids to hold against `expect`. An enclosure's bus also shows other people's GPUs."""
+    """List the ids to compare with `expect`. A container's bus shows other people's GPUs too."""
     if not machine.cards or (machine.confinement and len(machine.gpus) == expect.gpus):
         return [gpu.pci_id or "unknown" for gpu in machine.gpus]
     return [card.pci_id for card in machine.cards]
@@ -71,7 +80,7 @@ def _no_gpu(expect: Expect) -> Finding:
     if wanted:
         amount = count(expect.gpus, "GPU") if expect.gpus else "a GPU"
         message = f"Expected {amount}{f' ({kind})' if kind else ''}, and this machine has no GPU."
-        return Finding(check="pci", status="fail", message=message, advice=_ASK_PROVIDER)
+        return _not_as_promised("pci", message, "hardware" if expect.gpus else "input")
     return Finding(
         check="pci",
         status="warn",
@@ -81,27 +90,28 @@ def _no_gpu(expect: Expect) -> Finding:
 
 
 def driver_findings(evidence: Evidence) -> Iterator[Finding]:
+    """Check that each driver works, and sees the GPUs that it should."""
     machine, expect = evidence.machine, evidence.params.expect
     for driver in machine.drivers:
         yield _driver(driver, machine, expect)
         if not driver.fault and not driver.tool:
             message = "The driver works, but nvidia-smi is not on PATH."
             advice = "Install the driver's utilities."
-            yield Finding(check="driver.tool", status="warn", message=message, advice=advice)
+            yield Finding(
+                check="driver.tool", status="warn", message=message, advice=advice, fault="software"
+            )
     if expect.model and machine.gpus:
-        matches = all(_is_model(gpu.name or "", expect.model) for gpu in machine.gpus)
-        yield Finding(
-            check="driver.model",
-            status="pass" if matches else "fail",
-            message=f"Expected {expect.model}, and found {machine.describe_gpus()}.",
-            advice="" if matches else _ASK_PROVIDER,
-        )
+        message = f"Expected {expect.model}, and found {machine.describe_gpus()}."
+        if all(_is_model(gpu.name or "", expect.model) for gpu in machine.gpus):
+            yield Finding(check="driver.model", status="pass", message=message)
+        else:
+            yield _not_as_promised("driver.model", message, "input")
     yield from _short_of_allocation(evidence.whole_machine)
     yield from _hidden(machine, expect)
 
 
 def _is_model(name: str, model: str) -> bool:
-    """Whole words count, so that an A100 does not pass for an A10."""
+    """Tell whether a name holds the model's whole words, so that an A100 is no A10."""
     words, wanted = (re.findall(r"[a-z0-9]+", text.lower()) for text in (name, model))
     return all(
         any(re.fullmatch(rf"{w}(\d?)" if w.isalpha() else w, x) for x in words) for w in wanted
@@ -109,36 +119,38 @@ def _is_model(name: str, model: str) -> bool:
 
 
 def _driver(driver: Driver, machine: Machine, expect: Expect) -> Finding:
-    name = " ".join(filter(None, ["The", VENDOR_NAMES[driver.vendor], "driver", driver.version]))
+    finding = partial(Finding, check="driver")
+    name = join_given("The", VENDOR_NAMES[driver.vendor], "driver", driver.version, joint=" ")
     cards = [card for card in machine.cards or () if card.vendor == driver.vendor]
     gpus = [gpu for gpu in machine.gpus if gpu.vendor == driver.vendor]
     others = {card.kernel_driver for card in cards} - {None, "nvidia", "amdgpu"}
     held = f" The kernel has given the GPUs to {', '.join(map(str, others))}." if others else ""
     if driver.fault:
-        fault, advice = _DRIVER_FAULTS[driver.fault]
-        message = f"{name} {fault}: {driver.message.rstrip('.')}.{held}"
-        return Finding(check="driver", status="fail", message=message, advice=advice)
+        state, advice = _DRIVER_FAULTS[driver.fault]
+        message = f"{name} {state}: {driver.message.rstrip('.')}.{held}"
+        return finding(status="fail", message=message, advice=advice, fault="driver")
     if lost := [f"{machine.label(gpu)} ({gpu.error})" for gpu in gpus if gpu.error]:
         message = f"{name} cannot reach {', '.join(lost)}."
         advice = "Read the Xid events in dmesg, and reboot. If it recurs, report the GPU."
-        return Finding(check="driver", status="fail", message=message, advice=advice)
-    seen = {card_of(gpu.address) for gpu in gpus if gpu.address}
-    missing = [card.address for card in cards if card_of(card.address) not in seen]
+        return finding(status="fail", message=message, advice=advice, fault="hardware")
     if len(gpus) >= len(cards) or (machine.confinement and len(gpus) == expect.gpus):
         cuda = f" (CUDA {driver.cuda})" if driver.cuda else ""
-        message = f"{name}{cuda} sees {machine.describe_gpus()}."
-        return Finding(check="driver", status="pass", message=message)
+        return finding(status="pass", message=f"{name}{cuda} sees {machine.describe_gpus()}.")
+    seen = {card_of(gpu.address) for gpu in gpus if gpu.address}
+    missing = [card.address for card in cards if card_of(card.address) not in seen]
     message = f"{name} sees {len(gpus)} of {len(cards)} GPUs; not {', '.join(missing)}.{held}"
     if machine.confinement and gpus and expect.gpus is None:
         message += f" This is a {machine.confinement}, which may have been given only some."
         advice = "Set expect.gpus to the number that you were given."
-        return Finding(check="driver", status="warn", message=message, advice=advice)
+        return finding(status="warn", message=message, advice=advice, fault="input")
+    # A working driver shows no GPU to a job that asked for none.
+    fault: Fault = "input" if machine.confinement and not machine.gpus else "driver"
     advice = "Look in dmesg for why the driver did not take them."
-    return Finding(check="driver", status="fail", message=message, advice=advice)
+    return finding(status="fail", message=message, advice=advice, fault=fault)
 
 
 def _short_of_allocation(machine: Machine) -> Iterator[Finding]:
-    """A GPU that has left the bus leaves no trace there, but Slurm may still count it."""
+    """Fail a job that sees fewer GPUs than Slurm gave it. A lost one may leave no trace."""
     shown = max(len(machine.devices), sum(len(gpu.mig or ()) or 1 for gpu in machine.gpus))
     given = machine.allocated or 0
     if shown < given and not any(driver.fault for driver in machine.drivers):
@@ -146,7 +158,8 @@ def _short_of_allocation(machine: Machine) -> Iterator[Finding]:
             check="driver.allocated",
             status="fail",
             message=f"Slurm gave this job {count(given, 'GPU')}, and it sees {shown or 'none'}.",
-            advice="Look in dmesg for a lost GPU, and hold gres.conf against the node's cards.",
+            advice="Look in dmesg for a lost GPU, and compare gres.conf with the node's cards.",
+            fault="hardware" if machine.gpus else "input",  # with none, it may only be shut out
         )
 
 
@@ -168,4 +181,5 @@ def _hidden(machine: Machine, expect: Expect) -> Iterator[Finding]:
         status="fail" if not usable and (asked or not machine.masks) else "warn",
         message=f"{len(hidden)} of {count(len(machine.gpus), 'GPU')} went untested: {cause}.",
         advice=advice,
+        fault="input",
     )

@@ -1,4 +1,4 @@
-"""The rungs in order. The verdict names the first that is broken."""
+"""The node check's layers in order. The verdict names the first that is broken."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
@@ -24,14 +24,18 @@ def layer_of(finding: Finding) -> str:
 
 
 def judge(params: NodeCheck, info: RunInfo, trials: Sequence[Trial]) -> Summary:
+    """Judge each layer, from the PCI bus up to training."""
     evidence = Evidence(params, info, trials)
     findings: list[Finding] = []
     for layer, judge_layer in LAYERS.items():
-        no_gpu = layer == "driver" and has_no_gpu(evidence.machine)
-        reason = "There is no GPU to drive." if no_gpu else "Not reached."
-        findings += list(judge_layer(evidence)) or [
-            Finding(check=layer, status="skip", message=reason)
-        ]
+        if found := list(judge_layer(evidence)):
+            findings += found
+        elif layer == "driver" and has_no_gpu(evidence.machine):
+            findings.append(
+                Finding(check=layer, status="skip", message="There is no GPU to drive.")
+            )
+        else:
+            findings.append(Finding(check=layer, status="skip", message="Not reached."))
     problem = worst(findings)
     if not problem:
         headline = f"{evidence.machine.describe_gpus()}: healthy, and as fast as it should be."

@@ -1,10 +1,12 @@
-"""The framework's rung, and the correctness of what it computes."""
+"""The framework's layer, and the correctness of what it computes."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from gpukit.machine.gpu import Gpu
 from gpukit.parse.common import card_of
-from gpukit.records import Finding, Trial
+from gpukit.records import Fault, Finding, Trial
+from gpukit.studies.node_check.causes import fault_under_load
+from gpukit.studies.node_check.details import CheckDetails, Framework, SeenGpu
 from gpukit.studies.node_check.evidence import CPU, Evidence, GpuFinding, group_findings
 from gpukit.text import count, format_number
 
@@ -13,6 +15,7 @@ _REPLACE = "Check again after a reboot. If it recurs, have the GPU replaced."
 
 
 def framework_findings(evidence: Evidence) -> list[Finding]:
+    """Check that PyTorch runs on each device, and sees the one that it was given."""
     checks = evidence.by_device("check").items()
     return group_findings(
         "framework", {label: _framework(label, t, evidence) for label, t in checks}
@@ -20,125 +23,129 @@ def framework_findings(evidence: Evidence) -> list[Finding]:
 
 
 def _framework(label: str, trial: Trial, evidence: Evidence) -> GpuFinding:
-    gpu, facts = evidence.gpu(label), trial.details.get("framework")
+    gpu, framework = evidence.gpu(label), evidence.checks[label].framework
     build = "ROCm" if gpu and gpu.vendor == "amd" else "CUDA"
-    if not facts:
+    if not framework:
         cause = trial.failure.message if trial.failure else "it said nothing"
-        return GpuFinding("fail", f"PyTorch did not start: {cause}.", "Read the log of this trial.")
-    if facts.get("problem") == "no_torch" and label == CPU:
+        message = f"PyTorch did not start: {cause}."
+        return GpuFinding("fail", message, "Read the log of this trial.", "software")
+    if framework.problem == "no_torch" and label == CPU:
         return GpuFinding("skip", "PyTorch is not installed, so nothing was computed.")
-    if facts.get("problem"):
-        return _problem(facts, build)
-    versions = facts["versions"]
+    if framework.problem:
+        return GpuFinding("fail", *_problem(framework, build), "software")
+    versions, seen = framework.versions, framework.gpus
     name = f"PyTorch {versions['torch']}"
     if not gpu:
         return GpuFinding("pass", f"{name} runs.")
-    seen = facts["gpus"]
-    if len(seen) != 1 or (
-        evidence.devices[label].whole and not _same(seen[0], gpu.uuid, gpu.address)
-    ):
-        message = f"{name} was given this GPU alone, but sees {[g['name'] for g in seen]}."
-        return GpuFinding(
-            "fail", message, "See whether `python` changes the *_VISIBLE_DEVICES variables."
-        )
+    if len(seen) != 1 or (evidence.devices[label].whole and not _is_same(seen[0], gpu)):
+        message = f"{name} was given this GPU alone, but sees {[each.name for each in seen]}."
+        advice = "See whether `python` changes the *_VISIBLE_DEVICES variables."
+        return GpuFinding("fail", message, advice, "software")
     runtime = f"{build} {versions.get('rocm') or versions.get('cuda')}"
-    return GpuFinding(
-        "pass", f"{name} ({runtime}) sees it, and runs kernels for {seen[0]['architecture']}."
-    )
+    message = f"{name} ({runtime}) sees it, and runs kernels for {seen[0].architecture}."
+    return GpuFinding("pass", message)
 
 
-def _same(seen: dict[str, str], uuid: str | None, address: str | None) -> bool:
-    if uuid and "uuid" in seen:
-        return uuid.endswith(seen["uuid"])
-    return not address or seen.get("pci", card_of(address)) == card_of(address)
+def _is_same(seen: SeenGpu, gpu: Gpu) -> bool:
+    if gpu.uuid and seen.uuid:
+        return gpu.uuid.endswith(seen.uuid)
+    return not (gpu.address and seen.pci) or seen.pci == card_of(gpu.address)
 
 
-def _problem(facts: dict[str, Any], build: str) -> GpuFinding:
-    error, blameless = facts["error"].rstrip("."), "This says nothing against the GPU."
-    if facts["problem"] == "no_torch":
-        message = f"PyTorch cannot be imported: {error}. {blameless}"
-    elif facts["problem"] == "cpu_build":
-        message = f"{error}. {blameless}"
-    elif facts["problem"] == "no_kernels":
-        needs, has = facts["gpus"][0]["architecture"], ", ".join(facts["built_for"])
+def _problem(framework: Framework, build: str) -> tuple[str, str]:
+    """Describe why PyTorch cannot run, and give the next step."""
+    error, blameless = framework.error.rstrip("."), "This says nothing against the GPU."
+    if framework.problem == "no_torch":
+        return f"PyTorch cannot be imported: {error}. {blameless}", _INSTALL.format(build)
+    if framework.problem == "cpu_build":
+        return f"{error}. {blameless}", _INSTALL.format(build)
+    if framework.problem == "no_kernels":
+        needs, has = framework.gpus[0].architecture, ", ".join(framework.built_for)
         message = f"this PyTorch has no kernels for {needs}, only for {has}. {blameless}"
-        build = f"{build} and {needs}"
-    else:
-        advice = (
-            f"See that PyTorch is a {build} build no newer than the driver allows. On NVSwitch "
-            "machines, see that the fabric manager is running."
-        )
-        return GpuFinding(
-            "fail", f"the driver sees it, and PyTorch cannot use it: {error}.", advice
-        )
-    return GpuFinding("fail", message, _INSTALL.format(build))
+        return message, _INSTALL.format(f"{build} and {needs}")
+    advice = (
+        f"See that PyTorch is a {build} build no newer than the driver allows. On NVSwitch "
+        "machines, see that the fabric manager is running."
+    )
+    return f"the driver sees it, and PyTorch cannot use it: {error}.", advice
 
 
 def correctness_findings(evidence: Evidence) -> Iterator[Finding]:
-    if evidence.params.inject:
-        message = f"A {evidence.params.inject} fault was planted on purpose, by `inject`."
-        yield Finding(check="correctness.inject", status="warn", message=message)
-    for name, judge in (("memory", _memory), ("matmul", _matmul), ("copies", _copies)):
-        facts = evidence.facts(name)
-        yield from group_findings(
-            f"correctness.{name}", {k: judge(fact) for k, fact in facts.items()}
-        )
-    checks = evidence.by_device("check")
-    repeats = {k: note for k, trial in checks.items() if (note := _repeatability(trial))}
-    yield from group_findings("correctness.repeatability", repeats)
-    for trials in (checks, evidence.by_device("retry")):
-        crashes = {k: note for k, trial in trials.items() if (note := _crash(trial))}
-        yield from group_findings("correctness.load", crashes)
+    """Check each device's memory, products and copies, and that its test ran to the end."""
+    inject = evidence.params.inject
+    if inject:
+        message = f"A {inject} fault was planted on purpose, by `inject`."
+        yield Finding(check="correctness.inject", status="warn", message=message, fault="input")
+    tests = {
+        "memory": _memory,
+        "matmul": _matmul,
+        "copies": _copies,
+        "repeatability": _repeatability,
+    }
+    for name, judge in tests.items():
+        fault: Fault = "input" if name == inject else "hardware"
+        by_gpu = {label: judge(details, fault) for label, details in evidence.checks.items()}
+        yield from group_findings(f"correctness.{name}", by_gpu)
+    for case in ("check", "retry"):
+        trials = evidence.by_device(case).items()
+        by_gpu = {
+            label: _crash(trial, fault_under_load(label, evidence)) for label, trial in trials
+        }
+        yield from group_findings("correctness.load", by_gpu)
 
 
-def _memory(fact: dict[str, Any]) -> GpuFinding:
-    tested = f"{format_number(fact['tested_bytes'] / 2**30)} GiB"
-    if fact["errors"]:
-        where = f"the first at byte {fact['first_offset_bytes']:,} of {tested}"
-        return GpuFinding(
-            "fail", f"{count(fact['errors'], 'word')} read back wrong, {where}.", _REPLACE
-        )
-    return GpuFinding(
-        "pass", f"{tested} of memory kept every bit of a random pattern and its inverse."
-    )
-
-
-def _matmul(fact: dict[str, Any]) -> GpuFinding:
-    wrong = [
-        f"{name} is off by {'NaN' if r['error'] is None else format_number(r['error'], 2)} "
-        f"where {r['tolerance']:g} is allowed"
-        for name, r in fact["precisions"].items()
-        if r["error"] is None or r["error"] > r["tolerance"]
-    ]
-    if wrong:
-        return GpuFinding("fail", f"matrix products are wrong: {'; '.join(wrong)}.", _REPLACE)
-    return GpuFinding(
-        "pass", f"products in {', '.join(fact['precisions'])} match a float64 reference."
-    )
-
-
-def _copies(fact: dict[str, Any]) -> GpuFinding:
-    if fact["intact"]:
-        return GpuFinding("pass", "data came back intact from host memory.")
-    return GpuFinding("fail", "data changed on its way to host memory and back.", _REPLACE)
-
-
-def _repeatability(trial: Trial) -> GpuFinding | None:
-    runs = [fact for name, fact in trial.details.items() if name.startswith("sustained_")]
-    if mismatches := sum(fact["mismatches"] for fact in runs):
-        products = sum(fact["products"] for fact in runs)
-        message = f"{mismatches:,} of {products:,} products of the same inputs differed under load."
-        return GpuFinding("fail", message, _REPLACE)
-    return (
-        GpuFinding("pass", "the same inputs gave the same bits throughout the load.")
-        if runs
-        else None
-    )
-
-
-def _crash(trial: Trial) -> GpuFinding | None:
-    """A check that got past the framework, and did not reach its end."""
-    if not trial.failure or "plan" not in trial.details:
+def _memory(details: CheckDetails, fault: Fault) -> GpuFinding | None:
+    if not (test := details.memory):
         return None
-    message = f"the test stopped in its stage {trial.details['stage']}: {trial.failure.message}."
-    return GpuFinding("fail", message, "Read the log of this trial, and the Xid events in dmesg.")
+    tested = f"{format_number(test.tested_bytes / 2**30)} GiB"
+    if test.errors:
+        where = f"the first at byte {test.first_offset_bytes or 0:,} of {tested}"
+        message = f"{count(test.errors, 'word')} read back wrong, {where}."
+        return GpuFinding("fail", message, _REPLACE, fault)
+    message = f"{tested} of memory kept every bit of a random pattern and its inverse."
+    return GpuFinding("pass", message)
+
+
+def _matmul(details: CheckDetails, fault: Fault) -> GpuFinding | None:
+    if not (test := details.matmul):
+        return None
+    wrong = []
+    for precision, result in test.precisions.items():
+        if result.error is None or result.error > result.tolerance:
+            error = "NaN" if result.error is None else format_number(result.error, 2)
+            wrong.append(f"{precision} is off by {error} where {result.tolerance:g} is allowed")
+    if wrong:
+        return GpuFinding(
+            "fail", f"matrix products are wrong: {'; '.join(wrong)}.", _REPLACE, fault
+        )
+    return GpuFinding(
+        "pass", f"products in {', '.join(test.precisions)} match a float64 reference."
+    )
+
+
+def _copies(details: CheckDetails, fault: Fault) -> GpuFinding | None:
+    if not details.copies:
+        return None
+    if details.copies.intact:
+        return GpuFinding("pass", "data came back intact from host memory.")
+    return GpuFinding("fail", "data changed on its way to host memory and back.", _REPLACE, fault)
+
+
+def _repeatability(details: CheckDetails, fault: Fault) -> GpuFinding | None:
+    if not details.sustained:
+        return None
+    if mismatches := sum(test.mismatches for test in details.sustained):
+        products = sum(test.products for test in details.sustained)
+        message = f"{mismatches:,} of {products:,} products of the same inputs differed under load."
+        return GpuFinding("fail", message, _REPLACE, fault)
+    return GpuFinding("pass", "the same inputs gave the same bits throughout the load.")
+
+
+def _crash(trial: Trial, fault: Fault) -> GpuFinding | None:
+    """Report a test that got past the framework, and did not reach its end."""
+    details = CheckDetails.of(trial)
+    if not trial.failure or not details.plan:
+        return None
+    message = f"the test stopped in its stage {details.stage}: {trial.failure.message}."
+    advice = "Read the log of this trial, and the Xid events in dmesg."
+    return GpuFinding("fail", message, advice, fault)

@@ -22,17 +22,19 @@ from gpukit.machine.kernel_log import read_kernel_log
 from gpukit.parse import workload
 from gpukit.records import Failure, Measurement
 from gpukit.shipped import WORKLOADS
-from gpukit.studies.node_check import container as container_rung
+from gpukit.studies.node_check import container as container_layer
+from gpukit.studies.node_check.details import CheckDetails, PeerCopyDetails
 from gpukit.studies.node_check.evidence import CPU, Evidence, for_computing, has_no_gpu, join_labels
 from gpukit.studies.node_check.grades import COPIES, grade_all
 from gpukit.studies.node_check.params import NodeCheck
-from gpukit.text import expand_user, lines, slug
+from gpukit.text import expand_user, join_given, lines, slug
 
 _SAMPLE_INTERVAL_S = 0.05
 _MAX_RETRY_S = 60  # a short second reading could not clear a GPU that fades in a long one
 
 
 def plan(params: NodeCheck, machine: Machine, root: Path) -> list[str]:
+    """Refuse a check that cannot run, and list its steps."""
     machine, inside = for_computing(machine), params.container
     references.look_up(machine.gpus, [root / expand_user(file) for file in params.references])
     placeholders.check([inside.image or ""], ["ngc_tag"])
@@ -47,20 +49,25 @@ def plan(params: NodeCheck, machine: Machine, root: Path) -> list[str]:
         CPU if has_no_gpu(machine) else join_labels(d.label for d in machine.devices) or "nothing"
     )
     steps = [f"Read the PCI bus, the driver and the kernel log: {machine.describe_gpus()}"]
-    if container := container_rung.container_of(inside, date.today()):
+    if container := container_layer.container_of(inside, date.today()):
         steps.append(f"Start {container.image} with {container.runtime}, and list its GPUs")
     steps.append(f"Test the framework, memory, matrix products and speeds on: {where}")
-    return steps + [f"Train ResNet-50 on: {where}"] * params.training.enabled
+    if params.training.enabled:
+        steps.append(f"Train ResNet-50 on: {where}")
+    return steps
 
 
 def measure(params: NodeCheck, runner: Runner) -> None:
+    """Check the container, load the GPUs, and then read the machine and the kernel log again."""
     machine = for_computing(runner.machine)
     found = references.look_up(
         machine.gpus, [runner.root / expand_user(file) for file in params.references]
     )
     runner.remember("references", lambda: {id_: entry.model_dump() for id_, entry in found.items()})
-    container = container_rung.container_of(params.container, runner.info.started.date())
-    works = container and container_rung.check(container, params.container, machine.devices, runner)
+    container = container_layer.container_of(params.container, runner.info.started.date())
+    works = container and container_layer.check(
+        container, params.container, machine.devices, runner
+    )
     if (machine.devices or has_no_gpu(machine)) and (works or not params.container.workloads):
         runner.sample_gpus(_SAMPLE_INTERVAL_S)
         with tempfile.TemporaryDirectory(prefix="gpukit-") as locks:
@@ -77,6 +84,7 @@ def size(params: NodeCheck, machine: Machine) -> int:
 
 
 def _load(workloads: "_Workloads") -> None:
+    """Test the devices side by side, then each slow one alone, then copies and training."""
     runner, devices = workloads.runner, workloads.machine.devices
     train = workloads.train()
     workloads.turns.touch()
@@ -110,7 +118,7 @@ def _slow_stages(workloads: "_Workloads") -> dict[Device, list[str]]:
 
 @dataclass(frozen=True)
 class _Workloads:
-    """Makes the attempts that run the built-in workloads."""
+    """Plans the trials that run the built-in workloads."""
 
     params: NodeCheck
     runner: Runner
@@ -146,8 +154,9 @@ class _Workloads:
             *("--memory-passes", str(params.memory_passes)),
             *("--shapes", json.dumps(reference.shapes if reference else {})),
             *("--sustain", *params.sustain_precisions),
-            *(["--inject", params.inject] if params.inject and params.inject != "loss" else []),
         ]
+        if params.inject and params.inject != "loss":
+            arguments += ["--inject", params.inject]
         job = self._job([*arguments, *self._common(), *more], [device] if device else [])
         return TrialSpec(
             id=f"check-{slug(label)}",
@@ -180,11 +189,13 @@ class _Workloads:
         training = self.params.training
         if self.team:
             runs = [f"resnet50:fp16:{training.fp16_batch}", f"resnet50:fp32:{training.fp32_batch}"]
-            runs += ["lstm:fp32:64"] * training.lstm
+            lstm = "lstm:fp32:64"
             size = ["--steps", str(training.steps), "--ranks", str(len(self.team)), "--fit"]
         else:
-            runs = ["resnet50:fp32:8", *["lstm:fp32:4"] * training.lstm]
+            runs, lstm = ["resnet50:fp32:8"], "lstm:fp32:4"
             size = ["--steps", str(min(training.steps, 5)), "--image-size", "64"]
+        if training.lstm:
+            runs.append(lstm)
         switches = {
             "--compile": training.compile,
             "--strict-fp32": not training.tf32,
@@ -213,19 +224,19 @@ class _Workloads:
 def _read(team: Sequence[Device], outputs: Sequence[JobOutput]) -> ParsedOutput:
     """Keep what a workload measured even if it then died. `team` names the ends of peer copies."""
     transcript = workload.read(lines(outputs[0].stdout))
+    facts = {**transcript.facts, "stage": transcript.stage}
 
     def labelled(copy: Measurement) -> Measurement:
-        source, target = (team[copy.details[end]].label for end in ("source", "target"))
-        return copy.model_copy(update={"labels": {"device": source, "target": target}})
+        ends = PeerCopyDetails.of(copy)
+        labels = {"device": team[ends.source].label, "target": team[ends.target].label}
+        return copy.model_copy(update={"labels": labels})
 
     measurements = [labelled(m) if team else m for m in transcript.measurements]
-    planned = transcript.facts.get("plan", {}).get("stages", [])
+    planned = CheckDetails.model_validate(facts).plan
     reported = {*transcript.facts, *(measurement.metric for measurement in measurements)}
-    missing = [stage for stage in planned if stage not in reported]
-    failure = Failure(
-        signature="no result",
-        message=f"it ended with no result{' for ' * bool(missing)}{', '.join(missing)}",
-        tail=outputs[0].tail(),
-    )
-    details = {**transcript.facts, "stage": transcript.stage}
-    return ParsedOutput(measurements, details, failure if missing or not measurements else None)
+    missing = [stage for stage in planned.stages if stage not in reported] if planned else []
+    if measurements and not missing:
+        return ParsedOutput(measurements, facts)
+    message = join_given("it ended with no result", ", ".join(missing), joint=" for ")
+    failure = Failure(signature="no result", message=message, tail=outputs[0].tail())
+    return ParsedOutput(measurements, facts, failure)

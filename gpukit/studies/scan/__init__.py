@@ -3,6 +3,9 @@
 from gpukit.studies.scan.findings import judge
 from gpukit.studies.scan.params import Scan
 from gpukit.studies.scan.trials import measure, plan, size
-from gpukit.studies.study import Study
+from gpukit.studies.study import Study, track_speed
+from gpukit.sweep.params import FIGURE_KEYS
 
-STUDY = Study(Scan, plan, measure, judge, size)
+STUDY = Study(
+    Scan, plan, measure, judge, size, figure_keys={*FIGURE_KEYS, "csv_files"}, track=track_speed
+)

@@ -13,23 +13,24 @@ from gpukit.text import count, format_number, join_truncated
 
 
 def judge(params: Scan, info: RunInfo, trials: Sequence[Trial]) -> Summary:
+    """Rank the points, and report the repeats that were lost."""
     metric, higher = next(iter(speed_metrics(params).items()))
+    # The rows of a CSV file have its name as their stack.
     own = by_point((trial for trial in trials if trial.stack is None), metric)
     points = own + by_point((trial for trial in trials if trial.stack is not None), "throughput")
-    ranking = []
+    rankings = []
     for stack in dict.fromkeys(point.stack for point in points):
         if measured := [p for p in points if p.stack == stack and p.case != INPUT and p.good]:
-            ranking.append(_ranking(measured, higher or stack is not None))
+            rankings.append(_ranking(measured, higher or stack is not None))
     findings = [
         *_repeats(points),
-        *_failures([t for t in trials if t.jobs]),
+        *_failures([trial for trial in trials if trial.jobs]),
         *overlap_findings(points),
-        *ranking,
+        *rankings,
+        *conditions(params, trials),
     ]
-    findings += conditions(params, trials)
-    problem = worst(findings)
-    parts = [problem.message if problem else "", ranking[0].message if ranking else ""]
-    headline = " ".join(filter(None, parts)) or "Nothing was measured."
+    leading = filter(None, [worst(findings), *rankings[:1]])
+    headline = " ".join(finding.message for finding in leading) or "Nothing was measured."
     return Summary(verdict=verdict_of(findings), headline=headline, findings=tuple(findings))
 
 
@@ -37,13 +38,17 @@ def _repeats(points: Sequence[PointResult]) -> Iterator[Finding]:
     if empty := [point.name for point in points if not point.good]:
         message = f"No repeat succeeded at {join_truncated(empty, MAX_NAMED)}."
         advice = "Read the logs, which the report shows under Failures."
-        yield Finding(check="points", status="fail", message=message, advice=advice)
+        yield Finding(
+            check="points", status="fail", message=message, advice=advice, fault="software"
+        )
     partial = [point for point in points if 0 < len(point.good) < len(point.trials)]
     if partial:
         lost = [f"{len(p.trials) - len(p.good)} of {len(p.trials)} at {p.name}" for p in partial]
         advice = "The figures rest on the other repeats. See the failures for the cause."
         message = f"Repeats were lost: {join_truncated(lost, MAX_NAMED)}."
-        yield Finding(check="repeats", status="warn", message=message, advice=advice)
+        yield Finding(
+            check="repeats", status="warn", message=message, advice=advice, fault="software"
+        )
     if points and not empty and not partial:
         repeats = count(sum(len(point.trials) for point in points), "repeat")
         message = f"{repeats} at {count(len(points), 'point')}, and all gave a measurement."
@@ -64,6 +69,7 @@ def _failures(trials: Sequence[Trial]) -> Iterator[Finding]:
             status="warn",
             message=f"{number} of {count(len(trials), 'trial')}: {what}.",
             advice=f"Read the run folder's {first.jobs[0].stderr}, and the .out file beside it.",
+            fault="software",
         )
 
 

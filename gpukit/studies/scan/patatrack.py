@@ -19,7 +19,7 @@ from gpukit.studies.scan.params import Patatrack, Scan
 from gpukit.sweep import cmssw
 from gpukit.sweep.cmssw import INPUT
 from gpukit.sweep.jobs import JobBuilder, Point, points_of
-from gpukit.text import count, lines, tail
+from gpukit.text import count, echo, lines, tail
 
 _RESOURCES, _MERGER = "resources.json", "mergeResourcesJson.py"
 
@@ -44,14 +44,10 @@ def measure(params: Scan, options: Patatrack, builder: JobBuilder, runner: Runne
         # Other events mean other input files, which must be warmed up too.
         warm = bool(params.warmup and (index == 0 or params.cmsrun.events_per_thread))
         if options.input_repeats:
-            _say("Benchmarking only the input")
+            echo("Benchmarking only the input")
             scan.step(reading, point, options.input_repeats, warm)
-            _say("")
+            echo("")
         scan.step(builder, point, params.repeats, warm)
-
-
-def _say(*parts: str) -> None:
-    print(*parts, sep="\n", flush=True)
 
 
 @dataclass
@@ -76,10 +72,10 @@ class _Scan:
             "threads": params.cmsrun.threads if params.cmsrun.threads.isdecimal() else None,
             "streams": params.cmsrun.streams if params.cmsrun.streams.isdecimal() else None,
         }
-        _say(*patatrack_text.overview(self.runner.machine), "\n\nSelected Configuration:")
-        _say(*(f"  - {name + ':':14}{value}" for name, value in chosen.items()), "")
+        echo(*patatrack_text.overview(self.runner.machine), "\n\nSelected Configuration:")
+        echo(*(f"  - {name + ':':14}{value}" for name, value in chosen.items()), "")
         outputs = [self.runner.root / options.csv] if options.csv else []
-        outputs += [folder for step in steps if (folder := self._logs(step))]
+        outputs += filter(None, map(self._logs, steps))
         self.runner.remember("set_aside", lambda: [_set_aside(p) for p in outputs if p.exists()])
         self._write_csv()
 
@@ -92,43 +88,44 @@ class _Scan:
             options.gpus_per_job,
         )
         if options.debug_affinity:
-            _say(*(f"  - job {n} will run on {s}" for n, s in enumerate(builder.slots(point))), "")
+            echo(*(f"  - job {n} will run on {s}" for n, s in enumerate(builder.slots(point))), "")
         if warm:
-            _say("Warming up")
+            echo("Warming up")
             self._trial(builder, point, 0, warmup=True)
-            _say("")
+            echo("")
         events = cmssw.events_for(cmsrun, threads)
-        _say(patatrack_text.announcement(repeats, events, self.params.jobs, *setup))
+        echo(patatrack_text.announcement(repeats, events, self.params.jobs, *setup))
         rows = []
         for repeat in range(repeats):
             if row := patatrack_text.row_of(self._trial(builder, point, repeat), *setup):
-                _say(
+                echo(
                     patatrack_text.plumbing(row) if options.plumbing else patatrack_text.result(row)
                 )
                 rows.append(row)
-                self.rows += [] if builder.only_read else [row]
-                self._write_csv()
+                if not builder.only_read:
+                    self.rows.append(row)
+                    self._write_csv()
         if not builder.only_read:
             self._merge(self._logs(*point.values()), "step*")
         if not options.plumbing:
-            _say(*[patatrack_text.summary(rows, repeats)] * (repeats > 1), "")
+            if repeats > 1:
+                echo(patatrack_text.summary(rows, repeats))
+            echo("")
 
     def _trial(self, builder: JobBuilder, point: Point, repeat: int, warmup: bool = False) -> Trial:
         (step,) = point.values()
-        name, case = (
-            "warmup" if warmup else f"step{repeat:04}",
-            INPUT if builder.only_read else None,
-        )
+        name = "warmup" if warmup else f"step{repeat:04}"
+        case = INPUT if builder.only_read else None
         id_ = f"{case or 'scan'}_{step}-{name}"
         fields = {"repeat": repeat, "warmup": warmup, "case": case, "wait_s": self.params.wait}
         spec = builder.trial_spec(id_, id_, point, self.runner.folder, **fields)
         if self.options.verbose:
-            _say(*(shlex.join(self.runner.secrets.mask(job.command)) for job in spec.jobs))
+            echo(*(shlex.join(self.runner.secrets.mask(job.command)) for job in spec.jobs))
         trial = self.runner.run(spec)
         logs = None if case else self._logs(step)
         places = [self._keep(trial, n, logs and logs / name) for n in range(len(trial.jobs))]
         if trial.failure:
-            _say(*self._explain(trial, places))
+            echo(*self._explain(trial, places))
         else:
             self._merge(logs and logs / name, "pid*")
             shutil.rmtree(self.runner.folder.workdir(id_, 0).parent, ignore_errors=True)
@@ -178,7 +175,7 @@ class _Scan:
         if folder and inputs and self.options.auto_merge and (merger := shutil.which(_MERGER)):
             merged = probe.ask([str(Path(merger).absolute()), *map(str, inputs)])
             if merged.error:
-                _say(f"Warning: {_MERGER} failed in {folder}: {merged.error}")
+                echo(f"Warning: {_MERGER} failed in {folder}: {merged.error}")
             else:
                 write_whole(folder / _RESOURCES, merged.stdout)
 

@@ -7,40 +7,44 @@ from collections.abc import Iterator, Sequence
 from gpukit.machine.inventory import Machine
 from gpukit.parse.patatrack_csv import HEADINGS, ScanRow
 from gpukit.records import Trial
+from gpukit.sweep.details import RateDetails
 from gpukit.sweep.points import MIN_OVERLAP
 
 _CSV_FORMATS = {"overlap": ".4f"} | {name: ".3f" for name in HEADINGS if name.endswith("_s")}
 
 
 def row_of(trial: Trial, threads: int, streams: int, gpus: int) -> ScanRow | None:
+    """Make the CSV row of a trial, if it gave a throughput."""
     if not (rate := trial.measurement("throughput")):
         return None
-    alone = len(trial.jobs) == 1
-    shared = rate if alone else trial.measurement("throughput_overlap_only")
-    window = rate.details.get("shared", rate.details["span"])
+    fit = RateDetails.of(rate)
+    assert fit.span
+    shared_span = fit.shared or fit.span
+    shared = rate if len(trial.jobs) == 1 else trial.measurement("throughput_overlap_only")
+    shared_fit = RateDetails.of(shared) if shared else None
     return ScanRow(
         jobs=len(trial.jobs),
-        overlap=rate.details.get("overlap", 1),
+        overlap=1 if fit.overlap is None else fit.overlap,
         threads=threads,
         streams=streams,
         gpus=gpus,
-        start_s=rate.details["span"][0],
-        stop_s=rate.details["span"][1],
-        min_events=min(rate.details["work"]),
-        max_events=max(rate.details["work"]),
+        start_s=fit.span[0],
+        stop_s=fit.span[1],
+        min_events=round(min(fit.work)),
+        max_events=round(max(fit.work)),
         throughput=rate.value,
-        uncertainty=rate.details["fit_error"],
-        overlap_start_s=window[0],
-        overlap_stop_s=window[1],
-        overlap_events=min(shared.details["work"]) if shared else None,
+        uncertainty=fit.fit_error,
+        overlap_start_s=shared_span[0],
+        overlap_stop_s=shared_span[1],
+        overlap_events=round(min(shared_fit.work)) if shared_fit else None,
         overlap_throughput=shared.value if shared else None,
-        overlap_uncertainty=shared.details["fit_error"] if shared else None,
+        overlap_uncertainty=shared_fit.fit_error if shared_fit else None,
     )
 
 
 def csv_text(rows: Sequence[ScanRow], header: bool) -> str:
-    """A missing overlap-only figure is written as 0."""
-    lines = [HEADINGS.values()] * header
+    """Write the rows as patatrack-scripts does, with 0 for a missing overlap-only figure."""
+    lines = [HEADINGS.values()] if header else []
     values = [
         [format(getattr(row, name) or 0, _CSV_FORMATS.get(name, "")) for name in HEADINGS]
         for row in rows
@@ -98,7 +102,7 @@ def plumbing(row: ScanRow) -> str:
 
 
 def summary(rows: Sequence[ScanRow], repeats: int) -> str:
-    """The mean and standard deviation of the repeats whose jobs overlapped."""
+    """Write the mean and standard deviation of the repeats whose jobs overlapped."""
 
     def mean_and_deviation(values: Sequence[float]) -> tuple[float, float]:
         return statistics.fmean(values), statistics.stdev(values) if values[1:] else math.nan

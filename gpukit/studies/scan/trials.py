@@ -11,11 +11,12 @@ from gpukit.studies.scan import patatrack
 from gpukit.studies.scan.params import Scan
 from gpukit.sweep import csv_rows
 from gpukit.sweep.jobs import JobBuilder, describe_point, describe_points, points_of
-from gpukit.sweep.rounds import shuffled, trial_id
-from gpukit.text import count, expand_user
+from gpukit.sweep.rounds import rounds, shuffled, trial_id
+from gpukit.text import count, expand_user, join_given
 
 
 def plan(params: Scan, machine: Machine, root: Path) -> Iterator[str]:
+    """Refuse a scan that cannot run, and return the lines that describe it."""
     loaded = _imported(params, root)
     builder = JobBuilder(params, machine, root, params.python)
     if params.runs_something:
@@ -27,14 +28,15 @@ def plan(params: Scan, machine: Machine, root: Path) -> Iterator[str]:
         if loaded:
             yield f"Load {count(len(loaded), 'row')} from {', '.join(params.csv_files)}"
         if params.runs_something:
-            rounds = f"{count(params.repeats, 'repeat')} after {count(params.warmup, 'warm-up')}"
-            yield f"{count(params.point_count, 'point')}, each with {rounds}:"
+            each = f"{count(params.repeats, 'repeat')} after {count(params.warmup, 'warm-up')}"
+            yield f"{count(params.point_count, 'point')}, each with {each}:"
             yield from describe_points(builder)
 
     return steps()
 
 
 def measure(params: Scan, runner: Runner) -> None:
+    """Run the rounds. Each visits every point once, in an order that the seed decides."""
     for trial in _imported(params, runner.root):
         runner.record(trial)
     if not params.runs_something:
@@ -45,17 +47,15 @@ def measure(params: Scan, runner: Runner) -> None:
     if params.patatrack:
         patatrack.measure(params, params.patatrack, builder, runner)
         return
-    points = list(enumerate(points_of(params)))
-    rounds = [(True, n) for n in range(params.warmup)] + [(False, n) for n in range(params.repeats)]
-    for done, (warmup, repeat) in enumerate(rounds):
-        order = shuffled(points, runner.info.seed, warmup, repeat)
-        for place, (index, point) in enumerate(order, start=done * len(points) + 1):
-            what = [describe_point(point), "warm-up" if warmup else f"repeat {repeat}"]
+    points, position = list(enumerate(points_of(params))), 0
+    for warmup, repeat in rounds(params.warmup, params.repeats):
+        for index, point in shuffled(points, runner.info.seed, warmup, repeat):
+            position += 1
+            name = runner.secrets.mask_own(describe_point(point))
+            what = join_given(name, "warm-up" if warmup else f"repeat {repeat}")
             spec = builder.trial_spec(
-                trial_id(
-                    f"p{index}", [runner.secrets.mask_own(describe_point(point))], warmup, repeat
-                ),
-                f"{place}/{len(rounds) * len(points)} {', '.join(filter(None, what))}",
+                trial_id(f"p{index}", [name], warmup, repeat),
+                f"{position}/{size(params, runner.machine)} {what}",
                 point,
                 runner.folder,
                 repeat=repeat,

@@ -1,4 +1,4 @@
-"""One case at work: its folder, its job, and the judging of what it leaves."""
+"""One case in a run: its folder, its job, and the checking of its output."""
 
 import shutil
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,8 @@ from gpukit.params.types import to_text
 from gpukit.records import Failure, Measurement, Scalar
 from gpukit.store import RunFolder, make_fresh
 from gpukit.studies.smoke import config
-from gpukit.studies.smoke.expectations import CaseOutput, ExpectationChecker, Unmet
+from gpukit.studies.smoke.details import CaseDetails, Unmet
+from gpukit.studies.smoke.expectations import CaseOutput, ExpectationChecker
 from gpukit.studies.smoke.params import Expectation
 from gpukit.studies.smoke.suite import ExpandedCase
 from gpukit.text import expand_user
@@ -30,6 +31,8 @@ _TEXT_FIELDS = ("contains", "not_contains", "equals", "file")
 
 @dataclass(frozen=True)
 class CaseRun:
+    """A case, with where it runs."""
+
     entry: ExpandedCase
     ids: Mapping[str, str]
     """The trial id of every entry."""
@@ -37,7 +40,7 @@ class CaseRun:
     root: Path
     python: str | None
     reread: bool = False
-    """Another case is held against its output."""
+    """Another case is compared with its output, so its logs are masked only after that."""
 
     @property
     def id(self) -> str:
@@ -82,19 +85,24 @@ class CaseRun:
         )
 
     def clean_up(self, secrets: Secrets) -> None:
-        """Delete the big files that are neither kept nor logs, and mask the logs and the config."""
-        left, case = self._output_of(self.entry.name), self.entry.case
-        logs = [e.file for e in self._expectations() if e.file and e.exists is None]
-        spared = {file for pattern in (*case.keep, *logs) for file in left.files(pattern)}
-        for file in left.workdir.rglob("*"):
+        """Delete the big files that are not to be kept, and mask the logs and what gpukit wrote."""
+        output, case = self._output_of(self.entry.name), self.entry.case
+        read = [e.file for e in self._expectations() if e.file and e.exists is None]
+        spared = {
+            file for pattern in (*case.keep, *case.logs, *read) for file in output.files(pattern)
+        }
+        for file in output.workdir.rglob("*"):
             is_big = file.is_file() and not file.is_symlink() and file.stat().st_size > _BIG_BYTES
             if is_big and spared.isdisjoint([file, *file.parents]):
                 file.unlink()
-        for log in (left.stdout, left.stderr) if self.reread else ():
-            secrets.mask_file(log)
-        config = [str(self._values["config"])] if case.config else []
-        for file in {file for name in (*config, *case.files, *logs) for file in left.files(name)}:
-            if file.is_file() and file.resolve().is_relative_to(left.workdir.resolve()):
+        if self.reread:
+            secrets.mask_file(output.stdout)
+            secrets.mask_file(output.stderr)
+        names = [*case.logs, *case.files]
+        if case.set:
+            names.append(str(self._values["config"]))
+        for file in {file for name in names for file in output.files(name)}:
+            if file.is_file() and file.resolve().is_relative_to(output.workdir.resolve()):
                 secrets.mask_file(file.resolve())
 
     @property
@@ -160,7 +168,7 @@ class CaseRun:
             Path(str(self._values["config"])).write_bytes(data)
 
     def _expectations(self) -> list[Expectation]:
-        """The case's own, after the one that holds for every case: no traceback in any log."""
+        """Return the case's own, after the one for every case: no traceback in any log."""
         case = self.entry.case
         own = [e.model_copy(update=self._matrix_filled(e)) for e in case.expect]
         named = [e.file for e in own if e.file and e.exists is None]
@@ -170,8 +178,9 @@ class CaseRun:
         return [*(Expectation(file=log, not_contains=TRACEBACK) for log in logs), *own]
 
     def _matrix_filled(self, expectation: Expectation) -> dict[str, str]:
-        """Expected text is full of braces, so only the matrix's names are filled in it."""
-        texts = {key: v for key in _TEXT_FIELDS if isinstance(v := getattr(expectation, key), str)}
+        """Fill only the matrix's names into expected text, which is full of other braces."""
+        values = {key: getattr(expectation, key) for key in _TEXT_FIELDS}
+        texts = {key: value for key, value in values.items() if isinstance(value, str)}
         for axis, value in self.entry.point.items():
             texts = {k: t.replace(f"{{{axis}}}", to_text(value)) for k, t in texts.items()}
         return texts
@@ -196,7 +205,7 @@ class CaseRun:
         measurements = [Measurement(metric="wall_time", value=ended.wall_s, unit="s")]
         if curve := next(iter(checker.losses.values()), None):
             measurements.append(Measurement(metric="loss", value=curve[-1][1], unit=""))
-        details = {"unmet": [each.model_dump() for each in unmet], "losses": checker.losses}
+        details = CaseDetails(unmet=unmet, losses=checker.losses).model_dump()
         failure = None
         if unmet:
             signature = f"wanted {unmet[0].wanted}"

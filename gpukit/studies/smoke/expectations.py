@@ -1,58 +1,57 @@
-"""Holding a case's output to its expectations. What cannot be found never passes."""
+"""Checking a case's output against its expectations. What cannot be found never passes."""
 
 import glob
 import itertools
 import re
 import statistics
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+
+import regex
 
 from gpukit.launch.failures import TRACEBACK
 from gpukit.params.types import to_text
+from gpukit.parse import patterns
 from gpukit.parse.common import number
-from gpukit.records import Record
 from gpukit.stats import agree
+from gpukit.studies.smoke.details import Unmet
 from gpukit.studies.smoke.params import Expectation
-from gpukit.text import blocks, count, format_number, lines, searching, shorten, tail
+from gpukit.text import blocks, count, format_number, lines, shorten, tail
 
 _NOT_FINITE = re.compile(r"[-+]?\b(nan|inf|infinity)\b", re.IGNORECASE)
 _CURVE_POINTS = 200
 _BEFORE, _AFTER = 3, 12
-T = TypeVar("T")
-
-
-class Unmet(Record):
-    where: str
-    wanted: str
-    found: str
-    lines: str = ""
-
-    def __str__(self) -> str:
-        return f"in {self.where}, wanted {self.wanted}, and found {self.found}"
 
 
 @dataclass(frozen=True)
 class Source:
+    """The logs or the file that an expectation reads."""
+
     name: str
     paths: Sequence[Path]
 
-    def search(self, pattern: str, find: Callable[[str], Iterable[T]]) -> Iterator[tuple[int, T]]:
-        """What is found in each line, with the line's index."""
+    def line_blocks(self) -> Iterator[tuple[int, list[str]]]:
+        """Yield the lines a block at a time, with the index of the block's first."""
         first = 0
-        for block in (block for path in self.paths for block in blocks(path)):
-            some = block.removesuffix("\n").split("\n")
-            with searching(pattern):
-                found = [(n, each) for n, line in enumerate(some, first) for each in find(line)]
-            yield from found
-            first += len(some)
+        for path in self.paths:
+            for block in blocks(path):
+                block_lines = block.removesuffix("\n").split("\n")
+                yield first, block_lines
+                first += len(block_lines)
 
-    def matches(self, pattern: str) -> Iterator[tuple[int, re.Match[str]]]:
-        return self.search(pattern, re.compile(pattern).finditer)
+    def matches(self, pattern: str) -> Iterator[tuple[int, "regex.Match[str]"]]:
+        """Yield each match, with the index of its line."""
+        for first, block_lines in self.line_blocks():
+            for index, match in patterns.find_all(pattern, block_lines):
+                yield first + index, match
+
+    def line_with(self, text: str) -> int | None:
+        """Return the index of the first line that holds the text."""
+        return next((index for index, line in enumerate(lines(*self.paths)) if text in line), None)
 
     def unmet(self, wanted: str, found: str, index: int | None = None) -> Unmet:
-        """With the lines around the one at fault, or else the last lines."""
+        """Describe what was not met, with the lines around the one at fault, or else the last."""
         if index is None:
             shown = [line for path in self.paths for line in tail(path)[-_AFTER:]]
         else:
@@ -65,19 +64,21 @@ class Source:
 
 @dataclass(frozen=True)
 class CaseOutput:
-    """What a case that has ended has left to be checked."""
+    """The logs and the folder of a case that has ended."""
 
     stdout: Path
     stderr: Path
     workdir: Path
 
     def files(self, pattern: str) -> list[Path]:
+        """Find the files of a path or glob in the case's folder."""
         if (self.workdir / pattern).exists():
             return [self.workdir / pattern]
         found = glob.glob(pattern, root_dir=self.workdir, recursive=True)  # noqa: PTH207
         return [self.workdir / name for name in sorted(found)]
 
     def sources(self, expectation: Expectation) -> list[Source]:
+        """Return what an expectation reads. It must hold in each."""
         if expectation.file:
             files = [file for file in self.files(expectation.file) if file.is_file()]
             return [Source(str(f).removeprefix(f"{self.workdir}/"), [f]) for f in files]
@@ -89,27 +90,31 @@ class CaseOutput:
 
 @dataclass
 class ExpectationChecker:
+    """Checks one case's output. `needed` finds that of a case that it needs."""
+
     own: CaseOutput
     needed: Callable[[str], CaseOutput]
     losses: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     """The curves that were read on the way, thinned, by their source."""
 
     def check(self, expectation: Expectation) -> Iterator[Unmet]:
+        """Yield each way in which the expectation is not met."""
         if expectation.exists is not None:
             yield from self._exists(expectation)
-        elif not (sources := self.own.sources(expectation)):
+            return
+        sources = self.own.sources(expectation)
+        if not sources:
             yield Unmet(where=str(expectation.file), wanted="a file to check", found="none")
-        else:
-            checks = {
-                "contains": self._contains,
-                "not_contains": self._not_contains,
-                "count": self._count,
-                "capture": self._capture,
-                "loss": self._loss,
-            }
-            for kind, check in checks.items():
-                if (text := getattr(expectation, kind)) is not None:
-                    yield from filter(None, (check(text, expectation, s) for s in sources))
+        checks = {
+            "contains": self._contains,
+            "not_contains": self._not_contains,
+            "count": self._count,
+            "capture": self._capture,
+            "loss": self._loss,
+        }
+        for kind, check in checks.items():
+            if (text := getattr(expectation, kind)) is not None:
+                yield from filter(None, (check(text, expectation, source) for source in sources))
 
     def _exists(self, expectation: Expectation) -> Iterator[Unmet]:
         files = self.own.files(expectation.file or "")
@@ -120,14 +125,15 @@ class ExpectationChecker:
             yield Unmet(where=str(expectation.file), wanted=wanted, found=found)
 
     def _contains(self, text: str, _: Expectation, source: Source) -> Unmet | None:
-        found = next(source.matches(re.escape(text)), None)
-        return None if found else source.unmet(f"the text “{text}”", "no such line")
+        if source.line_with(text) is None:
+            return source.unmet(f"the text “{text}”", "no such line")
+        return None
 
     def _not_contains(self, text: str, _: Expectation, source: Source) -> Unmet | None:
-        if not (found := next(source.matches(re.escape(text)), None)):
+        if (index := source.line_with(text)) is None:
             return None
         wanted = "no traceback" if text == TRACEBACK else f"no “{text}”"
-        return source.unmet(wanted, f"one at line {found[0] + 1}", found[0])
+        return source.unmet(wanted, f"one at line {index + 1}", index)
 
     def _count(self, pattern: str, expectation: Expectation, source: Source) -> Unmet | None:
         total, last = 0, None
@@ -160,15 +166,8 @@ class ExpectationChecker:
         return None
 
     def _loss(self, pattern: str, expectation: Expectation, source: Source) -> Unmet | None:
-        compiled, values, last = re.compile(pattern), [], None
-
-        def losses(line: str) -> list[tuple[str, float | None]]:
-            found = [(line, number(match[1])) for match in compiled.finditer(line)]
-            # A pattern such as [\d.]+ would pass over the very lines that hold a NaN.
-            hidden = _NOT_FINITE.search(line) and compiled.search(_NOT_FINITE.sub("0.0", line))
-            return [(line, None)] if hidden and not found else found
-
-        for last, (line, value) in source.search(pattern, losses):
+        values, last = [], None
+        for last, line, value in _losses(pattern, source):
             if value is None:
                 return source.unmet("a finite loss", line.strip(), last)
             values.append(value)
@@ -186,18 +185,43 @@ class ExpectationChecker:
         )
 
 
+def _losses(pattern: str, source: Source) -> Iterator[tuple[int, str, float | None]]:
+    """Yield each loss with its line and that line's index. One that is not finite is None."""
+    for first, block_lines in source.line_blocks():
+        found = [
+            (index, number(patterns.to_float(patterns.value_of(match))))
+            for index, match in patterns.find_all(pattern, block_lines)
+        ]
+        # A pattern such as [\d.]+ would pass over the very lines that hold a NaN.
+        matched = {index for index, _ in found}
+        suspects = [
+            index
+            for index, line in enumerate(block_lines)
+            if index not in matched and _NOT_FINITE.search(line)
+        ]
+        made_finite = [_NOT_FINITE.sub("0.0", block_lines[index]) for index in suspects]
+        found += [(suspects[n], None) for n, _ in patterns.find_all(pattern, made_finite)]
+        for index, value in sorted(found, key=lambda each: each[0]):
+            yield first + index, block_lines[index], value
+
+
 def _taken(pattern: str, expectation: Expectation, source: Source) -> list[tuple[int, str]]:
+    """Return the captured values that `take` chooses, each with the index of its line."""
     values: list[tuple[int, str]] = []
     for index, match in source.matches(pattern):
-        values = values if expectation.take == "all" else []
-        values.append((index, match[1] or ""))
+        if expectation.take != "all":
+            values.clear()
+        text = patterns.value_of(match) or ""
+        if "number" in match.re.groupindex and patterns.to_float(text) is not None:
+            text = text.replace(",", "")
+        values.append((index, text))
         if expectation.take == "first":
             break
     return values
 
 
 def _within(text: str, expectation: Expectation, least: float | None = None) -> bool:
-    """Whether a value meets the bounds. `least` stands in when there are none."""
+    """Tell whether a value meets the bounds. `least` stands in when there are none."""
     equals, low, high = expectation.equals, expectation.min, expectation.max
     if isinstance(equals, bool):
         text = text.lower()

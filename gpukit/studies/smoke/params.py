@@ -1,6 +1,5 @@
 """The parameters of a smoke suite."""
 
-import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
@@ -20,6 +19,7 @@ from gpukit.params.types import (
     Words,
     one_or_many,
 )
+from gpukit.parse.patterns import compile_pattern
 from gpukit.shipped import PARAMETERS
 from gpukit.sweep.params import Axes
 
@@ -38,12 +38,17 @@ _KINDS: dict[str, set[str]] = {
 }
 
 
+_BUILT_IN_KEYS = {"cases", "cases_per_gpu", "command", "config", "expectations", "timeout"}
+
+
 def _as_fall(value: Any) -> Any:
-    """A loss that only wobbles ends lower half of the time, so `true` asks for 1%."""
+    """Read `falls`. `true` asks for 1%, since a loss that only wobbles often ends lower."""
     return (0.01 if value else None) if isinstance(value, bool) else value
 
 
 class Expectation(Section):
+    """One thing that must hold of a case's output."""
+
     use: Text | None = None
     """The name of a shared list in `expectations`. The bare name will do."""
     exit: Count | None = None
@@ -55,9 +60,9 @@ class Expectation(Section):
     count: Regex | None = None
     """Its number of matches is checked: at least one, unless bounds are given."""
     capture: Regex | None = None
-    """Its first group is checked."""
+    """Its `{number}`, or else its first group, is checked."""
     loss: Regex | None = None
-    """Its first group is a loss, which must stay finite."""
+    """Its `{number}`, or else its first group, is a loss, which must stay finite."""
     exists: bool | None = None
     """Whether `file` should exist. Bounds apply to the number of files that match."""
     file: Text | None = None
@@ -89,12 +94,14 @@ class Expectation(Section):
         given = set(self.model_dump(exclude_none=True))
         if len(kinds := given.intersection(_KINDS)) != 1:
             raise ValueError(f"give exactly one of {', '.join(_KINDS)}")
-        if extra := given - kinds - _KINDS[kind := min(kinds)]:
+        (kind,) = kinds
+        if extra := given - kinds - _KINDS[kind]:
             raise ValueError(f"`{min(extra)}` does not go with `{kind}`")
         if given >= _SOURCE or (kind == "exists" and not self.file):
             raise ValueError("give `file` or `stream`, and for `exists`, `file`")
-        if (pattern := self.capture or self.loss) and not re.compile(pattern).groups:
-            raise ValueError(r"the regex needs a group around the value, as in loss (\S+)")
+        pattern = self.capture or self.loss
+        if pattern and not compile_pattern(pattern).groups:
+            raise ValueError("the regex needs a group or {number} for the value: loss {number}")
         if self.capture and not given & {*_BOUNDS, "same_as"}:
             raise ValueError("say what the value should be: equals, min, max or same_as")
         if kind in ("count", "exists") and not isinstance(self.equals, int | None):
@@ -161,11 +168,21 @@ class Smoke(Settings, Params):
     parallel: Positive | None = None
     """The most cases at once. The default is as many as there is room for."""
     cases_per_gpu: Positive = 1
-    """How many cases may share a GPU."""
+    """How many cases may share a GPU. In the built-in suite, the default is 8."""
 
     @model_validator(mode="before")
     @classmethod
     def _built_in_if_nothing_is_asked(cls, values: Any) -> Any:
-        if values.get("cases") or values.get("command"):
-            return values
-        return values | Document.read(PARAMETERS / "smoke.yml").values
+        """Use the built-in suite, with whatever the user has given over it."""
+        # A notebook's `parameters` cell gives these even where the user has not.
+        given = {
+            key: value
+            for key, value in values.items()
+            if key not in _BUILT_IN_KEYS or value not in (None, {})
+        }
+        if given.get("cases") or given.get("command"):
+            return given
+        built_in = Document.read(PARAMETERS / "smoke.yml").values
+        if isinstance(given.get("expectations"), dict):
+            given["expectations"] = built_in["expectations"] | given["expectations"]
+        return built_in | given

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -31,6 +32,7 @@ class ExpandedCase:
 
 
 def expand(params: Smoke) -> dict[str, ExpandedCase]:
+    """Return every case by name, with its matrix expanded and its needs looked up."""
     if not params.cases:
         raise Refused("`cases` must name at least one")
     sizes = (math.prod(map(len, case.matrix.values())) for case in params.cases.values())
@@ -43,7 +45,8 @@ def expand(params: Smoke) -> dict[str, ExpandedCase]:
             suffix = f"[{','.join(map(to_text, values))}]" if values else ""
             point = dict(zip(case.matrix, values, strict=True))
             entries.append(ExpandedCase(family + suffix, family, case, point, {}))
-    suite = {entry.name: replace(entry, needs=_needs(entry, entries)) for entry in entries}
+    lookup = _CaseLookup(entries)
+    suite = {entry.name: replace(entry, needs=lookup.needs_of(entry)) for entry in entries}
     if len(suite) < len(entries):
         raise Refused("two cases have the same name once their matrices are expanded")
     try:
@@ -54,10 +57,10 @@ def expand(params: Smoke) -> dict[str, ExpandedCase]:
 
 
 def _completed(name: str, case: Case, params: Smoke) -> Case:
-    chosen = {
-        key: next((v for v in (getattr(case, key), getattr(params, key)) if v is not None), default)
-        for key, default in _DEFAULTS.items()
-    }
+    """Fill a case in from the top level and the defaults."""
+    chosen = dict(_DEFAULTS)
+    for settings in (params, case):
+        chosen |= settings.model_dump(include=set(_DEFAULTS), exclude_none=True)
     if not chosen["command"]:
         raise Refused(f"case {name}: give a `command`, here or at the top level")
     joined = {key: getattr(params, key) + getattr(case, key) for key in ("args", "logs", "keep")}
@@ -78,7 +81,7 @@ def _unfolded(
     shared: Mapping[str, Sequence[Expectation]],
     inside: Sequence[str],
 ) -> Iterable[Expectation]:
-    """Each expectation, and after a `use` those of the list that it names."""
+    """Yield each expectation, and after a `use` those of the list that it names."""
     for expectation in listed:
         yield expectation
         if (name := expectation.use) is None:
@@ -92,25 +95,41 @@ def _unfolded(
         yield from _unfolded(shared[name], shared, (*inside, name))
 
 
-def _needs(entry: ExpandedCase, entries: Sequence[ExpandedCase]) -> dict[str, str]:
-    """Of a matrix, an entry needs those that agree with it on the axes that both have."""
-    needs: dict[str, str] = {}
-    for name in entry.case.needs:
-        found = {
-            other.name: other.family
-            for other in entries
-            if name in (other.name, other.family)
-            and all(entry.point.get(axis, value) == value for axis, value in other.point.items())
-        }
-        if not found:
-            hint = suggestion(name, dict.fromkeys(other.family for other in entries))
-            raise Refused(f"case {entry.name} needs {name}, and there is no such case; {hint}")
-        needs |= found
-    return needs
+class _CaseLookup:
+    """Finds the cases that another needs, without going through the whole suite for each."""
+
+    def __init__(self, entries: Sequence[ExpandedCase]) -> None:
+        self._by_name: dict[str, list[ExpandedCase]] = defaultdict(list)
+        for entry in entries:
+            for name in {entry.name, entry.family}:
+                self._by_name[name].append(entry)
+        self._groups: dict[object, dict[object, list[ExpandedCase]]] = {}
+
+    def needs_of(self, entry: ExpandedCase) -> dict[str, str]:
+        """Return the names of the cases that one needs, each with its family."""
+        needs: dict[str, str] = {}
+        for name in entry.case.needs:
+            if not (found := self._agreeing(name, entry.point)):
+                families = (each[0].family for each in self._by_name.values())
+                hint = suggestion(name, dict.fromkeys(families))
+                raise Refused(f"case {entry.name} needs {name}, and there is no such case; {hint}")
+            needs |= {other.name: other.family for other in found}
+        return needs
+
+    def _agreeing(self, name: str, point: Point) -> list[ExpandedCase]:
+        """Return the cases of a name that agree with the point on the axes that both have."""
+        if not (named := self._by_name.get(name)):
+            return []
+        axes = tuple(axis for axis in named[0].point if axis in point)
+        if (name, axes) not in self._groups:
+            groups = self._groups[name, axes] = defaultdict(list)
+            for other in named:
+                groups[tuple(other.point.get(axis) for axis in axes)].append(other)
+        return self._groups[name, axes][tuple(point[axis] for axis in axes)]
 
 
 def chosen(suite: Mapping[str, ExpandedCase], words: Sequence[str]) -> set[str]:
-    """The entries that any of the names, globs or tags select."""
+    """Return the cases that any of the names, globs or tags select."""
     found: set[str] = set()
     for word in words:
         matches = {
@@ -126,8 +145,11 @@ def chosen(suite: Mapping[str, ExpandedCase], words: Sequence[str]) -> set[str]:
 
 
 def with_needs(suite: Mapping[str, ExpandedCase], names: Iterable[str]) -> list[str]:
-    """These entries and all that they need, in the suite's order."""
-    wanted = list(names)
-    for name in wanted:
-        wanted += [need for need in suite[name].needs if need not in wanted]
+    """Return these cases and all that they need, in the suite's order."""
+    wanted = set(names)
+    unvisited = list(wanted)
+    while unvisited:
+        more = suite[unvisited.pop()].needs.keys() - wanted
+        wanted |= more
+        unvisited += more
     return [name for name in suite if name in wanted]

@@ -1,8 +1,10 @@
 """Running a suite's cases side by side, each once what it needs has passed."""
 
-from collections import Counter
+import heapq
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 from gpukit.errors import Refused
@@ -22,6 +24,7 @@ _TOO_FEW_GPUS = "too few GPUs"
 
 
 def plan(params: Smoke, machine: Machine, root: Path) -> list[str]:
+    """Refuse a suite that cannot run, and list its cases."""
     case_runs = _case_runs(params, RunFolder(root / "RUN"), root, Secrets())
     steps = []
     for name in _selection(params, case_runs, root):
@@ -32,29 +35,17 @@ def plan(params: Smoke, machine: Machine, root: Path) -> list[str]:
             raise Refused(f"case {name}: {refusal}") from None
         wants = f"{count(entry.case.cpus or 1, 'CPU')}, {count(entry.case.gpus or 0, 'GPU')}"
         after = f", after {', '.join(entry.needs)}" if entry.needs else ""
-        skipped = " (will be skipped)" * ((entry.case.gpus or 0) > len(machine.devices))
+        skipped = " (will be skipped)" if (entry.case.gpus or 0) > len(machine.devices) else ""
         steps.append(f"{name}: {wants}{after}{skipped}")
     return steps
 
 
 def measure(params: Smoke, runner: Runner) -> None:
+    """Run the selected cases, as many at a time as there is room for."""
     case_runs = _case_runs(params, runner.folder, runner.root, runner.secrets)
     names = runner.remember("cases", lambda: _selection(params, case_runs, runner.root))
-    users = Counter(need for name in names for need in case_runs[name].entry.needs)
-    # Cases that others wait for go first.
-    waiting = sorted((case_runs[name] for name in names), key=lambda b: -users[b.entry.name])
-    uncleaned = list(waiting)
     runner.sample_gpus(SAMPLE_INTERVAL_S)
-    while waiting or runner.running:
-        before = len(waiting)
-        waiting = [case_run for case_run in waiting if not _settle(case_run, params, runner)]
-        if len(waiting) == before:
-            runner.wait([spec.title for spec in runner.running])
-        unfinished = [case_run for case_run in uncleaned if case_run.id not in runner.done]
-        wanted = {name for b in unfinished for name in (b.entry.name, *b.entry.needs)}
-        for case_run in [case_run for case_run in uncleaned if case_run.entry.name not in wanted]:
-            case_run.clean_up(runner.secrets)
-            uncleaned.remove(case_run)
+    _Scheduler(params, runner, {name: case_runs[name] for name in names}).run()
 
 
 def size(params: Smoke, _machine: Machine) -> int:
@@ -81,64 +72,111 @@ def _selection(params: Smoke, case_runs: Mapping[str, CaseRun], root: Path) -> l
         earlier = RunFolder(root / expand_user(params.rerun))
         if (info := earlier.read_info()).notebook != "smoke":
             raise Refused(f"rerun: {earlier.path} is a run of {info.notebook}")
-        settled = {
+        passed = {
             trial.case
             for trial in earlier.read_trials()
             if not trial.failure or trial.failure.signature == _TOO_FEW_GPUS
         }
-        names &= set(info.facts.get("cases", suite)) - settled
+        names &= set(info.facts.get("cases", suite)) - passed
         if not names:
             raise Refused(f"rerun: none of these cases failed in {earlier.path}")
     return with_needs(suite, names)
 
 
-def _settle(case_run: CaseRun, params: Smoke, runner: Runner) -> bool:
-    """Start or skip a case, if its time has come. False if it must wait."""
-    entry, machine = case_run.entry, runner.machine
-    needed = [runner.done.get(case_run.ids[name]) for name in entry.needs]
-    if case_run.id in runner.done:
-        return True
-    if (gpus := entry.case.gpus or 0) > len(machine.devices):
-        reason = f"it needs {count(gpus, 'GPU')}, and {len(machine.devices)} can be used"
-        return _never_ran(
-            case_run, runner, "skipped", Failure(signature=_TOO_FEW_GPUS, message=reason)
-        )
-    if blocker := next((trial for trial in needed if trial and trial.failure), None):
-        assert blocker.failure
-        fate = "was skipped" if blocker.status == "skipped" else "failed"
-        reason = f"it needs {blocker.case}, which {fate}"
-        failure = Failure(signature=blocker.failure.signature, message=reason)
-        return _never_ran(case_run, runner, "skipped", failure)
-    if None in needed or not (slot := _free_slot(entry, params, machine, runner.running)):
+class _Scheduler:
+    def __init__(self, params: Smoke, runner: Runner, case_runs: Mapping[str, CaseRun]) -> None:
+        self._params, self._runner, self._case_runs = params, runner, case_runs
+        needs = {name: case_run.entry.needs for name, case_run in case_runs.items()}
+        self._graph = TopologicalSorter(needs)
+        self._dependants = Counter(need for each in needs.values() for need in each)
+        # Cases that others wait for go first, and otherwise they keep the suite's order.
+        self._priority = {name: (-self._dependants[name], n) for n, name in enumerate(needs)}
+        # One queue for each number of CPUs and GPUs: if its first does not fit, none of it does.
+        self._queues: dict[object, list[tuple[tuple[int, int], str]]] = defaultdict(list)
+
+    def run(self) -> None:
+        self._graph.prepare()
+        while self._graph.is_active():
+            if ready := self._graph.get_ready():
+                for name in ready:
+                    self._queue(name)
+            elif not self._start_next():
+                trial = self._runner.wait([spec.title for spec in self._runner.running])
+                self._finish(trial.case or "")
+
+    def _queue(self, name: str) -> None:
+        """Queue a case whose needs have all ended, unless it is on record or must be skipped."""
+        case_run = self._case_runs[name]
+        if case_run.id in self._runner.done:
+            self._finish(name)
+        elif reason := self._reason_to_skip(case_run):
+            _record_not_run(case_run, self._runner, "skipped", reason)
+            self._finish(name)
+        else:
+            size = case_run.entry.case.cpus, case_run.entry.case.gpus
+            heapq.heappush(self._queues[size], (self._priority[name], name))
+
+    def _reason_to_skip(self, case_run: CaseRun) -> Failure | None:
+        wanted, usable = case_run.entry.case.gpus or 0, len(self._runner.machine.devices)
+        if wanted > usable:
+            message = f"it needs {count(wanted, 'GPU')}, and {usable} can be used"
+            return Failure(signature=_TOO_FEW_GPUS, message=message)
+        for name in case_run.entry.needs:
+            needed = self._runner.done[case_run.ids[name]]
+            if needed.failure:
+                outcome = "was skipped" if needed.status == "skipped" else "failed"
+                message = f"it needs {name}, which {outcome}"
+                return Failure(signature=needed.failure.signature, message=message)
+        return None
+
+    def _start_next(self) -> bool:
+        """Start the first queued case that there is room for. Return False if there is none."""
+        runner = self._runner
+        for queue in sorted(filter(None, self._queues.values()), key=lambda queue: queue[0]):
+            _, name = queue[0]
+            case_run = self._case_runs[name]
+            slot = _free_slot(case_run.entry, self._params, runner.machine, runner.running)
+            if not slot:
+                continue
+            heapq.heappop(queue)
+            try:
+                runner.start(case_run.trial_spec(slot, runner.machine))
+            except (OSError, Refused) as error:
+                runner.folder.check_writable()  # a full disk is no fault of the case's
+                message = f"its folder could not be made: {error}"
+                failure = Failure(signature="no folder", message=message)
+                _record_not_run(case_run, runner, "failed", failure)
+                self._finish(name)
+            return True
         return False
-    try:
-        runner.start(case_run.trial_spec(slot, machine))
-    except (OSError, Refused) as error:
-        runner.folder.check_writable()  # a full disk is no fault of the case's
-        failure = Failure(signature="no folder", message=f"its folder could not be made: {error}")
-        return _never_ran(case_run, runner, "failed", failure)
-    return True
+
+    def _finish(self, name: str) -> None:
+        """Release the cases that wait for this one, and clean up those that none waits for."""
+        self._graph.done(name)
+        needs = self._case_runs[name].entry.needs
+        self._dependants.subtract(needs.keys())
+        for each in (name, *needs):
+            if not self._dependants[each]:
+                self._case_runs[each].clean_up(self._runner.secrets)
 
 
-def _never_ran(case_run: CaseRun, runner: Runner, status: Status, failure: Failure) -> bool:
-    entry, now = case_run.entry, datetime.now(UTC)
+def _record_not_run(case_run: CaseRun, runner: Runner, status: Status, failure: Failure) -> None:
     trial = Trial(
         id=case_run.id,
         status=status,
-        started=now,
+        started=datetime.now(UTC),
         wall_s=0,
-        case=entry.name,
-        axes=entry.point,
+        case=case_run.entry.name,
+        axes=case_run.entry.point,
         failure=failure,
     )
-    runner.progress.ended(entry.name, runner.record(trial))
-    return True
+    runner.progress.ended(case_run.entry.name, runner.record(trial))
 
 
 def _free_slot(
     entry: ExpandedCase, params: Smoke, machine: Machine, running: Sequence[TrialSpec]
 ) -> Slot | None:
-    """A case that wants more CPUs than there are gets them all."""
+    """Find room for a case. One that wants more CPUs than there are gets them all."""
     if params.parallel and len(running) >= params.parallel:
         return None
     jobs = [job for spec in running for job in spec.jobs]

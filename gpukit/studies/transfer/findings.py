@@ -2,22 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpukit.records import Finding, Measurement, RunInfo, Summary, Trial, verdict_of, worst
+from gpukit.records import Fault, Finding, Measurement, RunInfo, Summary, Trial, verdict_of, worst
+from gpukit.studies.transfer.details import PointDetails, Rank, Route, TransferDetails
 from gpukit.studies.transfer.params import Transfer
-from gpukit.studies.transfer.trials import PLACES, VERIFYING
+from gpukit.studies.transfer.trials import PLACES
 from gpukit.text import format_number, format_size
 
 _NEAR = 0.8
 
 
 def judge(params: Transfer, info: RunInfo, trials: Sequence[Trial]) -> Summary:
+    """Report where the ranks ran, and each direction and tool."""
     by_id = {trial.id: trial for trial in trials}
     if not (hello := by_id.get(PLACES)):
         return Summary(verdict="fail", headline="Nothing was measured.", findings=())
     place, where = _place(params, hello)
     findings = [place]
-    for direction in params.all_directions * ("builtin" in params.tools and not hello.failure):
-        findings += _builtin(direction, by_id, params.is_local and not info.machine.get("devices"))
+    if "builtin" in params.tools and not hello.failure:
+        no_gpu_here = params.is_local and not info.machine.get("devices")
+        for direction in params.all_directions:
+            findings += _builtin(direction, by_id, no_gpu_here)
     for tool in dict.fromkeys(
         trial.case for trial in trials if trial.case not in (None, "builtin")
     ):
@@ -40,26 +44,36 @@ def judge(params: Transfer, info: RunInfo, trials: Sequence[Trial]) -> Summary:
 
 
 def _place(params: Transfer, hello: Trial) -> tuple[Finding, str]:
+    """Report where the ranks ran, and say it in a phrase for the headline."""
     if hello.failure:
         message = f"The two ranks did not both start: {hello.failure.message}."
         advice = (
             "The launcher must start exactly two processes, which can both read gpukit's files."
         )
-        return Finding(check="place", status="fail", message=message, advice=advice), ""
-    first, second = hello.details["rank0"], hello.details["rank1"]
-    if first["boot"] != second["boot"]:
-        message = f"Rank 0 ran on {first['host']}, and rank 1 on {second['host']}."
+        return Finding(
+            check="place", status="fail", message=message, advice=advice, fault="input"
+        ), ""
+    first, second = _ranks(hello)
+    if first.boot != second.boot:
+        message = f"Rank 0 ran on {first.host}, and rank 1 on {second.host}."
         return Finding(check="place", status="pass", message=message), "between two nodes"
-    message = f"Both ranks ran on {first['host']}, so this says nothing of a network between nodes."
-    advice = "To test two nodes, give a `launcher` that puts one rank on each."
     finding = Finding(
-        check="place", status="skip" if params.is_local else "warn", message=message, advice=advice
+        check="place",
+        status="skip" if params.is_local else "warn",
+        message=f"Both ranks ran on {first.host}, so this says nothing of a network between nodes.",
+        advice="To test two nodes, give a `launcher` that puts one rank on each.",
+        fault=None if params.is_local else "input",
     )
     return finding, "between two processes on one machine"
 
 
+def _ranks(hello: Trial) -> list[Rank]:
+    details = TransferDetails.of(hello)
+    return [rank for rank in (details.rank0, details.rank1) if rank]
+
+
 def _unmeasured(params: Transfer, info: RunInfo, trials: Sequence[Trial]) -> Iterator[Finding]:
-    """What was asked for or is there to test, and has no result, although nothing failed."""
+    """Report what was asked for, or is there to test, and has no result though nothing failed."""
     if any(trial.failure and trial.status != "skipped" for trial in trials):
         return
     measured = {(t.axes | m.labels).get("direction") for t in trials for m in t.measurements}
@@ -67,14 +81,16 @@ def _unmeasured(params: Transfer, info: RunInfo, trials: Sequence[Trial]) -> Ite
         if direction not in measured and "builtin" not in params.tools:
             message = f"{direction} was asked for, and none of these tools measures it."
             advice = "Add builtin to `tools`."
-            yield Finding(check=direction, status="fail", message=message, advice=advice)
+            yield Finding(
+                check=direction, status="fail", message=message, advice=advice, fault="input"
+            )
     for tool in dict.fromkeys(params.tools):
         if info.finished and all(trial.case != tool for trial in trials):
             message = f"{tool} did not run: it measures none of these directions."
-            yield Finding(check=tool, status="warn", message=message)
-    hello = next(trial for trial in trials if trial.id == PLACES)
-    lacking = {trial.details["no_gpu"]["rank"] for trial in trials if "no_gpu" in trial.details}
-    hosts = {hello.details[f"rank{rank}"]["host"].partition(".")[0] for rank in lacking}
+            yield Finding(check=tool, status="warn", message=message, fault="input")
+    ranks = _ranks(next(trial for trial in trials if trial.id == PLACES))
+    lacking = filter(None, (TransferDetails.of(trial).no_gpu for trial in trials))
+    hosts = {ranks[each.rank].host.partition(".")[0] for each in lacking}
     here = info.machine["host"].partition(".")[0]
     if info.machine.get("devices") and hosts and (params.is_local or here in hosts):
         yield Finding(
@@ -82,6 +98,7 @@ def _unmeasured(params: Transfer, info: RunInfo, trials: Sequence[Trial]) -> Ite
             status="warn",
             message=f"{here} has a GPU that PyTorch did not see, so it is untested.",
             advice="Name a GPU build of PyTorch with `python`. Under Slurm, give --gpus.",
+            fault="software",
         )
 
 
@@ -95,13 +112,24 @@ def _at(measurement: Measurement) -> str:
 
 
 def _failed(check: str, trial: Trial) -> Finding:
+    """Report a failed trial. One trial cannot tell whether the network or a library failed."""
     assert trial.failure
+    details = TransferDetails.of(trial)
     advice = f"Read the run folder's {trial.jobs[0].stderr}, and the logs beside it."
-    doing = f" while {stage}" if (stage := trial.details.get("stage")) else ""
-    if "fault" in trial.details:
+    doing = f" while {details.stage}" if details.stage else ""
+    if details.fault:
         doing, advice = "", "Try the other directions and transports, to find the faulty part."
     message = f"{check} failed{doing}: {trial.failure.message}."
-    return Finding(check=check, status="fail", message=message, advice=advice)
+    fault: Fault | None = "software" if details.no_gpu else None
+    return Finding(check=check, status="fail", message=message, advice=advice, fault=fault)
+
+
+def _verified_bytes(trial: Trial) -> int:
+    return sum(PointDetails.of(measurement).verified_bytes for measurement in trial.measurements)
+
+
+def _route(trial: Trial) -> Route:
+    return Route.model_validate(TransferDetails.of(trial).route)
 
 
 def _builtin(direction: str, by_id: dict[str, Trial], no_gpu_here: bool) -> Iterator[Finding]:
@@ -115,8 +143,8 @@ def _builtin(direction: str, by_id: dict[str, Trial], no_gpu_here: bool) -> Iter
     elif trial.failure:
         yield _failed(direction, trial)
     else:
-        verified = sum(m.details["verified_bytes"] for m in trial.measurements)
-        latency = f"; latency {_at(m)}" if (m := trial.measurement("latency")) else ""
+        verified, round_trip = _verified_bytes(trial), trial.measurement("latency")
+        latency = f"; latency {_at(round_trip)}" if round_trip else ""
         message = (
             f"{route_of(trial)}: {_at(_peak(trial.measurements))}{latency}. All "
             f"{format_size(verified)} that were timed arrived intact.{_bottleneck(trial, by_id)}"
@@ -125,21 +153,21 @@ def _builtin(direction: str, by_id: dict[str, Trial], no_gpu_here: bool) -> Iter
 
 
 def route_of(trial: Trial) -> str:
-    """Both ends, the transport, and whether the data was staged."""
-    route = trial.details["route"]
-    ends, sender = route["ends"], route["sender"]
-    source, target = (f"{ends[rank]['device']} on rank {rank}" for rank in (sender, 1 - sender))
-    if "uuid" in ends[0] and ends[0]["uuid"] == ends[1].get("uuid"):
+    """Describe both ends, the transport, and whether the data was staged."""
+    route = _route(trial)
+    ends, sender = route.ends, route.sender
+    source, target = (f"{ends[rank].device} on rank {rank}" for rank in (sender, 1 - sender))
+    if ends[0].uuid and ends[0].uuid == ends[1].uuid:
         target = "the same GPU on rank 1"
-    how = "staged through pinned memory" if any(end["staged"] for end in ends) else "direct"
-    moved = sum(m.details["verified_bytes"] for m in trial.measurements)
-    over = [name for name, carried in route["interface_bytes"].items() if carried >= moved]
-    way = " over ".join([route["transport"], *over[:1]])
+    how = "staged through pinned memory" if any(end.staged for end in ends) else "direct"
+    moved = _verified_bytes(trial)
+    over = [name for name, carried in route.interface_bytes.items() if carried >= moved]
+    way = " over ".join([route.transport, *over[:1]])
     return f"From {source} to {target}, by {way}, {how}"
 
 
 def _bottleneck(trial: Trial, by_id: dict[str, Trial]) -> str:
-    copies = [end["copy_gb_s"] for end in trial.details["route"]["ends"] if end["staged"]]
+    copies = [end.copy_gb_s for end in _route(trial).ends if end.staged and end.copy_gb_s]
     if not copies:
         return ""
     rate, pcie = _peak(trial.measurements).value, min(copies)
@@ -164,10 +192,10 @@ def _other(tool: str, trials: Sequence[Trial]) -> Iterator[Finding]:
             names = (trial.axes | m.labels).get("direction"), m.labels.get("op")
             groups.setdefault(" by ".join(map(str, filter(None, names))), []).append(m)
     peaks = "; ".join(f"{name} {_at(_peak(found))}" for name, found in groups.items())
-    if any(trial.id.endswith(VERIFYING) for trial in trials):
+    if any(trial.warmup for trial in trials):  # a pass that verifies is not timed
         message = f"{tool} gave {peaks}. A pass of its own, at every size, verified the data."
         yield Finding(check=tool, status="pass", message=message)
     else:
         message = f"{tool} gave {peaks}. The data was not validated, as far as its output shows."
         advice = "It checks only by assertions, which a release build drops. Add the built-in test."
-        yield Finding(check=tool, status="warn", message=message, advice=advice)
+        yield Finding(check=tool, status="warn", message=message, advice=advice, fault="input")

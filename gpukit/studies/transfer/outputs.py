@@ -8,6 +8,7 @@ from gpukit.launch.failures import JobOutput
 from gpukit.launch.runner import ParsedOutput
 from gpukit.parse import margo, mercury, workload
 from gpukit.records import Failure, Measurement, Scalar
+from gpukit.studies.transfer.details import PointDetails, TransferDetails
 from gpukit.text import count, format_size, lines
 
 _FAULTS = {
@@ -26,45 +27,44 @@ def _stdout(outputs: Sequence[JobOutput]) -> Iterator[str]:
 
 
 def places(outputs: Sequence[JobOutput]) -> ParsedOutput:
+    """Read where each rank ran."""
     facts = workload.read(_stdout(outputs)).facts
-    if missing := [rank for rank in "01" if f"rank{rank}" not in facts]:
-        return ParsedOutput(
-            details=facts, failure=outputs[-1].unusable(f"rank {missing[0]} never started")
-        )
+    details = TransferDetails.model_validate(facts)
+    for number, rank in enumerate([details.rank0, details.rank1]):
+        if not rank:
+            failure = outputs[-1].unusable(f"rank {number} never started")
+            return ParsedOutput(details=facts, failure=failure)
     return ParsedOutput(details=facts)
 
 
 def builtin(points: int, asked: bool, outputs: Sequence[JobOutput]) -> ParsedOutput:
-    """`asked` is whether the user named this direction, which makes a missing GPU a failure."""
+    """Read the built-in test. A missing GPU fails a direction that was `asked` for by name."""
     transcript = workload.read(_stdout(outputs))
-    details = {**transcript.facts, "stage": transcript.stage}
-    found = [
-        m.model_copy(
-            update={"labels": {key: m.details[key] for key in ("size_bytes", "concurrency")}}
-        )
-        for m in transcript.measurements
-    ]
-    if lacking := details.get("no_gpu"):
-        message = f"PyTorch has no GPU on rank {transcript.facts['no_gpu']['rank']}"
+    facts = {**transcript.facts, "stage": transcript.stage}
+    details = TransferDetails.model_validate(facts)
+    found = []
+    for measurement in transcript.measurements:
+        labels = PointDetails.of(measurement).model_dump(include={"size_bytes", "concurrency"})
+        found.append(measurement.model_copy(update={"labels": labels}))
+    if details.no_gpu:
+        message = f"PyTorch has no GPU on rank {details.no_gpu.rank}"
         failure = Failure(signature="no GPU", message=message)
-        return ParsedOutput((), {"no_gpu": lacking}, failure, "failed" if asked else "skipped")
-    if fault := transcript.facts.get("fault"):
+        kept = TransferDetails(no_gpu=details.no_gpu).as_dict()
+        return ParsedOutput((), kept, failure, "failed" if asked else "skipped")
+    if bad := details.fault:
         message = (
-            f"message {fault['message']} of {format_size(fault['size_bytes'])} {_FAULTS[fault['kind']]}: "
-            f"{count(fault['wrong_bytes'], 'wrong byte')}, the first at offset {fault['offset']:,}"
+            f"message {bad.message} of {format_size(bad.size_bytes)} {_FAULTS[bad.kind]}: "
+            f"{count(bad.wrong_bytes, 'wrong byte')}, the first at offset {bad.offset:,}"
         )
-        return ParsedOutput(
-            found, details, Failure(signature=f"data {fault['kind']}", message=message), "failed"
-        )
-    if sum(m.metric == "bandwidth" for m in found) != points or "route" not in details:
-        return ParsedOutput(
-            found, details, outputs[-1].unusable("it ended without all its results")
-        )
-    return ParsedOutput(found, details)
+        failure = Failure(signature=f"data {bad.kind}", message=message)
+        return ParsedOutput(found, facts, failure, "failed")
+    if sum(m.metric == "bandwidth" for m in found) != points or not details.route:
+        return ParsedOutput(found, facts, outputs[-1].unusable("it ended without all its results"))
+    return ParsedOutput(found, facts)
 
 
 def from_mercury(concurrency: int, verifying: bool, outputs: Sequence[JobOutput]) -> ParsedOutput:
-    """Verifying slows Mercury down, so a pass that verifies gives no rate."""
+    """Read one of Mercury's benchmarks. Verifying slows it down, so that pass gives no rate."""
     try:
         rows = mercury.parse(_stdout(outputs))
     except Refused as error:
@@ -94,7 +94,7 @@ def from_mercury(concurrency: int, verifying: bool, outputs: Sequence[JobOutput]
 
 
 def from_margo(directions: Mapping[str, str], outputs: Sequence[JobOutput]) -> ParsedOutput:
-    """`directions` gives the direction that each of PULL and PUSH is."""
+    """Read Margo's benchmark. `directions` says which direction PULL and PUSH each are."""
     try:
         rows = margo.parse(_stdout(outputs))
     except Refused as error:

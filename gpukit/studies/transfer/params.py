@@ -63,7 +63,7 @@ class Transfer(Params):
     gpu_rank: Literal[0, 1] = 0
     """The rank that has the GPU when gpu-margo-p2p-bw uses one: 0 is its -j, and 1 its -k."""
     inject: Literal["flip", "stale", "shift", "short", "missing"] | None = None
-    """Spoil one message of the built-in test, to see that it is caught."""
+    """Corrupt one message of the built-in test, to see that it is caught."""
 
     @property
     def all_directions(self) -> list[Direction]:

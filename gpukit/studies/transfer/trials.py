@@ -3,7 +3,7 @@
 import itertools
 import math
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,8 +18,9 @@ from gpukit.records import Scalar
 from gpukit.shipped import WORKLOADS
 from gpukit.store import RunFolder, make_fresh
 from gpukit.studies.transfer import outputs
+from gpukit.studies.transfer.details import TransferDetails
 from gpukit.studies.transfer.params import Direction, Tool, Transfer
-from gpukit.workloads.protocol import BATCH_BYTES, MOST_MESSAGES
+from gpukit.workloads.protocol import BATCH_BYTES, MOST_MESSAGES, WAITING_STAGE
 
 PLACES = "places"
 VERIFYING = "-verify"  # how the ids of Mercury's verifying passes end
@@ -28,6 +29,7 @@ _SLOWEST_BYTES_S = 50e6  # a point moves at least two batches, however slow the 
 
 
 def plan(params: Transfer, machine: Machine, root: Path) -> list[str]:
+    """Refuse a transfer that cannot run, and list its jobs."""
     wants_gpu = (
         any("gpu" in name for name in params.directions) or "gpu-margo-p2p-bw" in params.tools
     )
@@ -37,7 +39,8 @@ def plan(params: Transfer, machine: Machine, root: Path) -> list[str]:
     programs = [job.command[0] for spec in specs for job in spec.jobs]
     if params.is_local:  # or else it is the other nodes' PATH that matters
         programs += [tool for tool in params.tools if tool != "builtin"]
-        programs += ["hg_perf_server"] * any(tool.startswith("hg_") for tool in params.tools)
+        if any(tool.startswith("hg_") for tool in params.tools):
+            programs.append("hg_perf_server")
     for program in dict.fromkeys(programs):
         placeholders.require_program(program, root, params.env.get("PATH"))
     return [f"{a.title}: {shlex.join(job.command)}" for a in specs for job in a.jobs]
@@ -46,7 +49,7 @@ def plan(params: Transfer, machine: Machine, root: Path) -> list[str]:
 def measure(params: Transfer, runner: Runner) -> None:
     for spec in _TransferTrials(params, runner.machine, runner.root, runner.folder).all():
         trial = runner.run(spec)
-        never_met = trial.id == PLACES or str(trial.details.get("stage")).startswith("waiting")
+        never_met = trial.id == PLACES or TransferDetails.of(trial).stage == WAITING_STAGE
         if trial.failure and never_met:
             return  # the others would each wait as long, for nothing
 
@@ -57,6 +60,8 @@ def size(params: Transfer, machine: Machine) -> int:
 
 @dataclass(frozen=True)
 class _TransferTrials:
+    """Plans the trials of a transfer test."""
+
     params: Transfer
     machine: Machine
     root: Path
@@ -64,7 +69,7 @@ class _TransferTrials:
 
     def all(self) -> Iterator[TrialSpec]:
         params = self.params
-        hello = self._attempt(PLACES, self._ranks(["pair"]), outputs.places, 0, "builtin", {})
+        hello = self._spec(PLACES, self._ranks(["pair"]), outputs.places, 0, "builtin", {})
         yield replace(hello, warmup=True, case=None, title="Where the two ranks are")
         for tool in dict.fromkeys(params.tools):
             if tool == "builtin":
@@ -81,7 +86,7 @@ class _TransferTrials:
 
     def _builtin(self, direction: Direction) -> TrialSpec:
         params = self.params
-        interfaces = params.interfaces or ["lo"] * params.is_local
+        interfaces = params.interfaces or (["lo"] if params.is_local else [])
         sizes, windows = sorted(set(params.sizes)), list(dict.fromkeys(params.concurrency))
         arguments = [
             *("transfer", direction, "--transport", params.transport),
@@ -89,9 +94,11 @@ class _TransferTrials:
             *("--sizes", *map(str, sizes), "--concurrency", *map(str, windows)),
             *("--duration-s", str(params.duration), "--warmup-s", str(params.warmup)),
             *("--peer-timeout-s", str(params.timeout), "--interfaces", *interfaces),
-            *["--staged"] * params.staged,
-            *(["--inject", params.inject] if params.inject else []),
         ]
+        if params.staged:
+            arguments.append("--staged")
+        if params.inject:
+            arguments += ["--inject", params.inject]
         batches = sum(
             2 * max(size * n, min(BATCH_BYTES, MOST_MESSAGES * size))
             for size in sizes
@@ -101,44 +108,31 @@ class _TransferTrials:
         takes_s = points * (params.warmup + 1.25 * params.duration) + batches / _SLOWEST_BYTES_S
         jobs = self._ranks(arguments, mpi=params.transport == "mpi")
         read = partial(outputs.builtin, points, bool(params.directions))
-        return self._attempt(direction, jobs, read, takes_s, "builtin", {"direction": direction})
+        return self._spec(direction, jobs, read, takes_s, "builtin", {"direction": direction})
 
     def _mercury(self, tool: Tool) -> Iterator[TrialSpec]:
-        """It doubles the size from the smallest to the largest."""
+        """Plan a timed pass and a verifying one for each concurrency. Mercury doubles the sizes."""
         params = self.params
         plugin, _, protocol = params.protocol.removesuffix("://").rpartition("+")
-        network = [*(["-c", plugin] if plugin else []), "-p", protocol]
-        network += ["-H", "127.0.0.1"] * (params.is_local and protocol.startswith("tcp"))
-        sizes = ["-y", str(min(params.sizes)), "-z", str(max(params.sizes))]
+        options = ["-c", plugin] if plugin else []
+        options += ["-p", protocol]
+        if params.is_local and protocol.startswith("tcp"):
+            options += ["-H", "127.0.0.1"]
+        options += ["-y", str(min(params.sizes)), "-z", str(max(params.sizes))]
         for window, verifying in itertools.product(
             dict.fromkeys(params.concurrency), (False, True)
         ):
-            id_ = f"{tool}-{window}{VERIFYING * verifying}"
+            id_ = f"{tool}-{window}{VERIFYING if verifying else ''}"
             loops = 1 if verifying else params.loops
-            arguments = [
-                "pair",
-                "--client",
-                tool,
-                "--folder",
-                str(self.folder.workdir(id_, 0)),
-                "--",
-            ]
-            arguments += [
-                *network,
-                *sizes,
-                "-x",
-                str(window),
-                "-l",
-                str(loops),
-                *["-v"] * verifying,
-            ]
+            arguments = ["pair", "--client", tool, "--folder", str(self.folder.workdir(id_, 0))]
+            arguments += ["--", *options, "-x", str(window), "-l", str(loops)]
+            if verifying:
+                arguments.append("-v")
             # It moves many buffers for each handle, and warms up at each size.
             takes_s = 64 * window * (loops + 10) * max(params.sizes) / _SLOWEST_BYTES_S / 10
             read = partial(outputs.from_mercury, window, verifying)
-            spec = self._attempt(
-                id_, self._ranks(arguments), read, takes_s, tool, {"direction": "host-to-host"}
-            )
-            yield replace(spec, warmup=verifying)
+            jobs, axes = self._ranks(arguments), {"direction": "host-to-host"}
+            yield replace(self._spec(id_, jobs, read, takes_s, tool, axes), warmup=verifying)
 
     def _margo(self, tool: Tool) -> Iterator[TrialSpec]:
         params = self.params
@@ -155,10 +149,10 @@ class _TransferTrials:
             ]
             read = partial(outputs.from_margo, directions)
             id_, takes_s = f"{tool}{''.join(flags)}-{size}-{window}", 2 * (duration_s + warmup_s)
-            yield self._attempt(id_, [Job(command, params.env)], read, takes_s, tool, {})
+            yield self._spec(id_, [Job(command, params.env)], read, takes_s, tool, {})
 
     def _margo_modes(self, tool: Tool) -> Iterator[tuple[list[str], dict[str, str]]]:
-        """Its flags, and which direction PULL and PUSH then are. PULL ends on rank 0."""
+        """Yield Margo's flags, with the directions that PULL and PUSH then have."""
         wanted = self.params.all_directions
         if tool == "margo-p2p-bw":
             yield [], {"PULL": "host-to-host", "PUSH": "host-to-host"}
@@ -183,17 +177,25 @@ class _TransferTrials:
             for rank, prefix in enumerate(params.prefixes or [[], []])
         ]
 
-    def _attempt(
+    def _spec(
         self,
         id_: str,
         jobs: Sequence[Job],
         read: Callable[[Sequence[JobOutput]], ParsedOutput],
         takes_s: float,
         tool: Tool,
-        axes: dict[str, Scalar],
+        axes: Mapping[str, Scalar],
     ) -> TrialSpec:
         prepare = partial(make_fresh, self.folder.workdir(id_, 0))
         timeout_s = self.params.timeout + takes_s
         return TrialSpec(
-            id_, id_, jobs, read, timeout_s, prepare=prepare, case=tool, axes=axes, partners=True
+            id_,
+            id_,
+            jobs,
+            read,
+            timeout_s,
+            prepare=prepare,
+            case=tool,
+            axes=dict(axes),
+            partners=True,
         )

@@ -1,0 +1,59 @@
+"""Finding values in text with a user's regular expression, in which `{number}` is any number."""
+
+import time
+from collections.abc import Iterable
+from functools import cache
+
+import regex
+
+from gpukit import limits
+from gpukit.errors import ParseError
+
+_NUMBER = r"""(?x:
+    (?<! \d | \d\. | (?<![\w.])\. | (?<![\d.])\d+, | \d[eE][-+]? | (?<!\w)[-+] )  # not inside one
+    (?P<number>
+        (?: (?<!\w)[-+] )?
+        (?> (?: \d+(?:,\d+)*(?:\.\d+)? | (?<![\w.])\.\d+ ) (?: [eE][-+]?\d+ )?
+          | (?i: (?<![a-z]) (?: nan | inf(?:inity)? ) (?![a-z]) ) )
+    ) (?!\.\d) \.??
+)"""
+_THOUSANDS = regex.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+
+
+@cache
+def compile_pattern(pattern: str) -> "regex.Pattern[str]":
+    """Compile a pattern in which `^` and `$` match at each line."""
+    return regex.compile(pattern.replace("{number}", _NUMBER), regex.MULTILINE)
+
+
+def find_all(pattern: str, pieces: Iterable[str]) -> list[tuple[int, "regex.Match[str]"]]:
+    """Return every match in about a MiB of text, each with the index of the piece that holds it."""
+    compiled, deadline = compile_pattern(pattern), time.process_time() + limits.REGEX_CPU_S
+    found = []
+    try:
+        for index, piece in enumerate(pieces):
+            left_s = max(0, deadline - time.process_time())
+            found += [(index, match) for match in compiled.finditer(piece, timeout=left_s)]
+    except TimeoutError:
+        raise ParseError(
+            f"a regex is too slow: {pattern} took over {limits.REGEX_CPU_S} s on one MiB of log. "
+            "Repeats that can match the same text, as in (a|aa)+, are the usual cause"
+        ) from None
+    return found
+
+
+def value_of(match: "regex.Match[str]") -> str | None:
+    """Return what the first `{number}` matched, or else the first group that took part."""
+    if "number" in match.re.groupindex:
+        return next(iter(match.captures("number")), None)
+    return next((text for text in match.groups() if text is not None), None)
+
+
+def to_float(text: object) -> float | None:
+    """Read a number that may have commas between its thousands. Return None for other text."""
+    if isinstance(text, str) and "," in text and _THOUSANDS.fullmatch(text):
+        text = text.replace(",", "")
+    try:
+        return float(str(text))
+    except ValueError:
+        return None

@@ -1,0 +1,36 @@
+"""The keys of `details` in a history, each of whose trials stands for a whole run."""
+
+from gpukit.records import Details, Outcome, Verdict
+
+WHOLE_NODE = "node"
+
+
+class Digest(Details):
+    """Of a trial: what the history needs to know of the run."""
+
+    path: str
+    notebook: str
+    kind: str
+    """A hash of its parameters, apart from those that differ between runs that are alike."""
+    figure_kind: str | None = None
+    """A hash of only the parameters that bear on its figures."""
+    secrets: str | None = None
+    """Stands for the values that are masked in both hashes. None if that was not recorded."""
+    model: str
+    verdict: Verdict
+    headline: str
+    setup: dict[str, str]
+    """The versions of its software and firmware, and what identifies its hardware."""
+    cases: dict[str, Outcome] = {}
+    """Of a smoke suite."""
+    busy: list[str] = []
+    """Of a node check: the GPUs that another process used."""
+    faults: list[str] = []
+    """Of a node check: the failed checks that are the hardware's or the driver's fault."""
+
+
+class FigureDetails(Details):
+    """Of a measurement."""
+
+    definition: str = ""
+    """How the run read it. Two that differ in this are different figures."""

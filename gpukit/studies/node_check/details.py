@@ -1,0 +1,94 @@
+"""The keys of `details` in a node check's trials and measurements, as its workloads report them."""
+
+from typing import Any, Literal
+
+from pydantic import model_validator
+
+from gpukit.records import Details, Record
+
+
+class SeenGpu(Record):
+    """A GPU as PyTorch sees it. Older releases give neither its UUID nor its address."""
+
+    name: str
+    architecture: str | None = None
+    uuid: str | None = None
+    pci: str | None = None
+
+
+class Framework(Record):
+    versions: dict[str, str] = {}
+    gpus: list[SeenGpu] = []
+    built_for: list[str] = []
+    problem: Literal["no_torch", "cpu_build", "no_gpu", "no_kernels", "unusable"] | None = None
+    error: str = ""
+
+
+class Plan(Record):
+    stages: list[str]
+
+
+class MemoryTest(Record):
+    tested_bytes: int
+    errors: int
+    first_offset_bytes: int | None = None
+
+
+class ProductError(Record):
+    error: float | None
+    """Against float64. None is for NaN."""
+    tolerance: float
+
+
+class MatmulTest(Record):
+    precisions: dict[str, ProductError]
+
+
+class CopyTest(Record):
+    intact: bool
+
+
+class SustainedTest(Record):
+    products: int
+    mismatches: int
+
+
+class CheckDetails(Details):
+    """Of a trial. A part is None if the workload did not get so far."""
+
+    framework: Framework | None = None
+    plan: Plan | None = None
+    stage: str | None = None
+    """The last one to start."""
+    memory: MemoryTest | None = None
+    matmul: MatmulTest | None = None
+    copies: CopyTest | None = None
+    sustained: list[SustainedTest] = []
+    """Stored under one key for each precision, such as `sustained_bf16`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_sustained(cls, values: dict[str, Any]) -> dict[str, Any]:
+        tests = [test for key, test in values.items() if key.startswith("sustained_")]
+        return {"sustained": tests} | values
+
+
+class PeerCopyDetails(Details):
+    """Of a copy between two GPUs, which are counted among those of its trial."""
+
+    source: int
+    target: int
+    direct: bool
+    intact: bool
+
+
+class TrainingDetails(Details):
+    """Of a training rate."""
+
+    batch: int
+    wanted_batch: int
+    ranks: int
+    compiled: bool
+    tf32: bool
+    loss: tuple[float, float] | None
+    """The first and the last. None if any was not finite."""

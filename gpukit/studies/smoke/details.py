@@ -1,0 +1,21 @@
+"""The keys of `details` in the trials of a smoke suite."""
+
+from gpukit.records import Details, Record
+
+
+class Unmet(Record):
+    """An expectation that a case did not meet, with the lines of its log that show it."""
+
+    where: str
+    wanted: str
+    found: str
+    lines: str = ""
+
+    def __str__(self) -> str:
+        return f"in {self.where}, wanted {self.wanted}, and found {self.found}"
+
+
+class CaseDetails(Details):
+    unmet: list[Unmet] = []
+    losses: dict[str, list[tuple[int, float]]] = {}
+    """The curves that expectations read, thinned, by their source. Each value has its number."""

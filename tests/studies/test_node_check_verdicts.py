@@ -1,0 +1,155 @@
+"""The node check's verdicts, and whose fault it says that each problem is, on records alone."""
+
+import pytest
+
+from gpukit.studies.history.details import Digest
+from gpukit.studies.history.digest import digest
+from gpukit.studies.node_check import health
+from gpukit.studies.node_check.evidence import GpuFinding
+from tests.helpers import faults, problems, said
+from tests.standins.records import node_check
+
+BUSY = {"tenants": [{"pid": 4242}]}
+SLOW = {"speeds": {"matmul_bf16": 3}, "second_speeds": {"matmul_bf16": 4}}
+BAD_MEMORY = {"details": {"memory": {"errors": 2, "first_offset_bytes": 64}}}
+
+
+def drains(run):
+    class Judged(type(run)):
+        stored_summary = run.summary  # the folder's is that of the real, healthy run
+
+    return bool(Digest.of(digest(Judged(run.folder, run.info, run.trials), "run")).faults)
+
+
+def test_eight_healthy_gpus_pass():
+    run = node_check(*[{}] * 8, expect={"gpus": 8, "model": "h100"})
+    assert (run.verdict, faults(run), drains(run)) == ("pass", {}, False)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "check", "status", "fault", "words"),
+    [
+        ({"error": "GPU is lost"}, "driver", "fail", "hardware", "cannot reach GPU 1"),
+        ({"ecc_uncorrected": 2}, "driver.ecc", "fail", "hardware", "GPU 1: 2 uncorrectable"),
+        ({"ecc_corrected": 5000}, "driver.ecc", "warn", "hardware", "5,000 corrected"),
+        ({"remap_pending": True}, "driver.remap", "fail", "hardware", "waiting to be remapped"),
+        ({"remap_failed": True}, "driver.remap", "fail", "hardware", "could not be remapped"),
+        ({"recovery": "a reboot"}, "driver.reset", "fail", "hardware", "needs a reboot"),
+        ({"power_limit_w": 500}, "driver.power_limit", "warn", "input", "500 W"),
+        (BUSY, "driver.tenants", "warn", "tenant", "pid 4242"),
+        ({"use_percent": 100}, "driver.tenants", "warn", "tenant", "100% busy"),
+        ({"usage": {"peak_processes": 2}}, "driver.tenants", "warn", "tenant", "began to use it"),
+        ({"usage": {"link_width": 8}}, "speed.link", "warn", "hardware", "PCIe 5 x8 under load"),
+        ({"usage": {"throttles": {"thermal": 1}}}, "speed.throttling", "warn", "hardware", "cool"),
+        ({"crash": "SIGABRT"}, "correctness.load", "fail", "hardware", "SIGABRT"),
+        (BAD_MEMORY, "correctness.memory", "fail", "hardware", "2 words read back wrong"),
+        (
+            {"details": {"copies": {"intact": False}}},
+            "correctness.copies",
+            "fail",
+            "hardware",
+            "changed",
+        ),
+        (
+            {"details": {"sustained_bf16": {"mismatches": 3}}},
+            "correctness.repeatability",
+            "fail",
+            "hardware",
+            "3 of",
+        ),
+        (
+            {"details": {"framework": {"problem": "no_kernels"}}},
+            "framework",
+            "fail",
+            "software",
+            "no kernels",
+        ),
+        (SLOW, "speed.matmul_bf16", "fail", "hardware", "measured again 4.00"),
+    ],
+)
+def test_one_fault_gives_one_problem(gpu, check, status, fault, words):
+    run = node_check({}, gpu, {})
+    assert (run.verdict, faults(run)) == (status, {check: fault})
+    assert words in run.summary.headline
+    assert drains(run) == ((status, fault) == ("fail", "hardware"))
+
+
+@pytest.mark.parametrize(
+    ("gpus", "params", "check", "fault"),
+    [
+        ([{}], {"expect": {"gpus": 2}}, "pci", "hardware"),
+        ([{}, {}], {"expect": {"gpus": 1}}, "pci", "input"),
+        ([{}], {"expect": {"pci_id": "10de:1db4"}}, "pci", "input"),
+        ([{}], {"expect": {"model": "H10"}}, "driver.model", "input"),
+        ([SLOW | BUSY], {}, "speed.matmul_bf16", "tenant"),
+        ([{"crash": "SIGABRT"} | BUSY], {}, "correctness.load", "tenant"),
+        ([BAD_MEMORY | BUSY], {}, "correctness.memory", "hardware"),
+        ([BAD_MEMORY], {"inject": "memory"}, "correctness.memory", "input"),
+    ],
+)
+def test_only_the_hardware_or_the_driver_drains_a_node(gpus, params, check, fault):
+    run = node_check(*gpus, **params)
+    assert (run.verdict, faults(run)[check], drains(run)) == ("fail", fault, fault == "hardware")
+
+
+def test_a_busy_gpu_does_not_excuse_its_slow_neighbour():
+    assert drains(node_check(SLOW | BUSY, SLOW))
+
+
+@pytest.mark.parametrize(
+    ("metric", "gpu", "cause"),
+    [
+        ("triad", {"usage": {"throttles": {"thermal": 1}, "peak_temperature_c": 91}}, "at 91 °C"),
+        ("triad", {"usage": {"throttles": {"power_brake": 1}}}, "hardware slowdown"),
+        ("triad", {"power_limit_w": 200}, "power limit is 200 W"),
+        ("matmul_bf16", {"usage": {"mean_clock_mhz": 600}}, "clock was 600 of 1,980 MHz"),
+        ("triad", BUSY, "another process"),
+        ("triad", {}, "look normal"),
+        ("host_to_device", {"usage": {"link_generation": 3, "link_width": 4}}, "PCIe 3 x4"),
+    ],
+)
+def test_a_low_figure_is_given_its_cause(metric, gpu, cause):
+    finding = said(node_check(gpu | {"speeds": {metric: 3}}), f"speed.{metric}")
+    assert finding.startswith("fail: GPU 0") and cause in finding.partition("Likely cause")[2]
+
+
+def test_a_figure_that_recovers_passes_and_shows_both():
+    run = node_check({"speeds": {"host_to_device": 30}, "second_speeds": {"host_to_device": 54}})
+    assert run.verdict == "pass"
+    assert "30.0 GB/s, and measured again 54.0 GB/s" in said(run, "speed.host_to_device")
+
+
+def test_a_gpu_that_is_slow_only_beside_the_others_warns():
+    fades = {"speeds": {"sustained_bf16": 300}, "second_speeds": {"sustained_bf16": 730}}
+    assert problems(node_check({}, fades)) == [("speed.sustained_bf16", "warn")]
+
+
+def test_an_unlisted_gpu_is_compared_with_the_others():
+    unlisted = {"pci_id": "10de:ffff", "name": "New"}
+    run = node_check(unlisted, unlisted, unlisted | {"speeds": {"triad": 1000}})
+    assert problems(run) == [("speed.reference", "warn"), ("speed.triad", "fail")]
+    assert "GPU 2" in run.summary.headline and "33% of the other GPUs'" in run.summary.headline
+
+
+@pytest.mark.parametrize(
+    ("copy", "status", "words"),
+    [
+        ({"value": 5, "direct": False}, "warn", "Slow: GPU 1 to GPU 0"),
+        ({"intact": False}, "fail", "from GPU 1 to GPU 0"),
+    ],
+)
+def test_copies_between_gpus(copy, status, words):
+    run = node_check({}, {}, peers={(0, 1): {}, (1, 0): copy})
+    assert (run.verdict, faults(run)) == (status, {"speed.gpu_to_gpu": "hardware"})
+    assert words in run.summary.headline
+
+
+def test_a_new_health_check_is_one_function(monkeypatch):
+    monkeypatch.setattr(health, "_GPU_CHECKS", [])
+
+    @health.gpu_check
+    def check_vbios(gpu, machine):
+        return GpuFinding("fail", "it is too old.", fault="driver") if gpu.vbios < "96" else None
+
+    run = node_check({}, {"vbios": "95.00"})
+    assert said(run, "driver.vbios") == "fail: GPU 1: it is too old." and drains(run)

@@ -1,0 +1,146 @@
+"""Which runs a history takes for one timeline."""
+
+import json
+import shutil
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+
+from gpukit.studies import study_named
+from tests.helpers import said
+from tests.release import RELEASE
+from tests.standins.fleet import FIRST_NIGHT
+
+RATE = {"rate": {"regex": r"(\d+) img/s", "unit": "img/s"}}
+NIGHTLY = {
+    "name": "nightly",
+    "command": ["cat", "rate"],
+    "repeats": 1,
+    "warmup": 0,
+    "metrics": RATE,
+}
+
+
+def add_nights(folder, nights, change=lambda info: None):
+    """Copy a run for each of the nights, with its run.json changed."""
+    for night in nights:
+        copy = shutil.copytree(folder, f"nights/{night}")
+        info = json.loads(Path(copy, "run.json").read_text())
+        moment = (FIRST_NIGHT + timedelta(days=night)).isoformat()
+        info |= {"started": moment, "finished": moment}
+        change(info)
+        Path(copy, "run.json").write_text(json.dumps(info))
+
+
+@pytest.fixture
+def scan(node, measure):
+    def run(rate, **params):
+        Path("rate").write_text(f"{rate} img/s")
+        return measure(**{"notebook": "scan"} | NIGHTLY | params).path
+
+    return run
+
+
+@pytest.fixture
+def history(measure):
+    return lambda: measure(notebook="history", runs="nights")
+
+
+def test_a_release_that_adds_a_parameter_hides_no_drop(scan, history):
+    add_nights(scan(1000), range(7), lambda info: info["parameters"].pop("cwd"))
+    add_nights(scan(800), [7])
+    assert "rate moved -20.0%" in said(history(), "step") and history().verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"repeats": 2, "warmup": 1, "wait": 0.01, "telemetry": False},
+        {"metrics": RATE | {"more": {"regex": r"^(\d)"}}},
+        {"axes": {"threads": [1, 2]}},
+        {"name": "renamed"},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_what_does_not_bear_on_a_figure_keeps_its_timeline(scan, history, change):
+    add_nights(scan(1000, axes={"threads": [1]}), range(7))
+    add_nights(scan(800, **{"axes": {"threads": [1]}} | change), [7])
+    assert said(history(), "step").startswith("fail")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({}, {"env": {"OMP_NUM_THREADS": 1}}),
+        ({}, {"layout": {"smt": False}}),
+        ({"env": {"API_KEY": "first-8f3a9c"}}, {"env": {"API_KEY": "other-8f3a9c"}}),
+        (
+            {"command": "sh -c 'cat rate' --model-key a1b2c3d4"},
+            {"command": "sh -c 'cat rate' --model-key e5f6a7b8"},
+        ),
+    ],
+)
+def test_what_does_starts_a_new_one_and_says_so(scan, history, before, after):
+    add_nights(scan(1000, **before), range(7))
+    add_nights(scan(800, **after), [7])
+    run = history()
+    assert run.verdict == "pass" and "not compared with 7 earlier runs" in said(run, "timeline")
+
+
+def test_a_metric_that_is_read_otherwise_is_another_figure(scan, history):
+    add_nights(scan(1000), range(7))
+    add_nights(scan(800, metrics={"rate": RATE["rate"] | {"take": "sum"}}), [7])
+    assert history().verdict == "pass"
+
+
+def test_a_drop_at_a_point_that_is_no_longer_measured_stops_failing(scan, history):
+    add_nights(scan(1000, axes={"n": [1]}), range(7))
+    add_nights(scan(800, axes={"n": [1]}), [7])
+    add_nights(scan(800, axes={"n": [2]}), [8])
+    assert history().verdict == "pass"
+
+
+def test_two_files_that_differ_only_in_repeats_both_pass_their_verdicts_on(scan, history):
+    add_nights(scan(0, name="thorough", repeats=2), [0])
+    add_nights(scan(1000), [1])
+    assert history().verdict == "fail"
+
+
+def as_this_machines(scan_folder):
+    machine = json.loads((scan_folder / "run.json").read_text())["machine"]
+    return lambda info: info.update(machine=machine)
+
+
+def test_runs_of_release_0_1_stay_on_their_timeline_with_their_secret(scan, history):
+    tonight = scan(800, env={"HF_TOKEN": "made-up-8f3a9c"})
+    add_nights(RELEASE / "runs/with-a-secret", range(7), as_this_machines(tonight))
+    add_nights(tonight, [7])
+    assert "gpukit 0.1.0 →" in said(history(), "step") and history().verdict == "fail"
+
+
+@pytest.mark.parametrize("words", [["--model-key", "<secret-1>"], ["x --model-key=<secret-1>"]])
+def test_values_that_release_0_1_masked_by_mistake_are_never_taken_for_one(scan, history, words):
+    def mask(info):
+        info["parameters"]["command"] += words
+
+    add_nights(scan(1000), range(7), mask)
+    add_nights(scan(800), [7], mask)
+    assert history().verdict == "pass"
+
+
+# The parameters that a history need not match on, since they change no figure.
+WITHOUT_BEARING = {
+    "node_check": "expect references memory_fraction memory_passes sustain_precisions",
+    "scan": "axes metrics repeats warmup wait telemetry patatrack",
+    "compare": "axes metrics repeats warmup wait telemetry margin alpha",
+    "smoke": "keep select rerun parallel cases_per_gpu",
+    "transfer": "directions sizes concurrency duration warmup tools loops",
+}
+
+
+@pytest.mark.parametrize("name", WITHOUT_BEARING)
+def test_each_parameter_is_known_to_bear_on_the_figures_or_not(name):
+    study = study_named(name)
+    others = {"notebook", "name", "seed", "python", "timeout", *WITHOUT_BEARING[name].split()}
+    assert set(study.figure_keys) == study.params.model_fields.keys() - others
