@@ -1,4 +1,4 @@
-"""What gpukit itself costs: its help, a refusal, and a trivial run beside the bare tools."""
+"""What gpukit itself costs: its help, a refusal, a launch, and a trivial run beside bare tools."""
 
 import statistics
 import subprocess
@@ -19,6 +19,7 @@ alt.Chart(pd.DataFrame({"x": [1, 2], "y": [1, 2]})).mark_line().encode(x="x", y=
 COMMANDS = {
     "help": [["gpukit", "--help"]],
     "refusal": [["gpukit", "run", "scan", "--set", "repeats=many"]],
+    "launch.run": [["python", "-c", "from gpukit import launch; launch.run(['true'])"]],
     "trivial run": [["gpukit", "run", "trivial.yml"]],
     "papermill and nbconvert": [
         ["papermill", "-k", "python3", "bare.ipynb", "out.ipynb"],
