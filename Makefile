@@ -4,17 +4,27 @@ TORCH ?= torch==2.13.0
 # More arguments, such as ARGS="--set expect.gpus=8", or for the lab ARGS=--no-browser.
 ARGS ?=
 BIN := .venv/bin
+EXAMPLE_REPORTS := $(patsubst %/run.json,%/report.html,$(wildcard outputs/examples/*/run.json))
 
-.PHONY: node-check lab test lint docs
+.PHONY: node-check lab examples test test-all lint docs
 
 node-check: .venv/.installed
 	$(BIN)/gpukit run node_check $(ARGS)
 
-lab: .venv/.installed
+lab: .venv/.installed examples
 	$(BIN)/gpukit lab -- $(ARGS)
 
+examples: $(EXAMPLE_REPORTS)
+
+outputs/examples/%/report.html: | .venv/.installed
+	$(BIN)/gpukit report $(@D)
+
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 -m "not slow"
+
+# The tests that `make test` leaves out.
+test-all: .venv/.installed-dev
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

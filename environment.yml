@@ -18,4 +18,4 @@ dependencies:
   - vl-convert-python
   - pip
   - pip:
-      - -e .  # gpukit itself, with scrapbook and nvidia-ml-py
+      - -e .  # gpukit itself, with the rest of what it needs
