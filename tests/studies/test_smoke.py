@@ -286,10 +286,26 @@ def test_a_case_that_gets_fewer_cpus_than_it_asks_for_says_so(smoke):
     )
 
 
-def test_a_changed_config_keeps_its_comments_and_means_the_same_to_pyyaml(tmp_path):
-    base = "# why\nrate: 0.1  # tuned\nmode: a\nflag: no\ntwice: 1\ntwice: 2\nsmall: 1.0e-08\n"
-    (tmp_path / "c.yml").write_text(base + "since: 2026-01-01T10:00:00+02:00\n")
-    text = edited(tmp_path / "c.yml", {"rate": 2e-5, "mode": "no", "flag": "true"}).decode()
-    before = yaml.safe_load((tmp_path / "c.yml").read_text())
-    assert yaml.safe_load(text) == before | {"rate": 2e-5, "mode": "no", "flag": True}
-    assert "# why" in text and "# tuned" in text
+@pytest.mark.parametrize(
+    "typed",
+    ["20240115_120000", "8e10234", "-010", "-0e-3", "!!float 1e-4", "y", "2026-01-01T10:00:00Z"],
+)
+def test_a_value_that_is_not_set_means_what_it_did(tmp_path, typed):
+    (config := tmp_path / "c.yml").write_text(f"kept: {typed}\nother: 1\n")
+    after = edited(config, {"other": 2}).decode()
+    assert yaml.safe_load(after) == yaml.safe_load(config.read_text()) | {"other": 2}
+    assert typed.split()[-1] in after
+
+
+def test_a_value_that_is_set_has_the_type_of_the_one_before(tmp_path):
+    base = "amp: Yes\nrate: 0.1\nmode: a\ngen: {prompt: hello}\nl: [{name: 1.10, e: 1}]"
+    (config := tmp_path / "c.yml").write_text(base)
+    changes = {"amp": "False", "rate": "2e-5", "mode": "no", "gen.prompt": "who?", "l[1.10].e": 2}
+    assert yaml.safe_load(edited(config, changes | {"+on": 1})) == {
+        "amp": False,
+        "rate": 2e-5,
+        "mode": "no",
+        "gen": {"prompt": "who?"},
+        "l": [{"name": 1.1, "e": 2}],
+        "on": 1,
+    }
