@@ -15,15 +15,18 @@ from gpukit.errors import Refused
 _BLOCK_CHARS = 1 << 20
 _TAIL_BYTES = 1 << 16
 # Latin-1 is there for the five bytes that Windows-1252 lacks, so that every file has an encoding.
-_SAVED_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
+_RARITY = {"utf_8": 0, "cp1252": 1, "latin_1": 2, "utf_16": 3, "utf_16_le": 3, "utf_16_be": 3}
 _ESCAPES_AND_CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f\ufeff]")
 
 
 def _encoding_of(data: bytes) -> str:
     import charset_normalizer
 
-    match = charset_normalizer.from_bytes(data, cp_isolation=_SAVED_ENCODINGS).best()
-    return match.encoding if match else "utf_8"
+    # With no threshold it lists every encoding that fits. Its own ranking takes a lone ✗ or µ for
+    # garbage, so the commonest one wins, unless its text is full of NULs.
+    fits = charset_normalizer.from_bytes(data, threshold=math.inf, cp_isolation=list(_RARITY))
+    best = min(fits, key=lambda fit: (str(fit).count("\0") > len(data) / 10, _RARITY[fit.encoding]))
+    return best.encoding
 
 
 def decode(data: bytes) -> str:

@@ -1,5 +1,6 @@
 """Seeded property tests: any input gives a result or a refusal, never a traceback."""
 
+import itertools
 import json
 import re
 import subprocess
@@ -14,13 +15,14 @@ from hypothesis import strategies as st
 from gpukit import stats
 from gpukit.cluster.nightly import _for_cron
 from gpukit.errors import ParseError, Refused
-from gpukit.launch.slots import parse_slot
+from gpukit.launch.pinning import parse_slot
 from gpukit.machine.cpus import format_list, parse_list
 from gpukit.machine.inventory import Machine
 from gpukit.params.document import dump, read_value
 from gpukit.parse import FORMATS, parse_file
 from gpukit.studies import NAMES, study_named
 from gpukit.studies.parameters import read_params
+from gpukit.text import decode
 from tests.helpers import EXAMPLES
 
 MACHINE = Machine.model_validate(
@@ -92,6 +94,18 @@ def test_output_reads_the_same_however_it_was_saved(tmp_path, name, encoding):
     text = "Run of Monday, by Zoé\n\n" + SAMPLES[name] + "\n\n"
     (saved := tmp_path / "saved é").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     assert parse_file(name, saved) == parse_file(name, plain) != []
+
+
+@pytest.mark.parametrize(
+    ("symbol", "encoding"),
+    [
+        *itertools.product(["μs", "✗", "⚠", "€", "≥", "→", "日本語"], ["utf-8", "utf-16"]),
+        *itertools.product(["µs", "°C", "Zoé", "€", "\0", "a\0"], ["cp1252"]),
+    ],
+)
+def test_a_short_file_with_one_symbol_is_read_right(symbol, encoding):
+    text = f"notebook: smoke\ncommand: ./run.sh\ncases:\n  a:\n    expect: [contains: {symbol}]\n"
+    assert decode(text.encode(encoding)) == text
 
 
 @pytest.mark.parametrize(
