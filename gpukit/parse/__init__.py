@@ -58,6 +58,8 @@ def values(pattern: str, source: str | PathLike[str]) -> list[float]:
 
     from gpukit.parse import patterns
 
+    if not isinstance(pattern, str) or not isinstance(source, str | PathLike):
+        raise Refused("give the pattern as a str, and the text as a str or its file as a Path")
     try:
         has_group = patterns.compile_pattern(pattern).groups
     except regex.error as error:

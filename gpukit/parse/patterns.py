@@ -10,14 +10,20 @@ from gpukit import limits
 from gpukit.errors import ParseError
 
 _NUMBER = r"""(?x:
-    (?<! \d | \d\. | (?<![\w.])\. | (?<![\d.])\d+, | \d[eE][-+]? | (?<!\w)[-+] )  # not inside one
+    (?<! \d | \d\. | (?<![\w.])\. | (?<!\w)[-+]    # not inside a number,
+       | \d\.?[eEdD][-+]? | (?<![\w.])[\d_']{0,24}\d[_']
+       | (?<![\d.,])\d+(?:,\d+){0,6}, )            # nor after the comma of its thousands
     (?P<number>
         (?: (?<!\w)[-+] )?
-        (?> (?: \d+(?:,\d+)*(?:\.\d+)? | (?<![\w.])\.\d+ ) (?: [eE][-+]?\d+ )?
+        (?> (?: (?: (?<=,)\d+                      # in a list, a comma ends it
+                  | (?<!\w)\d{1,3}(?:[_']\d{3})+ | \d+(?:,\d+)* )
+                (?: \.\d+ | \.(?=[eE][-+]?\d) )?
+              | (?<![\w.])\.\d+ )
+            (?: [eE][-+]?\d+ | D[-+]\d+ )?         # D is Fortran's
           | (?i: (?<![a-z]) (?: nan | inf(?:inity)? ) (?![a-z]) ) )
     ) (?!\.\d) \.??
 )"""
-_THOUSANDS = regex.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_THOUSANDS = regex.compile(r"[-+]?[1-9]\d{0,2}([,']\d{3})+(\.\d*)?")
 
 
 @cache
@@ -50,10 +56,10 @@ def value_of(match: "regex.Match[str]") -> str | None:
 
 
 def to_float(text: object) -> float | None:
-    """Read a number that may have commas between its thousands. Return None for other text."""
-    if isinstance(text, str) and "," in text and _THOUSANDS.fullmatch(text):
-        text = text.replace(",", "")
+    """Read a number that may have marks between its thousands. Return None for other text."""
+    if isinstance(text, str) and _THOUSANDS.fullmatch(text):
+        text = text.replace(",", "").replace("'", "")
     try:
-        return float(str(text))
+        return float(str(text).replace("D", "e"))
     except ValueError:
         return None

@@ -1,6 +1,7 @@
 """`parse.table` and `parse.values`."""
 
 import math
+import re
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,12 @@ OSU = "# Size Bandwidth (MB/s)\n8 900.00\n16 1800.00\n"
         ("1,234.5", 1234.5),
         (".5", 0.5),
         ("5.", 5),
+        ("2.e+09", 2e9),
+        ("1.5D+03", 1500),
+        ("1_234.5", 1234.5),
+        ("1'234.5", 1234.5),
+        ("resnet,64,812.5", 812.5),
+        ("batch_64", 64),
         ("....5", 5),
         ("steps 10-20", 20),
         ("-inf", -math.inf),
@@ -35,13 +42,24 @@ OSU = "# Size Bandwidth (MB/s)\n8 900.00\n16 1800.00\n"
 @pytest.mark.parametrize(
     "pattern", ["{number} img/s", ".*{number} img/s", "(rate|speed).*?{number} img/s"]
 )
-def test_number_is_a_whole_number(pattern, printed, value):
+def test_number_is_a_complete_number(pattern, printed, value):
     assert parse.values(pattern, f"rate: {printed} img/s") == pytest.approx([value], nan_ok=True)
 
 
 def test_every_match_of_every_line_is_given():
     assert parse.values(r"^loss (\S+)", "loss 2\rloss 1\r\nno loss 9") == [2, 1]
     assert parse.values("{number} img/s", "version 1.2.3 img/s, info img/s") == []
+
+
+def test_numbers_side_by_side_stay_apart():
+    assert parse.values("{number}", "[1.e-05 2.e+09]") == [1e-5, 2e9]
+    assert parse.values("resnet,{number}", "resnet,64,812.5") == [64]
+
+
+@pytest.mark.parametrize(("pattern", "text"), [(re.compile("(1)"), "1"), ("{number}", b"1")])
+def test_what_is_not_text_is_refused(pattern, text):
+    with pytest.raises(Refused, match="as a str"):
+        parse.values(pattern, text)
 
 
 @pytest.mark.parametrize(
