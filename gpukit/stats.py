@@ -35,7 +35,8 @@ def mean_interval(values: Sequence[float], alpha: float = 0.05) -> Interval:
     mean = statistics.fmean(values)
     if len(values) < 2:
         return Interval(mean)
-    standard_error = statistics.stdev(values) / math.sqrt(len(values))
+    variance = math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)
+    standard_error = math.sqrt(variance / len(values))
     half_width = t_quantile(1 - alpha / 2, len(values) - 1) * standard_error
     return Interval(mean, mean - half_width, mean + half_width)
 

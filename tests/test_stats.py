@@ -1,3 +1,6 @@
+import math
+
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -38,3 +41,8 @@ def test_counts_get_exact_tests_and_intervals(a, b, c, d):
     assert stats.clopper_pearson(a, a + b) == pytest.approx(
         tuple(scipy_stats.binomtest(a, a + b).proportion_ci()), abs=1e-9
     )
+
+
+def test_a_mean_takes_numpys_numbers_and_nan():
+    assert stats.mean_interval(np.array([1, 2, 3])) == stats.mean_interval([1.0, 2.0, 3.0])
+    assert all(map(math.isnan, stats.mean_interval([1.0, math.nan])))
