@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -74,6 +75,13 @@ class Secrets:
     def mask_own(self, value: Any) -> Any:
         """Return a copy without the run's own secrets. `unmask` undoes it."""
         return self._replace(value, lambda secret: self._masks.get(secret, secret))
+
+    def mask_command_line(self, line: str) -> str:
+        """Mask text that holds `shlex.join` of a command, which respells a secret's apostrophes."""
+        for secret, mask in self._masks.items():
+            if "'" in secret:
+                line = line.replace(shlex.quote(secret)[1:-1], mask)
+        return str(self.mask(line))
 
     def unmask(self, value: Any) -> Any:
         """Return a copy with the run's own secrets put back."""
@@ -181,6 +189,9 @@ def _secrets_of(name: str, text: str, inherited: Sequence[str]) -> list[str]:
     # A list such as an axis may hold plain choices, whatever its name.
     if is_secret(name, text) and (is_distinctive(text) or not name.endswith("[]")):
         return [text]
+    flag, _, value = text.partition("=")
+    if _FLAG.fullmatch(flag) and len(text.split()) == 1 and is_secret(flag, value):
+        return [value]  # one word of a command, whatever signs it holds
     return [
         *(secret for secret in inherited if secret in text),
         *(text[start:end] for start, end in token_spans(text)),

@@ -85,13 +85,16 @@ class Run(RecordedRun):
             home=os.environ.get("HOME"),
             ticket=saved_secrets.save(secrets),
             secrets_fingerprint=secrets.fingerprint(),
-            plan=secrets.mask(_first_lines(plan)),
+            plan=[secrets.mask_command_line(line) for line in _first_lines(plan)],
         )
         folder.begin(info)
         return cls(folder, info, ())
 
     def measure(self, judge: Judge | None = None) -> Self:
-        """Run the trials that have no record yet, and return the run as it then stands."""
+        """Run the trials that have no record yet, and return the run as it then stands.
+
+        `judge` is a notebook's own. The study's is called later, when `summary` is first read.
+        """
         if self.complete:
             return self.load(self.path)
         if self.info.own and self.info.own.judges and not judge:
@@ -156,11 +159,16 @@ class Run(RecordedRun):
         return html_table([row])
 
 
+def check_plan(params: Params, root: Path) -> None:
+    """Refuse parameters that cannot run on this machine."""
+    study_named(params.notebook).plan(params, read_machine(), root)
+
+
 def describe_plan(params: Params, root: Path | None = None) -> Iterator[str]:
     """Check the parameters against this machine, and yield the lines that say what would run."""
     secrets = Secrets.find_in(params.model_dump())
     for line in study_named(params.notebook).plan(params, read_machine(), root or Path.cwd()):
-        yield strip_ansi(secrets.mask_own(line))
+        yield strip_ansi(secrets.mask_command_line(line))
 
 
 def _first_lines(plan: Iterable[str]) -> list[str]:

@@ -16,15 +16,17 @@ _SECRET_AFTER = {
     "key": _KINDS_OF_KEY,
     "pass": {"db", "sql", "mysql", "postgres", "redis", "smtp", "proxy", "admin", "registry"},
     "pwd": {"db", "sql", "mysql", "admin"},
-    "auth": {"basic", "http", "proxy", "registry"},
+    "auth": {"basic", "http", "proxy", "registry", "hf"},
 }
+# A variable that ends so, such as KAGGLE_KEY, may hold a secret after any word but these.
+_PLAIN_KINDS = {"model", "cache", "sort", "metric", "primary", "partition", "forward", "backward"}
 _NAME_SUFFIX = re.compile(r"\d+|ro|rw|read|write|old|new|prod|dev|b64|value")
 _SWITCH_WORDS = {"no", "use", "public"}
 # A language model has tokens of another kind.
 _MODEL_TOKEN_WORDS = {
     "per", "max", "min", "num", "first", "last", "next", "start", "stop", "end", "input",
     "output", "eos", "bos", "eot", "pad", "unk", "mask", "sep", "cls", "special", "image",
-    "video", "audio", "think", "placeholder", "initializer", "class", "instance",
+    "video", "audio", "think", "placeholder", "initializer", "class",
 }  # fmt: skip
 _MODEL_TOKEN = re.compile(r"[<\[].*[>\]]|\d{1,7}|[^\W\d_]{1,5}")
 _NOT_A_SECRET = re.compile(
@@ -53,7 +55,8 @@ _SHAPES = [
         *(rf"({prefix}(?<![\w-]{prefix}){rest})" for prefix, rest in _TOKENS.items()),
         r"://[^/\s:@]{0,200}:([^/\s<\"']{1,500})@",
         r"://(\w{20,500})@",
-        r"uthorization[\"']?: *[\"']?(?:Bearer|Basic) ([\w.~+/=-]{8,})",
+        r"uthorization[\"']?[:=] *[\"']?(?:Bearer|Basic) ([\w.~+/=-]{8,})",
+        r"Bearer ((?=[\w.~+/=-]*\d)[\w.~+/=-]{8,})",
         r"hooks\.slack\.com/services/([\w/]+)",
         r"PRIVATE KEY-----\s+([A-Za-z0-9+/=\s]{20,})",
     )
@@ -87,9 +90,20 @@ def is_secret_name(name: str) -> bool:
 
 def is_secret(name: str, value: str) -> bool:
     """Tell whether the name is meant for a secret, and the value can be one."""
-    if not is_secret_name(name) or not _can_be_secret(value):
+    is_named_so = is_secret_name(name) or _is_credential_variable(name, value)
+    if not is_named_so or not _can_be_secret(value):
         return False
     return not (words_of(name)[-1].endswith("token") and _MODEL_TOKEN.fullmatch(value))
+
+
+def _is_credential_variable(name: str, value: str) -> bool:
+    """Tell whether it is like KAGGLE_KEY, with letters and digits in turn as in `8f3a9c2e`."""
+    *before, last = words_of(name) or [""]
+    if not (name.isupper() and before and last in _SECRET_AFTER):
+        return False
+    if (_PLAIN_KINDS | _SWITCH_WORDS).intersection(before):
+        return False
+    return len(value) >= 8 and len(re.findall(r"\d[A-Za-z]|[a-z][A-Z]", value)) >= 2
 
 
 def _can_be_secret(value: str) -> bool:

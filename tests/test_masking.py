@@ -3,6 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpukit.masking import Secrets
+from gpukit.runs import describe_plan
+from gpukit.studies.parameters import read_params
 
 TOKENS = [
     "ghp_" + "x1" * 18,
@@ -32,6 +34,11 @@ def test_a_token_of_an_unmistakable_shape_is_masked_in_any_log(text, secret):
         ({"env": {"WANDB_API_KEY": "0123abcd"}}, "0123abcd"),
         ({"env": {"HF_TOKEN_RO": "zz9zz9"}}, "zz9zz9"),
         ({"env": {"DB_PASS": "abc"}}, "abc"),
+        ({"env": {"KAGGLE_KEY": "8f3a9c2e"}}, "8f3a9c2e"),
+        ({"env": {"RABBITMQ_DEFAULT_PASS": "8f3a9c2e"}}, "8f3a9c2e"),
+        ({"env": {"INSTANCE_TOKEN": "8f3a9c2e"}}, "8f3a9c2e"),
+        ({"env": {"AUTH_HEADER": "Bearer 8f3a9c2e"}}, "8f3a9c2e"),
+        ({"command": ["train", "--password=pa(ss)zzC3"]}, "pa(ss)zzC3"),
         ({"command": ["train", "--password", "abc"]}, "abc"),
         ({"command": ["train", "--wandb-key=4f9a0zzz1c"]}, "4f9a0zzz1c"),
         ({"command": ["sh", "-c", "train --hf-token q1w2e3 --steps 5"]}, "q1w2e3"),
@@ -62,6 +69,7 @@ def test_a_known_value_is_masked_wherever_a_log_has_it(monkeypatch):
         "time per token: 12.5 ms, latency_per_token=0.0123",
         "cache_key=9f8e7d6c5b4a METRIC_KEY=throughput best_token=Paris",
         "TOKEN_FILE=/run/x HF_TOKEN=$HF_TOKEN USE_AUTH_TOKEN=true",
+        "MODEL_KEY=llama3B8a1x DATASET_KEY=imagenet1k --instance-token sks",
         "Bearer authentication failed",
         r"api_key=(\S+)",
     ],
@@ -90,6 +98,16 @@ def test_a_jobs_other_files_are_never_rewritten(measure):
     assert run.verdict == "pass"
     assert (folder / "saved.json").read_text() == f"8f3a9c2e {TOKENS[0]}\n"
     assert (folder / "worker.log").read_text() == "<secret-2> <secret-1>\n"
+
+
+def test_a_secret_with_an_apostrophe_is_masked_in_the_plan(measure):
+    run = measure(notebook="scan", command=["true", "--password", "it's-Secr3t"], repeats=1)
+    assert "Secr3t" not in run.folder.info.read_text() and "<secret-1>" in run.info.plan[-1]
+    assert "Secr3t" not in "".join(
+        describe_plan(
+            read_params({"notebook": "scan", "command": ["true", "--password", "it's-Secr3t"]})
+        )
+    )
 
 
 words = st.sampled_from(
