@@ -56,5 +56,7 @@ def track_speed(workload: Workload, trial: Trial, measurement: Measurement) -> T
     return Tracked(
         point=join_given(trial.stack, trial.case, describe_point(trial.axes)),
         higher_is_better=higher_is_better,
-        definition=metric.model_dump_json(exclude_defaults=True) if metric else "",
+        definition=metric.model_dump_json(exclude={"unit"}, exclude_defaults=True)
+        if metric
+        else "",
     )

@@ -14,7 +14,7 @@ import pytest
 from gpukit.cluster import nightly
 from gpukit.studies.history import rules
 from gpukit.studies.history.hostlist import hostlist
-from tests.helpers import problems, said
+from tests.helpers import EXAMPLES, problems, said
 from tests.standins.fleet import EXAMPLE, FIRST_NIGHT, synthetic_check
 
 
@@ -199,7 +199,7 @@ def test_damaged_and_unfinished_folders_are_reported_and_passed_over(history, tm
 
 
 def test_it_reads_runs_of_every_notebook(history):
-    run = history(EXAMPLE.parent)
+    run = history(EXAMPLES)
     assert {"triad", "throughput", "bandwidth"} <= set(run.results.metric)
     assert not any(trial.failure for trial in run.trials)
 

@@ -58,6 +58,7 @@ def test_a_release_that_adds_a_parameter_hides_no_drop(scan, history):
     [
         {"repeats": 2, "warmup": 1, "wait": 0.01, "telemetry": False},
         {"metrics": RATE | {"more": {"regex": r"^(\d)"}}},
+        {"metrics": {"rate": RATE["rate"] | {"unit": "images/s"}}},
         {"axes": {"threads": [1, 2]}},
         {"name": "renamed"},
     ],
@@ -91,7 +92,7 @@ def test_what_does_starts_a_new_one_and_says_so(scan, history, before, after):
 def test_a_metric_that_is_read_otherwise_is_another_figure(scan, history):
     add_nights(scan(1000), range(7))
     add_nights(scan(800, metrics={"rate": RATE["rate"] | {"take": "sum"}}), [7])
-    assert history().verdict == "pass"
+    assert history().verdict == "pass" and "reads rate otherwise" in said(history(), "timeline")
 
 
 def test_a_drop_at_a_point_that_is_no_longer_measured_stops_failing(scan, history):
@@ -119,7 +120,22 @@ def test_runs_of_release_0_1_stay_on_their_timeline_with_their_secret(scan, hist
     assert "gpukit 0.1.0 →" in said(history(), "step") and history().verdict == "fail"
 
 
-@pytest.mark.parametrize("words", [["--model-key", "<secret-1>"], ["x --model-key=<secret-1>"]])
+@pytest.mark.parametrize(
+    "words", [["--token", "<secret-1>"], ["KAGGLE_KEY=<secret-1>"], ["pg://app:<secret-1>@db/x"]]
+)
+def test_credentials_that_release_0_1_masked_keep_their_timeline(scan, history, words):
+    def mask(info):
+        info["parameters"]["command"] += words
+
+    add_nights(scan(1000), range(7), mask)
+    add_nights(scan(800), [7], mask)
+    assert history().verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["--model-key", "<secret-1>"], ["x --model-key=<secret-1>"], ["--model", "<secret-1>"]],
+)
 def test_values_that_release_0_1_masked_by_mistake_are_never_taken_for_one(scan, history, words):
     def mask(info):
         info["parameters"]["command"] += words

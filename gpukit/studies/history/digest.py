@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpukit.machine.inventory import Machine
-from gpukit.masking import OWN_MASK, map_texts
+from gpukit.masking import OWN_MASK, Secrets, map_texts
 from gpukit.records import Measurement, Scalar, Trial
-from gpukit.secret_patterns import assignments, is_secret_name, words_of
 from gpukit.studies import study_named
 from gpukit.studies.history.details import WHOLE_NODE, Digest, FigureDetails
 from gpukit.studies.node_check.details import CheckDetails
@@ -22,8 +21,7 @@ from gpukit.sweep.details import SweepDetails
 
 # These may differ between runs that are alike. An interpreter's path changes with its software.
 _INCIDENTAL = {"name", "seed", "python", "expect", "references", "select", "rerun", "timeout"}
-# Release 0.1 masked values under many names that end so, such as --model-key.
-_ONCE_MASKED_ENDINGS = ("key", "token", "pass", "pwd", "auth")
+_A_TOKEN = "8f3a9c2e41b7d6058f3a9c2e"
 
 
 def digest(run: RecordedRun, path: str) -> Trial:
@@ -68,27 +66,24 @@ def _hash(value: Any) -> str:
 def _secrets(run: RecordedRun, parameters: dict[str, Any]) -> str | None:
     """Return what stands for the masked values among the parameters.
 
-    Release 0.1 recorded nothing for them. Where it masked what is no secret, the value may have
-    been any, so the run is like no other.
+    Release 0.1 recorded nothing for them. Where it masked what may be no secret, such as the value
+    of --model-key or a word that starts with `sk-`, the run is like no other.
     """
-    if not OWN_MASK.search(json.dumps(parameters)):
+    masks = {mask[0] for mask in OWN_MASK.finditer(json.dumps(parameters))}
+    if not masks:
         return ""
     if run.info.secrets_fingerprint:
         return run.info.secrets_fingerprint
-    names = []
 
-    def collect(name: str | None, text: str) -> str:
-        if name and OWN_MASK.fullmatch(text):
-            names.append(name)
-        inside = assignments(OWN_MASK.sub("\0", text))
-        names.extend(inner_name for inner_name, value, _ in inside if value == "\0")
+    def drop_credentials(name: str | None, text: str) -> str:
+        # With a token in each mask's place, today's rules tell whether that is a place for one.
+        for mask in [mask for mask in masks if mask in text]:
+            if _A_TOKEN in Secrets.find_in({name or "": text.replace(mask, _A_TOKEN)}).own:
+                masks.remove(mask)
         return text
 
-    map_texts(parameters, collect)
-    for name in names:
-        if "".join(words_of(name)).endswith(_ONCE_MASKED_ENDINGS) and not is_secret_name(name):
-            return f"unknown, {run.info.started.isoformat()}"
-    return None
+    map_texts(parameters, drop_credentials)
+    return f"unknown, {run.info.started.isoformat()}" if masks else None
 
 
 def _busy_and_faults(run: RecordedRun) -> tuple[list[str], list[str]]:
@@ -141,7 +136,8 @@ def _figures(run: RecordedRun, node_model: str) -> Iterator[Measurement]:
     for (metric, unit, tracked), values in groups.items():
         device = tracked.device or WHOLE_NODE
         # As in the node check itself, the better of a device's two readings counts.
-        value = max(values) if tracked.device else statistics.fmean(values)
+        best = max if tracked.higher_is_better else min
+        value = best(values) if tracked.device else statistics.fmean(values)
         if (model := models.get(device)) and value > 0:
             labels: dict[str, Scalar] = {"device": device, "model": model, "point": tracked.point}
             yield Measurement(

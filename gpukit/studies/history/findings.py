@@ -13,7 +13,7 @@ from gpukit.studies.history.details import WHOLE_NODE, Digest
 from gpukit.studies.history.gather import History
 from gpukit.studies.history.hostlist import hostlist
 from gpukit.studies.history.series import Outlier, Trend, Value, changes, host_of
-from gpukit.text import count, format_number, shorten
+from gpukit.text import count, format_number, join_truncated, shorten
 
 _MAX_OF_A_KIND = 50  # findings of one kind; the list of nodes to drain is always whole
 _URGENCY = {"fail": 0, "warn": 1, "pass": 2, "skip": 2}
@@ -88,7 +88,8 @@ def _gaps(trials: Sequence[Trial]) -> Iterator[Finding]:
             yield Finding(check="job", status="fail", message=message, advice=advice)
         elif trial.failure:
             message = f"{trial.id} was passed over: {trial.failure.message}."
-            yield Finding(check="folder", status="warn", message=message)
+            advice = "Finish it with `gpukit resume`, or move it out of `runs`."
+            yield Finding(check="folder", status="warn", message=message, advice=advice)
 
 
 def _verdicts(runs: Sequence[Trial]) -> Iterator[Finding]:
@@ -119,6 +120,13 @@ def _restarts(trials: Sequence[Trial], newest: Sequence[Trial]) -> Iterator[Find
             "other parameters, secrets or GPUs."
         )
         yield Finding(check="timeline", status="skip", message=message)
+    for line in series.timelines(trials):
+        if redefined := series.redefined(line):
+            message = (
+                f"{line[-1].case} on {host_of(line[-1])} reads {join_truncated(redefined, 5)} "
+                "otherwise than earlier runs did, so it is not compared with their values."
+            )
+            yield Finding(check="timeline", status="skip", message=message)
 
 
 def _where(run: Trial, device: object) -> str:
@@ -161,7 +169,8 @@ def _odd_versions(runs: Sequence[Trial]) -> Iterator[Finding]:
                 f"The {name} is {version} on {nodes}, and {usual} on {count(number, 'node')} "
                 "with the same GPUs."
             )
-            yield Finding(check="versions", status="warn", message=message)
+            advice = "Bring those nodes in line, unless that is meant."
+            yield Finding(check="versions", status="warn", message=message, advice=advice)
 
 
 def _steps(trends: Sequence[Trend]) -> Iterator[Finding]:
@@ -188,7 +197,10 @@ def _step(values: Sequence[Value], step: rules.Step, change_since: float) -> Fin
     if step.change > 0 or change_since >= step.change / 2:
         return Finding(check="step", status="pass", message=message)
     is_new = step.at >= len(values) - 2
-    return Finding(check="step", status="fail" if is_new else "warn", message=message)
+    advice = "Run it again. If the drop stays, undo what changed, or run the node check there."
+    return Finding(
+        check="step", status="fail" if is_new else "warn", message=message, advice=advice
+    )
 
 
 def _flaky(line: Sequence[Trial]) -> Iterator[Finding]:
@@ -222,4 +234,5 @@ def _missed(line: Sequence[Trial], newest: datetime) -> Iterator[Finding]:
         if missed:
             nights = f"{count(len(missed), 'night')}: {', '.join(missed[-10:])}"
             message = f"{line[-1].case} on {host_of(line[-1])} missed {nights}."
-            yield Finding(check="missed", status="warn", message=message)
+            advice = "See whether the node was up, and what cron or Slurm logged."
+            yield Finding(check="missed", status="warn", message=message, advice=advice)

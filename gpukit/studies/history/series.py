@@ -177,6 +177,13 @@ def _series(line: Sequence[Trial]) -> list[list[Value]]:
     return [values for values in groups.values() if Digest.of(values[-1].run).kind == kind]
 
 
+def redefined(line: Sequence[Trial]) -> list[str]:
+    """Name the newest run's metrics that an earlier run of the timeline read in another way."""
+    newest = {figure.metric: figure.details for figure in line[-1].measurements}
+    earlier = [figure for run in line[:-1] for figure in run.measurements]
+    return sorted({f.metric for f in earlier if newest.get(f.metric, f.details) != f.details})
+
+
 def changes(before: Trial, after: Trial) -> list[str]:
     """List what differs in the software and hardware of two runs."""
     old, new = Digest.of(before).setup, Digest.of(after).setup
