@@ -26,6 +26,10 @@ def test_eight_healthy_gpus_pass():
     assert (run.verdict, faults(run), drains(run)) == ("pass", {}, False)
 
 
+def test_an_unknown_number_of_remaps_is_not_none():
+    assert said(node_check({"remapped": None}), "driver.remap").endswith("is pending.")
+
+
 @pytest.mark.parametrize(
     ("gpu", "check", "status", "fault", "words"),
     [

@@ -21,6 +21,16 @@ def values(run, metric="rate"):
     return run.results[run.results.metric == metric].value.tolist()
 
 
+@pytest.mark.parametrize(
+    ("command", "fault", "advice"),
+    [("echo 5 op/s", None, "Check the metric"), ("false", "software", "Read")],
+)
+def test_a_pattern_that_matches_nothing_does_not_blame_the_program(scan, command, fault, advice):
+    run = scan(command=command, metrics=RATE)
+    assert faults(run) == {"points": fault, "failures": fault}
+    assert run.findings[1].advice.startswith(advice)
+
+
 def output(run, trial=0, job=0):
     return (run.path / run.trials[trial].jobs[job].stdout).read_text()
 

@@ -209,7 +209,8 @@ def _agreement(
     within = f"within {100 * tolerance:g}%" if tolerance else "exactly"
     if not pairs:
         message = f"The {subject} could not be checked: no round gave it in both stacks."
-        return Finding(check=check, status="warn", message=message), ""
+        advice = "See under Failures why a stack did not give it."
+        return Finding(check=check, status="warn", message=message, advice=advice), ""
     if not (wrong := [pair for pair in pairs if not agree(*pair, tolerance)]):
         message = f"The {subject} agrees {within} in {count(len(pairs), 'pair')} of runs."
         return Finding(check=check, status="pass", message=message), ""

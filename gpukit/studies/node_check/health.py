@@ -78,7 +78,8 @@ def check_remap(gpu: Gpu, _machine: Machine) -> GpuFinding:
         return GpuFinding("fail", message, _RESET, "hardware")
     if gpu.remap_pending is None:
         return _unreadable(gpu, "remap_pending", "memory remaps")
-    return GpuFinding("pass", f"no memory remap is pending; {gpu.remapped or 'none'} made so far.")
+    so_far = "" if gpu.remapped is None else f"; {gpu.remapped or 'none'} made so far"
+    return GpuFinding("pass", f"no memory remap is pending{so_far}.")
 
 
 @gpu_check

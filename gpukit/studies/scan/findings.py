@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from gpukit.records import Finding, RunInfo, Summary, Trial, verdict_of, worst
+from gpukit.records import Fault, Finding, RunInfo, Summary, Trial, verdict_of, worst
 from gpukit.studies.scan.params import Scan
 from gpukit.sweep.cmssw import INPUT
 from gpukit.sweep.findings import MAX_NAMED, conditions, overlap_findings
@@ -21,7 +21,8 @@ def judge(params: Scan, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     rankings = []
     for stack in dict.fromkeys(point.stack for point in points):
         if measured := [p for p in points if p.stack == stack and p.case != INPUT and p.good]:
-            rankings.append(_ranking(measured, higher or stack is not None))
+            is_from_csv = stack is not None  # and so a throughput
+            rankings.append(_ranking(measured, higher or is_from_csv))
     findings = [
         *_repeats(points),
         *_failures([trial for trial in trials if trial.jobs]),
@@ -35,20 +36,17 @@ def judge(params: Scan, info: RunInfo, trials: Sequence[Trial]) -> Summary:
 
 
 def _repeats(points: Sequence[PointResult]) -> Iterator[Finding]:
+    fault = _fault([trial for point in points for trial in point.trials])
     if empty := [point.name for point in points if not point.good]:
         message = f"No repeat succeeded at {join_truncated(empty, MAX_NAMED)}."
         advice = "Read the logs, which the report shows under Failures."
-        yield Finding(
-            check="points", status="fail", message=message, advice=advice, fault="software"
-        )
+        yield Finding(check="points", status="fail", message=message, advice=advice, fault=fault)
     partial = [point for point in points if 0 < len(point.good) < len(point.trials)]
     if partial:
         lost = [f"{len(p.trials) - len(p.good)} of {len(p.trials)} at {p.name}" for p in partial]
         advice = "The figures rest on the other repeats. See the failures for the cause."
         message = f"Repeats were lost: {join_truncated(lost, MAX_NAMED)}."
-        yield Finding(
-            check="repeats", status="warn", message=message, advice=advice, fault="software"
-        )
+        yield Finding(check="repeats", status="warn", message=message, advice=advice, fault=fault)
     if points and not empty and not partial:
         repeats = count(sum(len(point.trials) for point in points), "repeat")
         message = f"{repeats} at {count(len(points), 'point')}, and all gave a measurement."
@@ -63,14 +61,27 @@ def _failures(trials: Sequence[Trial]) -> Iterator[Finding]:
     for signature, number in kinds.most_common(MAX_NAMED):
         first = next(t for t in failed if t.failure and t.failure.signature == signature)
         assert first.failure
-        what = first.failure.message if first.status == "invalid" else signature
+        job = first.jobs[0]
+        if first.status == "invalid":
+            what = first.failure.message
+            advice = f"Check the metric against the run folder's {job.stdout}, and its .err file."
+        else:
+            what = signature
+            advice = f"Read the run folder's {job.stderr}, and the .out file beside it."
         yield Finding(
             check="failures",
             status="warn",
             message=f"{number} of {count(len(trials), 'trial')}: {what}.",
-            advice=f"Read the run folder's {first.jobs[0].stderr}, and the .out file beside it.",
-            fault="software",
+            advice=advice,
+            fault=_fault([first]),
         )
+
+
+def _fault(trials: Sequence[Trial]) -> Fault | None:
+    """Blame a program that failed. If it only gave no value, the metric may be the wrong one."""
+    if any(trial.failure and trial.status != "invalid" for trial in trials):
+        return "software"
+    return None
 
 
 def _ranking(points: Sequence[PointResult], higher: bool) -> Finding:
