@@ -47,7 +47,10 @@ def measure(
     set: Mapping[str, Any] | None = None,
     out: str | PathLike[str] | None = None,
 ) -> Run:
-    """Measure a study in this process, with no notebook and no report. Otherwise as `run`."""
+    """Measure a study in this process, and write its records but no report.
+
+    The arguments are those of `run`. No notebook is read, not even the project's edited copy.
+    """
     from gpukit.runs import Run
     from gpukit.studies.parameters import read_params
 

@@ -15,7 +15,7 @@ from typing import Any
 # For each module:
 #   "*": MODULE            it has moved there
 #   NAME: [MODULE:]NAME    one of its names has changed, or gone to another module
-#   CLASS.METHOD: METHOD   one of its classes has a method that was called otherwise
+#   CLASS.METHOD: [MODULE:]NAME  one of its classes had a method of this name
 #   FUNCTION.NAME: MODULE:NAME   one of its functions hides a module, and must pass for it too
 TABLE: dict[str, dict[str, str]] = {
     "cluster_commands": {"*": "cli.cluster"},
@@ -32,7 +32,7 @@ TABLE: dict[str, dict[str, str]] = {
     "explore.pictures": {"*": "explore.live_chart", "so_far": "chart_so_far"},
     "explore.places": {"*": "explore.placement", "Places": "PlacementChooser"},
     "launch": {
-        f"slots.{name}": f"launch.slots:{name}"
+        f"slots.{name}": f"launch.pinning:{name}"
         for name in ("Slot", "memory_nodes", "parse_slot", "shared_cpus")
     },
     "launch.containers": {"Container.enclose": "wrap"},
@@ -44,7 +44,8 @@ TABLE: dict[str, dict[str, str]] = {
     },
     "launch.placeholders": {"spell": "params.types:to_text"},
     "launch.runner": {"Attempt": "TrialSpec", "Reading": "ParsedOutput"},
-    "launch.slots": {"Slot.hold": "pin"},
+    "launch.pinning": {"Slot.hold": "pin"},
+    "launch.slots": {"*": "launch.pinning"},
     "launch.slurm": {"*": "cluster.slurm", "hostlist": "studies.history.hostlist:hostlist"},
     "machine.masks": {"*": "machine.visibility"},
     "machine.probe": {"abandon": "processes:kill_group"},
@@ -63,15 +64,17 @@ TABLE: dict[str, dict[str, str]] = {
     },
     "project": {"*": "notebook.project", "parameter_files": "studies.parameters:parameter_files"},
     "records": {"Exit": "JobResult"},
+    "notebook.request": {"ResolvedRequest.create_run": "compat:_create_run"},
     "report.cluster": {"*": "cluster.batch"},
     "report.combined": {"*": "cluster.history"},
     "report.console": {"*": "cli.console", "describe_plan": "runs:describe_plan"},
     "report.execute": {
         "*": "notebook.execute",
+        "execute": "resume",
         "notebook_to_show": "notebook.reports:notebook_to_show",
         "rebuild": "notebook.reports:rebuild",
         "report_of": "compat:_report_of",
-        "show": "notebook.reports:show",
+        "show": "notebook.reports:executed_notebook",
     },
     "report.kernel": {"*": "notebook.kernel"},
     "report.lab": {"*": "notebook.lab"},
@@ -188,6 +191,7 @@ TABLE: dict[str, dict[str, str]] = {
 }
 # The old names of these work without a warning: released notebooks and programs rely on them.
 UNCHANGED = {
+    "launch.pinning",
     "launch.slots",
     "parse.common",
     "records",
@@ -230,9 +234,13 @@ class _Loader(SourceFileLoader):
         vars(module)["__getattr__"] = _name_finder(path)
         for old, new in TABLE[path].items():
             owner, _, name = old.rpartition(".")
-            if owner:
-                value = _look_up(new) if ":" in new else _OldMethod(path, old, new)
-                setattr(getattr(module, owner), name, value)
+            if not owner:
+                continue
+            holder = getattr(module, owner)
+            setattr(holder, name, _look_up(new) if ":" in new else _OldMethod(path, old, new))
+            if f"{path}.{owner}" in TABLE:  # a later import of that module would take its place
+                import_module(f"{module.__name__}.{owner}")
+                setattr(module, owner, holder)
 
 
 def _name_finder(path: str) -> Callable[[str], Any]:
@@ -288,5 +296,9 @@ def _params_of(document: Any, *, via_papermill: bool = False) -> Any:
 
 
 def _report_of(run: Any, file: Any = None) -> Any:
-    executed = import_module("gpukit.notebook.reports").show(run, file)
+    executed = import_module("gpukit.notebook.reports").executed_notebook(run, file)
     return import_module("gpukit.report.html").of_run(executed, run)
+
+
+def _create_run(request: Any, out: Any) -> Any:
+    return import_module("gpukit.runs").Run.create(request.params, out, own=request.own)

@@ -4,13 +4,17 @@ import re
 import shlex
 import subprocess
 import sys
+from types import ModuleType
 
 import nbformat
 import pytest
 
-from gpukit import cli
+from gpukit import cli, parse, records, studies
+from gpukit.launch import runner
+from gpukit.params import types
 from gpukit.params.document import read_value
 from gpukit.shipped import NOTEBOOKS
+from gpukit.studies import study as study_module
 from gpukit.studies.parameters import read_params
 
 ROOT = NOTEBOOKS.parent
@@ -46,6 +50,17 @@ def test_the_example_notebook_is_shown_as_it_is():
 def test_the_library_examples_run(node, capsys, page, printed):
     exec("".join(blocks(ROOT / page, "python")), {})
     assert re.search(printed, capsys.readouterr().out, re.DOTALL)
+
+
+def test_the_recipe_for_a_study_works(node, measure, monkeypatch):
+    study = ModuleType("gpukit.studies.uptime")
+    for module in (records, runner, types, study_module):
+        vars(study).update({k: v for k, v in vars(module).items() if not k.startswith("_")})
+    study.parse = parse
+    exec(blocks(ROOT / "docs/developing.md", "python")[-1], vars(study))
+    monkeypatch.setitem(sys.modules, study.__name__, study)
+    monkeypatch.setattr(studies, "NAMES", ("uptime",))
+    assert measure(notebook="uptime").summary.headline == "It was read 3 times."
 
 
 @PAGES

@@ -163,12 +163,12 @@ def _start(source: str | dict[str, Any], changes: list[str], options: argparse.N
 
 
 def _resume(options: argparse.Namespace) -> int:
-    from gpukit.notebook.execute import execute
+    from gpukit.notebook.execute import resume
 
     run = gpukit.load(options.run)
     with run.folder.lock():
         run.check_resumable()
-        return _conclude(execute(run), options.strict)
+        return _conclude(resume(run), options.strict)
 
 
 def _conclude(run: "Run", strict: bool) -> int:

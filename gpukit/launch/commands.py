@@ -1,6 +1,7 @@
 """The launcher for scripts and notebooks: commands in, finished jobs out, and no run folder."""
 
 import numbers
+import os
 import shlex
 import tempfile
 import warnings
@@ -20,7 +21,7 @@ from gpukit.launch import placeholders
 from gpukit.launch.failures import JobOutput, failure_of, status_of
 from gpukit.launch.launcher import NO_TIMEOUT_S, Job, Launcher
 from gpukit.launch.layout import Layout, lay_out
-from gpukit.launch.slots import Slot, find_devices, left_its_cpus, parse_slot, shared_cpus
+from gpukit.launch.pinning import Slot, find_devices, left_its_cpus, parse_slot, shared_cpus
 from gpukit.machine import visibility
 from gpukit.machine.cpus import format_list, parse_list, read_cpus
 from gpukit.machine.gpu import Device
@@ -97,7 +98,8 @@ def run(
     may use; [] hides them all. A `slot` takes the place of both. `timeout` is seconds, or like
     "5min". `env` adds variables.
 
-    A command that fails, crashes or hangs is a result. What cannot be started raises Refused.
+    A command that fails, crashes or hangs is a result. A bad argument, or a program that is not
+    there, raises Refused.
     """
     job = _job(command, env, cwd)
     if slot is not None:
@@ -124,12 +126,12 @@ def run_together(
 
     The default slots are those of `launch.slots`. The other arguments are as for `run`.
     """
-    if isinstance(commands, str) or not 0 < len(commands) <= limits.JOBS:
+    if not isinstance(commands, list | tuple) or not 0 < len(commands) <= limits.JOBS:
         raise Refused(f"give a list of 1 to {limits.JOBS} commands")
     jobs, machine = [_job(command, env, cwd) for command in commands], read_machine()
     if slots is None:
         slots = lay_out(Layout(pin_gpus=not _has_mask(jobs[0])), len(jobs), None, machine)
-    if isinstance(slots, str | Slot) or len(slots) < len(jobs):
+    if not isinstance(slots, list | tuple) or len(slots) < len(jobs):
         raise Refused(f"give a list of slots, with one for each of the {len(jobs)} commands")
     jobs = [_pin(job, slot, machine) for job, slot in zip(jobs, slots, strict=False)]
     if shared := shared_cpus([Slot(job.cpus) for job in jobs]):
@@ -158,6 +160,8 @@ def slots(
     fewest = min(len(slot.cpus) for slot in found)
     if wanted.cpus_per_job and fewest < wanted.cpus_per_job:
         raise Refused(f"each job is to have {cpus_per_job} CPUs, and can have only {fewest} here")
+    if wanted.cpus_per_job and shared_cpus(found):
+        raise Refused(f"there are too few CPUs here to give {jobs} jobs {cpus_per_job} each")
     return TableList(found)
 
 
@@ -181,7 +185,11 @@ def _checked(**arguments: Any) -> _Arguments:
 def _job(
     command: Command, env: Mapping[str, object] | None, cwd: str | PathLike[str] | None
 ) -> Job:
+    if not isinstance(env, Mapping | None):
+        raise Refused('env: give a dict, such as {"OMP_NUM_THREADS": 4}')
     words = list(map(_plain, command)) if isinstance(command, list | tuple) else command
+    if isinstance(words, list) and words and isinstance(command[0], PathLike):
+        words[0] = os.path.join(".", command[0])  # noqa: PTH118 (a Path drops the `./`)
     given = _checked(command=words, env={name: _plain(v) for name, v in (env or {}).items()})
     if not given.command:
         raise Refused("the command is empty")

@@ -52,7 +52,7 @@ def user_environment() -> dict[str, str]:
     import psutil
 
     env.pop("JPY_SESSION_NAME", None)
-    env.pop("PYDEVD_DISABLE_FILE_VALIDATION", None)  # papermill sets it for the kernel's debugger
+    env.pop("PYDEVD_DISABLE_FILE_VALIDATION", None)  # set by whatever started the kernel
     # A command that a cell started cannot tell what the kernel's own values replaced.
     at_start = psutil.Process().environ() if "ipykernel" in sys.modules else {}
     for name, kernels_value in _SET_BY_KERNEL.items():

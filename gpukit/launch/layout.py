@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby, zip_longest
 
 from gpukit.errors import Refused
-from gpukit.launch.slots import Slot, memory_nodes
+from gpukit.launch.pinning import Slot, memory_nodes
 from gpukit.machine.cpus import Cpu
 from gpukit.machine.gpu import Device
 from gpukit.machine.inventory import Machine

@@ -172,7 +172,7 @@ class Runner:
         return [self.done[spec.id] for spec in specs]
 
     def start(self, spec: TrialSpec, *, early: bool = False) -> None:
-        """Launch the jobs. An `early` start is not timed or waited for until it is repeated."""
+        """Launch the jobs. After an `early` start, call it again to time and wait for them."""
         if spec.id in self.done:
             return
         if running := self._early.pop(spec.id, None):
@@ -327,11 +327,8 @@ def _clock_step(running: _RunningTrial) -> ClockDetails:
 
 def _outcome(outputs: Sequence[JobOutput], parsed: ParsedOutput) -> tuple[Status, Failure | None]:
     """Decide a trial's status. A crash comes first, since its partners may fail after it."""
-    unexpected = [
-        output
-        for output in outputs
-        if not output.exit.code or output.exit.code != parsed.expected_code
-    ]
+    expected_errors = [parsed.expected_code] if parsed.expected_code else []
+    unexpected = [output for output in outputs if output.exit.code not in expected_errors]
     for status in ("crashed", "failed", "timeout"):
         for output in unexpected:
             if status_of(output.exit) == status:

@@ -10,7 +10,7 @@ from gpukit.masking import Secrets
 from gpukit.notebook import reports
 from gpukit.notebook.kernel import Execution
 from gpukit.notebook.request import ResolvedRequest, RunRequest, read_request
-from gpukit.runs import Run, describe_plan
+from gpukit.runs import Run, check_plan
 from gpukit.studies.parameters import Changes, Source, read_params
 from gpukit.text import echo
 
@@ -21,17 +21,17 @@ def run_request(
     """Run the notebook, which makes a new run and measures it."""
     root = root or Path.cwd()
     if request.params:
-        next(describe_plan(request.params, root), None)  # refuses without waiting for a kernel
+        check_plan(request.params, root)  # to refuse without waiting for a kernel
     caller = request.caller("measure", root, out)
     secrets = Secrets.find_in(request.given)
-    return _measure(Execution(request.notebook, caller, request.variables, secrets))
+    return _run_and_report(Execution(request.notebook, caller, request.variables, secrets))
 
 
-def execute(run: Run) -> Run:
+def resume(run: Run) -> Run:
     """Run an existing run's notebook, which measures what the run still lacks."""
     own = run.info.own
     file = Path(own.file) if own and own.file and Path(own.file).is_file() else None
-    return _measure(reports.execution_on(run, file, "resume"), run.path)
+    return _run_and_report(reports.execution_on(run, file, "resume"), run.path)
 
 
 def resolve_request(source: Source, assignments: Changes = ()) -> ResolvedRequest:
@@ -51,7 +51,7 @@ def resolve_request(source: Source, assignments: Changes = ()) -> ResolvedReques
     return ResolvedRequest(read_params(checked.params), own, request.given)
 
 
-def _measure(execution: Execution, path: Path | None = None) -> Run:
+def _run_and_report(execution: Execution, path: Path | None = None) -> Run:
     """Run a notebook. However that ends, a run that has begun gets its report."""
     notebook, stopped_by = None, None
     try:

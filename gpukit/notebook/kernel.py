@@ -160,7 +160,9 @@ def own_kernel(modules: Path | None = None) -> Iterator[dict[str, Any]]:
 
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             managers.append(self)
-            await super().start_kernel(**options | {"env": user_environment()})
+            # Without this, the debugger of an older ipykernel prints a warning at every start.
+            env = user_environment() | {"PYDEVD_DISABLE_FILE_VALIDATION": "1"}
+            await super().start_kernel(**options | {"env": env})
 
     def kill() -> None:
         for manager in managers:

@@ -24,7 +24,8 @@ __all__ = ["finish", "start"]
 class _Session:
     """What has happened in this kernel so far."""
 
-    has_caller: bool = False
+    started_by_gpukit: bool = False
+    """`start` has been called under `gpukit run` or its like, which will write the report."""
     named_runs: dict[Path, Params] = field(default_factory=dict)
     """Those that were measured into a `run_folder`."""
 
@@ -41,9 +42,9 @@ def start(notebook: str, variables: Mapping[str, Any], judge: Judge | None = Non
     if not isinstance(variables, Mapping):
         raise Refused(f'call it as lab.start("{notebook}", globals())')
     caller = Caller.among(variables)
-    if _session.has_caller:
+    if _session.started_by_gpukit:
         raise Refused("a report is of one run, so call lab.start once; gpukit.measure makes others")
-    _session.has_caller = bool(caller)
+    _session.started_by_gpukit = bool(caller)
     root = Path(caller.root) if caller else project.root_of(Path.cwd())
     folder = root / expand_user(variables["run_folder"]) if variables.get("run_folder") else None
     mode = _mode(variables, folder)
@@ -77,7 +78,7 @@ def finish(run: Run) -> None:
     mixed = [name for name, dtype in run.results.dtypes.items() if dtype.kind == "O"]
     scrapbook.glue("summary", run.summary.model_dump(mode="json"))
     scrapbook.glue("results", run.results.astype(dict.fromkeys(mixed, "string")), "pandas")
-    if not _session.has_caller and not run.folder.report.exists():
+    if not _session.started_by_gpukit and not run.folder.report.exists():
         _write_report(run)
 
 

@@ -1,6 +1,8 @@
 """All that passes between gpukit and a notebook that it runs: parameters in, and events out.
 
-gpukit sets three of papermill's parameters: `gpukit_mode`, `run_folder` and `gpukit_caller`.
+Beside the notebook's own, gpukit sets three of papermill's parameters: `gpukit_mode`, `run_folder`
+and `gpukit_caller`. The last holds the user's values once more, with what a variable would lose:
+the spelling of `7.10`, and the file and line that an error is to name.
 `lab.start` answers with events, which are outputs of its cell that nothing draws.
 """
 

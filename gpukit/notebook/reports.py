@@ -35,7 +35,7 @@ def publish(run: Run, notebook: "NotebookNode") -> Run:
 def rebuild(run: Run, file: Path | None = None) -> Run:
     """Write the report and the exports again, from the records. Nothing is measured."""
     write_exports(run)  # first, since they need no kernel
-    return publish(run, show(run, file))
+    return publish(run, executed_notebook(run, file))
 
 
 def rebuild_with_fallback(run: Run, file: Path | None) -> Run:
@@ -50,7 +50,7 @@ def rebuild_with_fallback(run: Run, file: Path | None) -> Run:
         raise Refused(f"{message}: {error}") from None
 
 
-def show(run: Run, file: Path | None = None) -> "NotebookNode":
+def executed_notebook(run: Run, file: Path | None = None) -> "NotebookNode":
     """Execute the user's notebook, or else the shipped one, on a run. Its folder is only read."""
     return execution_on(run, file, "show").run()
 
@@ -99,7 +99,7 @@ def write_report(
     inside = here.is_relative_to(run.path.resolve())  # and a kernel imports from where it starts
     with tempfile.TemporaryDirectory(prefix="gpukit-") as temp, chdir(temp if inside else here):
         shown = redacted_copy(run, Path(temp, "run"), logs=False) if redact else run
-        executed = show(shown, file)
+        executed = executed_notebook(shown, file)
         if target:
             write_whole(here / target, html.of_run(executed, shown))
         else:

@@ -17,8 +17,8 @@ from gpukit.params.document import Document
 from gpukit.params.model import Params
 from gpukit.params.types import to_text
 from gpukit.records import OwnNotebook
-from gpukit.runs import Run
 from gpukit.shipped import NOTEBOOKS, PARAMETERS
+from gpukit.studies import NAMES
 from gpukit.studies.parameters import Changes, Source, params_of, read_document
 from gpukit.text import expand_user
 
@@ -105,7 +105,12 @@ def _own_notebook_for(document: Document) -> Path | None:
         return file
     folder = Path(document.source).absolute().parent
     roots = [folder.parent, Path.cwd()] if folder.name == PARAMETERS.name else [Path.cwd()]
-    return next(filter(None, (project.own_notebook(root, wanted) for root in roots)), None)
+    for root in roots:
+        if found := project.own_notebook(root, wanted):
+            return found
+    if wanted not in NAMES and Path(NOTEBOOKS.name, f"{wanted}.ipynb").is_file():
+        raise Refused(f"notebooks/{wanted}.ipynb never calls lab.start, so it makes no run")
+    return None
 
 
 @dataclass(frozen=True)
@@ -116,10 +121,6 @@ class ResolvedRequest:
     own: OwnNotebook | None = None
     given: Mapping[str, Any] | None = None
     """For a notebook that works its parameters out: what it was given."""
-
-    def create_run(self, out: str | PathLike[str] | None) -> Run:
-        """Make the run's folder without measuring, for `gpukit resume` to finish."""
-        return Run.create(self.params, out, own=self.own)
 
     def as_values(self) -> dict[str, Any]:
         """Return the contents of a parameter file that asks for the same."""

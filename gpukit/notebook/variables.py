@@ -55,12 +55,11 @@ def _with_given(values: dict[str, Any], fields: Collection[str], caller: Caller)
     """
     document = caller.document()
     _refuse_unknown(document.values, [*caller.declared, *fields], document)
-    kept = {
-        name: given
-        for name, given in document.values.items()
-        if name in fields
-        and (name not in caller.declared or values.get(name) in (given, to_text(given)))
-    }
+    kept = {}
+    for name, given in document.values.items():
+        changed = name in caller.declared and values.get(name) not in (given, to_text(given))
+        if name in fields and not changed:
+            kept[name] = given
     notebook = caller.own.file if caller.own and caller.own.file else document.source
     places = {key: place for key, place in document.places.items() if key and key[0] in kept}
     places |= {(name,): notebook for name in values if name not in kept}

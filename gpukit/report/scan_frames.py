@@ -77,11 +77,11 @@ def curve_of_trials(points: Sequence[PointResult], axis: str) -> pd.DataFrame:
     One that failed does not, nor one whose jobs hardly overlapped while another's did.
     """
     rows = [
-        {"trial": trial.id, **place, "counts": trial.measurement(point.metric) in point.counted}
+        {"trial": trial.id, **place, "in_mean": trial.measurement(point.metric) in point.counted}
         for point, place in _places(points, axis)
         for trial in point.trials
     ]
-    return pd.DataFrame(rows, columns=["trial", "x", "curve", "counts"])
+    return pd.DataFrame(rows, columns=["trial", "x", "curve", "in_mean"])
 
 
 def means(points: Sequence[PointResult], axis: str) -> pd.DataFrame:

@@ -46,6 +46,8 @@ def params_of(document: Document) -> Params:
     notebook = document.values["notebook"]
     if document.values.get("name") in (None, ""):
         document.values["name"] = document.name or notebook
+    if str(notebook).endswith(".ipynb"):
+        raise Refused(f"{notebook} is a notebook, so only `gpukit run` and `gpukit.run` can run it")
     try:
         model = study_named(str(notebook)).params
     except Refused as refusal:

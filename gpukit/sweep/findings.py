@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpukit.launch.slots import Slot, left_its_cpus, shared_cpus
+from gpukit.launch.pinning import Slot, left_its_cpus, shared_cpus
 from gpukit.machine.cpus import format_list, parse_list
 from gpukit.machine.sensors import gpus_stayed_idle, hardware_throttle
 from gpukit.records import Finding, Trial

@@ -12,8 +12,8 @@ from gpukit.errors import Refused
 from gpukit.launch import placeholders
 from gpukit.launch.launcher import Job
 from gpukit.launch.layout import Layout, lay_out
+from gpukit.launch.pinning import Slot, parse_slot, shared_cpus
 from gpukit.launch.runner import TrialSpec
-from gpukit.launch.slots import Slot, parse_slot, shared_cpus
 from gpukit.machine import visibility
 from gpukit.machine.cpus import format_list
 from gpukit.machine.inventory import Machine
@@ -124,8 +124,15 @@ class JobBuilder:
         if "workdir" in self.used_names:
             fields["prepare"] = partial(self._prepare, point, slots, workdirs)
         fields["times_itself"] = bool(workload.metrics or workload.parser or workload.cmsrun.config)
-        read = partial(metrics.read, workload)
-        return TrialSpec(id_, title, jobs, read, workload.timeout, axes=point, **fields)
+        return TrialSpec(
+            id=id_,
+            title=title,
+            jobs=jobs,
+            read=partial(metrics.read, workload),
+            timeout_s=workload.timeout,
+            axes=point,
+            **fields,
+        )
 
     def describe_jobs(self, point: Point) -> Iterator[tuple[Sequence[str], Slot]]:
         """Yield each job's command and slot, with what is chosen at launch still in braces."""

@@ -4,6 +4,7 @@ import hashlib
 import math
 import statistics
 from array import array
+from collections import deque
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
@@ -157,10 +158,12 @@ def _result(name: str, metric: Metric, output: JobOutput) -> str:
     """Read a value as it was printed. It may be text, such as a checksum, or NaN."""
     if metric.take not in ("first", "last"):
         return repr(_value(name, metric, output))
-    for block in _matches(name, metric, output):
-        found = block[0 if metric.take == "first" else -1]
-        if metric.take == "first":
-            break
+    blocks = _matches(name, metric, output)
+    if metric.take == "first":
+        found = next(blocks)[0]
+    else:
+        (last_block,) = deque(blocks, maxlen=1)
+        found = last_block[-1]
     return "nan" if found is None else str(found)
 
 

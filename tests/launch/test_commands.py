@@ -12,6 +12,7 @@ import pytest
 import gpukit
 from gpukit import launch
 from gpukit.errors import Refused
+from gpukit.launch.pinning import parse_slot
 from gpukit.machine.cpus import format_list
 from tests.helpers import eventually, running
 
@@ -31,6 +32,12 @@ def test_words_variables_and_output_stay_as_they_are(tmp_path):
     script = r'printf "%s|" "$0" "$1" "$WORD" "$PWD"; printf "\377é\r" >&2'
     job = launch.run(["sh", "-c", script, "{x} $(id)", 2.5], env={"WORD": Path("a b")}, cwd="/")
     assert (job.stdout, job.stderr) == ("{x} $(id)|2.5|a b|/|", "\ufffdé\r")
+
+
+def test_a_program_may_be_given_as_a_path(tmp_path):
+    Path("prog").write_text("#!/bin/sh\necho here")
+    Path("prog").chmod(0o755)
+    assert {launch.run([path]).stdout for path in (Path("./prog"), tmp_path / "prog")} == {"here\n"}
 
 
 @pytest.mark.parametrize(
@@ -94,6 +101,9 @@ def test_pinning_that_does_not_hold_is_warned_of(node):
     ("call", "words"),
     [
         (lambda: launch.run([]), "the command is empty"),
+        (lambda: launch.run("true", env=["A=1"]), "env: give a dict"),
+        (lambda: launch.run_together(iter(["true"])), "give a list"),
+        (lambda: launch.slots(jobs=len(CPUS) + 1, cpus_per_job=1), "too few CPUs"),
         (lambda: launch.run("no-such-program"), "is not on PATH"),
         (lambda: launch.run("true", cpus="9999"), "CPUs 9999 are absent"),
         (lambda: launch.run("true", cpus=[]), "name at least one"),
@@ -127,9 +137,8 @@ def test_the_objects_show_as_tables_in_which_text_stays_text(node):
 
 def test_the_function_slots_also_passes_for_the_released_module():
     import gpukit.launch.slots as module
-    from gpukit.launch.slots import parse_slot
 
-    assert module.parse_slot is parse_slot and module.Slot is launch.Slot
+    assert module.parse_slot is parse_slot and module.Slot is launch.Slot and callable(launch.slots)
 
 
 def test_launching_imports_no_notebook_tool_or_pandas():

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from gpukit.errors import Refused
 from gpukit.launch.launcher import Job
 from gpukit.launch.layout import Layout, lay_out
-from gpukit.launch.slots import parse_slot, shared_cpus
+from gpukit.launch.pinning import parse_slot, shared_cpus
 from gpukit.machine.cpus import Cpu, Cpus
 from gpukit.machine.gpu import Device, Gpu
 from gpukit.machine.inventory import Machine

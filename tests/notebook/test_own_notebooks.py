@@ -111,3 +111,10 @@ def test_a_report_runs_nothing_from_the_run_folder(gpukit, tmp_path):
     (folder / "run.json").write_text(json.dumps(info))
     assert gpukit("report", ".", cwd=folder).returncode == 0
     assert "Incomplete" in (folder / "report.html").read_text() and not (tmp_path / "ran").exists()
+
+
+def test_a_notebook_that_makes_no_run_is_refused_in_plain_words(gpukit):
+    gpukit("init")
+    assert "never calls lab.start" in gpukit("run", "tutorial").stderr
+    with pytest.raises(library.Refused, match="is a notebook"):
+        library.measure("notebooks/scan.ipynb")

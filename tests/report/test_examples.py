@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-import gpukit
 import gpukit as library
 from tests.helpers import EXAMPLES
 
@@ -25,7 +24,7 @@ def example(request):
 def test_an_example_is_whole_and_names_no_real_gpu(example):
     records = (example / "run.json").read_text() + (example / "trials.jsonl").read_text()
     assert set(re.findall(r"GPU-([0-9a-f]{8})-", records)) == {"00000000"}
-    run = gpukit.load(example)
+    run = library.load(example)
     assert run.complete and all(gpu.serial.startswith("masked") for gpu in run.machine.gpus)
 
 

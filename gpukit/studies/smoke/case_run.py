@@ -11,8 +11,8 @@ from gpukit.errors import Refused
 from gpukit.launch import placeholders
 from gpukit.launch.failures import TRACEBACK, JobOutput
 from gpukit.launch.launcher import Job
+from gpukit.launch.pinning import Slot
 from gpukit.launch.runner import ParsedOutput, TrialSpec
-from gpukit.launch.slots import Slot
 from gpukit.machine.inventory import Machine
 from gpukit.masking import Secrets
 from gpukit.params.types import to_text

@@ -8,8 +8,8 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 from gpukit.errors import Refused
+from gpukit.launch.pinning import Slot
 from gpukit.launch.runner import Runner, TrialSpec
-from gpukit.launch.slots import Slot
 from gpukit.machine.inventory import Machine
 from gpukit.machine.sensors import SAMPLE_INTERVAL_S
 from gpukit.masking import Secrets
