@@ -14,10 +14,10 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO, Self
 
-from pydantic_core import from_json
+from pydantic import Field, ValidationError
 
 from gpukit.errors import Refused
-from gpukit.records import FORMAT_VERSION, RunInfo, Summary, Trial
+from gpukit.records import FORMAT_VERSION, RunInfo, Sample, Summary, Trial
 from gpukit.text import slug
 
 _PROBE = os.urandom(1 << 16)  # random, for some file systems compress
@@ -82,6 +82,10 @@ def _is_leftover(path: Path) -> bool:
     if path == folder.logs:
         return not any(path.iterdir())
     return path.name.startswith(".run.json.") or (path == folder.trials and not path.stat().st_size)
+
+
+class _TrialWithoutSamples(Trial):
+    samples: tuple[Sample, ...] = Field((), validation_alias="no such key")
 
 
 @dataclass(frozen=True)
@@ -214,14 +218,14 @@ class RunFolder:
             *whole, _torn = self.trials.read_bytes().split(b"\n")
         except OSError as error:
             raise Refused(f"cannot read {self.trials}: {error.strerror}") from None
+        model = Trial if samples else _TrialWithoutSamples
         trials = []
         for number, line in enumerate(whole, start=1):
             if not line.strip():
                 continue
             try:
-                record = from_json(line)
-                trials.append(Trial.model_validate(record if samples else record | {"samples": ()}))
-            except (ValueError, TypeError):
+                trials.append(model.model_validate_json(line))
+            except ValidationError:
                 raise Refused(
                     f"{self.trials}, line {number} is damaged: delete the line, and "
                     "`gpukit resume` measures that trial again"

@@ -68,9 +68,7 @@ def values(pattern: str, source: str | PathLike[str]) -> list[float]:
         raise Refused(f"{pattern} marks no value: put {{number}} in its place")
     found = []
     for block in _blocks_of(source):
-        for _, match in patterns.find_all(pattern, [block]):
-            if (text := patterns.value_of(match)) is None:
-                continue
+        for text in patterns.find_values(pattern, block):
             if (value := patterns.to_float(text)) is None:
                 raise ParseError(f"{pattern} matched {shorten(text, 60)!r}, which is not a number")
             found.append(value)

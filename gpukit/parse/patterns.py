@@ -41,11 +41,29 @@ def find_all(pattern: str, pieces: Iterable[str]) -> list[tuple[int, "regex.Matc
             left_s = max(0, deadline - time.process_time())
             found += [(index, match) for match in compiled.finditer(piece, timeout=left_s)]
     except TimeoutError:
-        raise ParseError(
-            f"a regex is too slow: {pattern} took over {limits.REGEX_CPU_S} s on one MiB of log. "
-            "Repeats that can match the same text, as in (a|aa)+, are the usual cause"
-        ) from None
+        raise _too_slow(pattern) from None
     return found
+
+
+def find_values(pattern: str, block: str) -> list[str]:
+    """Return the value of each match in about a MiB of text."""
+    compiled = compile_pattern(pattern)
+    if compiled.groups == 1 and pattern.count("{number}") <= 1:
+        try:  # several times as quick, which counts in a log of millions of values
+            found: list[str] = compiled.findall(block, timeout=limits.REGEX_CPU_S)
+        except TimeoutError:
+            raise _too_slow(pattern) from None
+        if all(found):  # it does not tell an empty group from one that took no part
+            return found
+    values = [value_of(match) for _, match in find_all(pattern, [block])]
+    return [text for text in values if text is not None]
+
+
+def _too_slow(pattern: str) -> ParseError:
+    return ParseError(
+        f"a regex is too slow: {pattern} took over {limits.REGEX_CPU_S} s on one MiB of log. "
+        "Repeats that can match the same text, as in (a|aa)+, are the usual cause"
+    )
 
 
 def value_of(match: "regex.Match[str]") -> str | None:
@@ -57,7 +75,7 @@ def value_of(match: "regex.Match[str]") -> str | None:
 
 def to_float(text: object) -> float | None:
     """Read a number that may have marks between its thousands. Return None for other text."""
-    if isinstance(text, str) and _THOUSANDS.fullmatch(text):
+    if isinstance(text, str) and ("," in text or "'" in text) and _THOUSANDS.fullmatch(text):
         text = text.replace(",", "").replace("'", "")
     try:
         return float(str(text).replace("D", "e"))

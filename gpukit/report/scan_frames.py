@@ -76,11 +76,12 @@ def curve_of_trials(points: Sequence[PointResult], axis: str) -> pd.DataFrame:
 
     One that failed does not, nor one whose jobs hardly overlapped while another's did.
     """
-    rows = [
-        {"trial": trial.id, **place, "in_mean": trial.measurement(point.metric) in point.counted}
-        for point, place in _places(points, axis)
-        for trial in point.trials
-    ]
+    rows = []
+    for point, place in _places(points, axis):
+        counted = set(map(id, point.counted))
+        for trial in point.trials:
+            in_mean = id(trial.measurement(point.metric)) in counted
+            rows.append({"trial": trial.id, **place, "in_mean": in_mean})
     return pd.DataFrame(rows, columns=["trial", "x", "curve", "in_mean"])
 
 

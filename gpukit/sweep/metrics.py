@@ -124,10 +124,10 @@ def _matches(name: str, metric: Metric, output: JobOutput) -> Iterator[list[Any]
 
 
 def _by_regex(metric: Metric, block: str) -> list[Any]:
-    matches = [match for _, match in patterns.find_all(metric.regex or "", [block])]
+    pattern = metric.regex or ""
     if metric.is_series:
-        return [match.group("time", "count") for match in matches]
-    return [text for text in map(patterns.value_of, matches) if text is not None]
+        return [match.group("time", "count") for _, match in patterns.find_all(pattern, [block])]
+    return patterns.find_values(pattern, block)
 
 
 def _by_key(metric: Metric, block: str) -> list[Any]:

@@ -56,6 +56,12 @@ def test_numbers_side_by_side_stay_apart():
     assert parse.values("resnet,{number}", "resnet,64,812.5") == [64]
 
 
+def test_an_empty_value_is_refused_and_a_group_that_took_no_part_is_passed_over():
+    assert parse.values(r"rate (\d+)|done", "rate 5\ndone") == [5]
+    with pytest.raises(Refused, match="not a number"):
+        parse.values(r"rate (\d*)", "rate 5\nrate n/a")
+
+
 @pytest.mark.parametrize(("pattern", "text"), [(re.compile("(1)"), "1"), ("{number}", b"1")])
 def test_what_is_not_text_is_refused(pattern, text):
     with pytest.raises(Refused, match="as a str"):
