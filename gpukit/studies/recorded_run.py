@@ -116,4 +116,7 @@ class RecordedRun:
         import pandas as pd
 
         columns, rows = results_table(self.trials)
-        return pd.DataFrame(rows, columns=columns).astype({"value": float})
+        results = pd.DataFrame(rows, columns=columns).astype({"value": float})
+        if results.value.isna().all():  # pandas takes an empty column for one of numbers
+            results = results.astype({"metric": object, "unit": object})
+        return results

@@ -117,3 +117,22 @@ def test_a_newer_format_is_refused(tmp_path):
     RunFolder(tmp_path).info.write_text('{"format_version": 2}')
     with pytest.raises(library.Refused, match="upgrade gpukit"):
         Run.load(tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "changes",
+    [
+        ["node_check", "python=false"],
+        ["scan", 'command=["false"]', "repeats=1"],
+        ["compare", 'command=["false"]', "repeats=3"],
+        ["smoke", "python=false"],
+        ["transfer", "python=false", "directions=host-to-host"],
+    ],
+    ids=lambda changes: changes[0],
+)
+def test_a_run_that_measured_nothing_has_a_report(node, gpukit, tmp_path, changes):
+    name, *values = changes
+    result = gpukit("run", name, *(f"--set={each}" for each in values), "--out", "run")
+    assert "Report: " in result.stdout, result.stderr
+    assert 'class="banner' in (tmp_path / "run/report.html").read_text()
