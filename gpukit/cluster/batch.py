@@ -67,7 +67,7 @@ def prepare(
         return params, options, {None: None}
     if not (request.partition or request.nodes):
         raise Refused("--each-node needs --nodes or --partition")
-    return params, options, slurm.nodes(request.partition, request.nodes)
+    return params, options, slurm.nodes(request.partition, request.nodes, options)
 
 
 def _sbatch_options(params: Params, request: Request) -> list[str]:
@@ -116,7 +116,8 @@ def rerun(folder: Path) -> None:
         if job.state not in slurm.ACTIVE and not _passed(folder / job.folder)
     ]
     named = ",".join(filter(None, again))
-    _submit(batch, folder, slurm.nodes(None, named) if named else dict.fromkeys(again))
+    nodes = slurm.nodes(None, named, batch.sbatch) if named else dict.fromkeys(again)
+    _submit(batch, folder, nodes)
 
 
 def _passed(path: Path) -> bool:

@@ -10,7 +10,9 @@ from pathlib import Path
 from gpukit.errors import Refused
 
 _TIMEOUT_S = 120
-_UNUSABLE = re.compile(r"down|drain|drng|fail|inval|unk|future|\*")
+# A state may end in * for no answer, in @ or ^ for a reboot, and in $ for maintenance.
+_UNUSABLE = re.compile(r"down|drain|drng|fail|inval|unk|future|reboot|blocked|[*@^]")
+_RESERVED = re.compile(r"maint|reserved|\$")
 _ROW = re.compile(r"^([^|\s]+)\|([^|\s]+)\|(.*)", re.MULTILINE)  # a reason may have more lines
 # A user's defaults for these commands would filter out jobs and nodes, or ask questions.
 _DEFAULTS = ("SQUEUE_", "SINFO_", "SCANCEL_")
@@ -40,13 +42,26 @@ def _ask(*command: str) -> str:
     return done.stdout
 
 
-def nodes(partition: str | None, listed: str | None) -> dict[str | None, str | None]:
-    """List the nodes of a hostlist, or else of a partition, each with why it cannot take a job."""
+def nodes(
+    partition: str | None, listed: str | None, options: Sequence[str] = ()
+) -> dict[str | None, str | None]:
+    """List the nodes of a hostlist, or else of a partition, each with why it cannot take a job.
+
+    `options` are sbatch's. With a reservation among them, a reserved node may take one.
+    """
+    has_reservation = "SBATCH_RESERVATION" in os.environ or any(
+        option.startswith("--res") for option in options
+    )
     where = f"--partition={partition}" if partition else "--all"  # with the hidden partitions
     listing = _ask("sinfo", "--Node", "--noheader", "--format=%N|%T|%E", where)
-    found = {}
+    found: dict[str, str | None] = {}
     for name, state, reason in _ROW.findall(listing):
-        found[name] = f"it is {state} ({reason})" if _UNUSABLE.search(state) else None
+        if _UNUSABLE.search(state):
+            found[name] = f"it is {state} ({reason})"
+        elif _RESERVED.search(state) and not has_reservation:
+            found[name] = f"it is {state}, and takes only jobs with --sbatch=--reservation=NAME"
+        else:
+            found[name] = None
     names = _ask("scontrol", "show", "hostnames", listed).split() if listed else list(found)
     if not names:
         raise Refused(f"Slurm has no nodes in the partition {partition}")

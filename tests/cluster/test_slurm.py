@@ -168,6 +168,26 @@ def test_any_reason_for_a_drain_is_read(scan):
     assert found["n1"].startswith("it is drained (fan | 90") and found["n2"] is None
 
 
+def test_a_node_in_maintenance_takes_only_the_reservations_jobs(scan):
+    reservation = ["reservationname=mend", "nodes=n1", "users=root", "flags=maint,ignore_jobs"]
+    slurm("scontrol", "create", "reservation", *reservation, "starttime=now", "duration=5")
+    try:
+        problem = eventually(lambda: commands.nodes(None, "n1")["n1"])
+        with_reservation = commands.nodes(None, "n1", ["--reservation=mend"])
+    finally:
+        slurm("scontrol", "delete", "reservationname=mend")
+    assert problem.startswith("it is maint") and with_reservation == {"n1": None}
+
+
+@pytest.mark.parametrize(
+    "state", ["reserved", "reboot", "reboot^", "blocked", "mixed@", "allocated$"]
+)
+def test_other_states_that_take_no_job_are_named(node, state):
+    node.tool("sinfo", f"echo 'n1|{state}|none'; echo 'n2|planned|none'")
+    found = commands.nodes("gpu", None)
+    assert found["n1"].startswith(f"it is {state}") and found["n2"] is None
+
+
 def test_a_node_of_a_hidden_partition_is_found(node):
     node.tool("sinfo", 'case "$*" in *--all*) echo "n1|idle~|none";; esac')
     node.tool("scontrol", "echo n1")
