@@ -10,6 +10,7 @@ import torch
 
 from .protocol import emit_fact, emit_figure, emit_stage, turn
 from .timing import free_bytes, seconds_each, steps_filling, synchronize
+from .variables import emit_variables
 
 
 def _random_block(device: torch.device) -> torch.Tensor:
@@ -45,6 +46,7 @@ def host_copies(device: torch.device, lock_path: str | None) -> None:
 def main(argv: list[str]) -> None:
     """Copy from each visible GPU to each other one, a pair at a time."""
     argparse.ArgumentParser(description=main.__doc__).parse_args(argv)
+    emit_variables()
     emit_stage("gpu_to_gpu")
     gpus = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
     blocks = {gpu: _random_block(gpu) for gpu in gpus}

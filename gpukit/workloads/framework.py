@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import platform
+from contextlib import suppress
 from typing import Any
 
 from .protocol import emit_fact, emit_stage
+from .variables import emit_variables
 
 
 def require_torch(device: str) -> None:
     """Report the versions and the GPUs in sight. Exit if `device` cannot run a kernel."""
     emit_stage("framework")
+    emit_variables()
     facts: dict[str, Any] = {"versions": {"python": platform.python_version()}}
     try:
         problem = _inspect(device, facts)
@@ -25,12 +28,9 @@ def require_torch(device: str) -> None:
 def versions() -> dict[str, str]:
     import torch
 
-    found = {
-        "torch": torch.__version__,
-        "cuda": torch.version.cuda,
-        "rocm": torch.version.hip,
-        "cudnn": torch.backends.cudnn.version(),
-    }
+    found = {"torch": torch.__version__, "cuda": torch.version.cuda, "rocm": torch.version.hip}
+    with suppress(RuntimeError):  # on a GPU that is too old for this cuDNN
+        found["cudnn"] = torch.backends.cudnn.version()
     return {name: str(version) for name, version in found.items() if version}
 
 
@@ -65,6 +65,7 @@ def _identify(index: int) -> dict[str, Any]:
         "name": gpu.name,
         "architecture": gpu.gcnArchName if torch.version.hip else f"sm_{gpu.major}{gpu.minor}",
         "processors": gpu.multi_processor_count,
+        "memory_bytes": gpu.total_memory,
     }
     # Older releases of PyTorch have neither of these.
     if hasattr(gpu, "uuid") and not torch.version.hip:

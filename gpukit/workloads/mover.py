@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import itertools
+import os
 import statistics
 import time
 from collections import deque
@@ -53,7 +54,9 @@ def _device(memory: str, link: TorchLink | MpiLink) -> tuple[torch.device, Any]:
     device = torch.device("cuda", link.rank % torch.cuda.device_count())
     torch.cuda.set_device(device)
     gpu = torch.cuda.get_device_properties(device)
-    return device, {"device": gpu.name, "uuid": str(getattr(gpu, "uuid", link.rank))}
+    # NCCL takes one GPU for two if its ranks are given different host ids.
+    uuid = f"{getattr(gpu, 'uuid', link.rank)}{os.environ.get('NCCL_HOSTID', '')}"
+    return device, {"device": gpu.name, "uuid": uuid}
 
 
 def _wants_nccl(options: argparse.Namespace, places: list[dict[str, str]]) -> bool:

@@ -7,6 +7,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import torch
 
 _RANK = "GPUKIT_RANK"
 _STORE = "GPUKIT_RANK_STORE"
@@ -41,10 +45,25 @@ def become_rank(ranks: int) -> int:
     raise SystemExit(0)
 
 
+def take_device(kind: str, rank: int, ranks: int) -> torch.device:
+    """Choose this rank's `cuda` or `cpu` device, and join the other ranks if there are any."""
+    import torch
+
+    device = torch.device("cpu")
+    if kind == "cuda":
+        device = torch.device("cuda", rank % torch.cuda.device_count())
+        torch.cuda.set_device(device)
+        if ranks > torch.cuda.device_count():
+            # NCCL lets ranks share a GPU only if it takes them for different hosts.
+            os.environ.update(NCCL_HOSTID=f"gpukit-rank-{rank}", NCCL_IB_DISABLE="1")
+    if ranks > 1:
+        join("nccl" if kind == "cuda" else "gloo", rank, ranks)
+    return device
+
+
 def join(backend: str, rank: int, ranks: int) -> None:
     import torch.distributed
 
     # The ranks share a machine, so they need not listen on its network.
-    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
+    os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = "lo"
     torch.distributed.init_process_group(backend, os.environ[_STORE], world_size=ranks, rank=rank)

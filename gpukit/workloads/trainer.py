@@ -15,19 +15,18 @@ from torch import Tensor, nn
 from . import models, ranks
 from .protocol import emit_fact, emit_figure, emit_stage
 from .timing import free_bytes, synchronize
+from .variables import emit_variables
 
 _SEQUENCE_WORDS = 35
+_LEARNING_RATES = {"resnet50": 0.005, "lstm": 0.3}
 # Memory for each 224×224 image of a batch, and for what does not grow with the batch.
 _IMAGE_BYTES = {"fp16": 45e6, "bf16": 45e6, "fp32": 88e6}
 _FIXED_BYTES = 1e9
 
 
 def train_all(options: argparse.Namespace, rank: int) -> None:
-    device = torch.device("cuda", rank) if options.device == "cuda" else torch.device("cpu")
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    if options.ranks > 1:
-        ranks.join("nccl" if device.type == "cuda" else "gloo", rank, options.ranks)
+    emit_variables()
+    device = ranks.take_device(options.device, rank, options.ranks)
     torch.backends.cudnn.allow_tf32 = not options.strict_fp32
     torch.backends.cuda.matmul.allow_tf32 = not options.strict_fp32
     torch.manual_seed(options.seed + rank)
@@ -62,7 +61,7 @@ def _train(
     model, inputs, labels = _problem(name, precision, batch, options.image_size, device)
     if options.inject_nan:
         next(model.parameters()).data.fill_(math.nan)
-    step = _stepper(model, inputs, labels, precision, options.compile)
+    step = _stepper(model, inputs, labels, precision, options.compile, _LEARNING_RATES[name])
     losses = [step() for _ in range(3 if device.type == "cuda" else 1)]
     synchronize(device)
     since = time.monotonic()
@@ -81,6 +80,7 @@ def _train(
         "batch": batch,
         "steps": options.steps,
         "ranks": options.ranks,
+        "learning_rate": _LEARNING_RATES[name],
         "compiled": options.compile,
         "tf32": precision == "fp32" and not options.strict_fp32 and _has_tf32(device),
         "parameters": sum(weights.numel() for weights in model.parameters()),
@@ -100,7 +100,8 @@ def _problem(
     """Make a new model, and a batch of random inputs and labels for it."""
     if name == "lstm":
         vocabulary = models.WordModel.VOCABULARY
-        words = torch.randint(vocabulary, (batch, _SEQUENCE_WORDS + 1), device=device)
+        # As in real text, a few words are common and most are rare, so there is much to learn.
+        words = (vocabulary ** torch.rand(batch, _SEQUENCE_WORDS + 1, device=device)).long() - 1
         return models.WordModel().to(device), words[:, :-1], words[:, 1:].flatten()
     model = models.resnet50().to(device)
     images = torch.randn(batch, 3, image_size, image_size, device=device)
@@ -113,7 +114,12 @@ def _problem(
 
 
 def _stepper(
-    model: nn.Module, inputs: Tensor, labels: Tensor, precision: str, compiled: bool
+    model: nn.Module,
+    inputs: Tensor,
+    labels: Tensor,
+    precision: str,
+    compiled: bool,
+    learning_rate: float,
 ) -> Callable[[], Tensor]:
     """Return a function that takes one step of SGD with momentum, and never waits for the GPU."""
     device = inputs.device
@@ -136,7 +142,7 @@ def _stepper(
         with torch.no_grad():
             torch._foreach_mul_(velocities, 0.9)
             torch._foreach_add_(velocities, [w.grad for w in weights if w.grad is not None])
-            torch._foreach_add_(weights, velocities, alpha=-0.005 / loss_scale)
+            torch._foreach_add_(weights, velocities, alpha=-learning_rate / loss_scale)
         return loss.detach()
 
     return step
