@@ -8,14 +8,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpukit.errors import ParseError
-from gpukit.machine import probe, sysfs, visibility
-from gpukit.machine.gpu import Device, Driver, Gpu
+from gpukit.machine import probe, references, sysfs, visibility
+from gpukit.machine.gpu import Device, Driver, Gpu, Link
 from gpukit.parse import amd_smi, rocm_smi
 from gpukit.parse.amd_smi import AmdGpu
 from gpukit.parse.common import card_of
 
 _QUESTIONS = {
-    "amd-smi": [["list", "--json"], ["static", "--json"], ["metric", "--json"]],
+    "amd-smi": [
+        ["list", "--json"],
+        ["static", "--json"],
+        # Asked for every metric, it would read the xGMI error status, which that clears.
+        ["metric", "--usage", "--mem-usage", "--ecc", "--json"],
+    ],
     "rocm-smi": [["--showallinfo", "--showmeminfo", "vram", "--json"]],
 }
 
@@ -60,6 +65,8 @@ def _ask(tool: str, path: str) -> tuple[Driver, list[Gpu]]:
 def _gpu(listed: AmdGpu) -> Gpu:
     fields = listed.model_dump(include=set(Gpu.model_fields), exclude_none=True)
     known = (_from_kernel(sysfs.pci_device(listed.address)) if listed.address else {}) | fields
+    if known.get("name") in (None, amd_smi.GENERIC_NAME):
+        known["name"] = references.model_name(known.get("pci_id")) or known.get("name")
     return Gpu(vendor="amd", **known)
 
 
@@ -69,13 +76,22 @@ def _from_kernel(device: Path) -> dict[str, Any]:
         return microwatts / 1e6 if microwatts else None
 
     generation, width = _max_link(device)
+    clocks = re.findall(r"(?i)(\d+) ?MHz", sysfs.read(device / "pp_dpm_sclk") or "")
     fields: dict[str, Any] = {
         "max_link_generation": generation,
         "max_link_width": width,
+        "max_clock_mhz": max(map(int, clocks), default=None),
+        "use_percent": sysfs.read_int(device / "gpu_busy_percent"),
+        "used_bytes": sysfs.read_int(device / "mem_info_vram_used"),
+        "links": _xgmi_links(device),
+        "link_errors": _link_errors(device),
         "power_limit_w": watts("power1_cap"),
         "default_power_limit_w": watts("power1_cap_default"),
     }
-    counts = dict(re.findall(r"(ue|ce): (\d+)", sysfs.read(device / "ras/umc_err_count") or ""))
+    fields["link_generation"], fields["link_width"] = sysfs.link(
+        sysfs.outer_port(device), "current"
+    )
+    counts = _error_counts(device / "ras/umc_err_count")
     fields |= {"ecc_corrected": counts.get("ce"), "ecc_uncorrected": counts.get("ue")}
     # Each line ends in R for a retired page, P for one that waits, or F for one that could not be.
     if (pages := sysfs.read(device / "ras/gpu_vram_bad_pages")) is not None:
@@ -83,6 +99,30 @@ def _from_kernel(device: Path) -> dict[str, Any]:
         fields |= {"remapped": flags.count("R"), "remap_pending": "P" in flags}
         fields |= {"remap_failed": "F" in flags}
     return fields
+
+
+def _error_counts(file: Path) -> dict[str, int]:
+    """Read a block's uncorrectable and correctable errors, as `ue` and `ce`."""
+    found = re.findall(r"(ue|ce): (\d+)", sysfs.read(file) or "")
+    return {kind: int(number) for kind, number in found}
+
+
+def _xgmi_links(device: Path) -> list[Link] | None:
+    """List the links that are up. The file holds their number to each GPU of the hive, in hex."""
+    if (text := sysfs.read(device / "xgmi_num_links")) is None:
+        return None
+    return [Link(up=True)] * sum(int(each, 16) for each in re.findall(r"\b[0-9a-f]{2}\b", text))
+
+
+def _link_errors(device: Path) -> dict[str, int]:
+    """Read the links' counters. `xgmi_error` is left alone, since reading clears it."""
+    xgmi = _error_counts(device / "ras/xgmi_wafl_err_count")
+    counters = {
+        "xgmi_corrected": xgmi.get("ce"),
+        "xgmi_uncorrected": xgmi.get("ue"),
+        "pcie_replay": sysfs.read_int(device / "pcie_replay_count"),
+    }
+    return {name: number for name, number in counters.items() if number is not None}
 
 
 def _max_link(device: Path) -> tuple[int | None, int | None]:

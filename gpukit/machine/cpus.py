@@ -108,3 +108,9 @@ def read_cpus() -> Cpus:
         allowed=tuple(allowed),
         memory_nodes=tuple(parse_list(sysfs.read(system / "node/has_memory") or "")),
     )
+
+
+def has_hypervisor() -> bool:
+    """Tell whether an x86 CPU says that it is in a virtual machine."""
+    cpuinfo = sysfs.read(sysfs.path("/proc/cpuinfo")) or ""
+    return bool(re.search(r"^flags\s*:.* hypervisor\b", cpuinfo, re.MULTILINE))

@@ -25,6 +25,26 @@ class Instance(Record):
     legacy_id: str | None = None
 
 
+class Link(Record):
+    """One NVLink or xGMI link of a GPU."""
+
+    up: bool
+    gb_s: float | None = None
+    """In one direction."""
+    to: str | None = None
+    """Its far end: `switch`, or a GPU's PCI address."""
+
+
+class Fabric(Record):
+    """A GPU's place in the NVSwitch fabric, from Hopper on."""
+
+    state: Literal["not started", "in progress", "complete"]
+    error: str | None = None
+    """Why the GPU could not join."""
+    unhealthy: bool = False
+    degraded: bool = False
+
+
 class Gpu(Record):
     vendor: Vendor
     index: int
@@ -37,6 +57,10 @@ class Gpu(Record):
     address: str | None = None
     pci_id: str | None = None
     vbios: str | None = None
+    architecture: str | None = None
+    """Such as sm_90."""
+    virtual: bool | None = None
+    """It was handed to a virtual machine."""
     numa_node: int | None = None
     memory_bytes: int | None = None
     used_bytes: int | None = None
@@ -46,12 +70,28 @@ class Gpu(Record):
     default_power_limit_w: float | None = None
     max_clock_mhz: float | None = None
     max_memory_clock_mhz: float | None = None
+    memory_bus_bits: int | None = None
     max_link_generation: int | None = None
+    """Of PCIe, as are the widths."""
     max_link_width: int | None = None
+    link_generation: int | None = None
+    link_width: int | None = None
+    c2c: bool | None = None
+    """It reaches its CPU by NVLink-C2C, and hardly uses PCIe."""
+    links: tuple[Link, ...] | None = None
+    fabric: Fabric | None = None
+    link_errors: dict[str, int] = {}
+    """The counters of its PCIe, NVLink and xGMI links that can be read."""
     ecc_enabled: bool | None = None
     ecc_corrected: int | None = None
     """Since the driver was loaded, as is `ecc_uncorrected`."""
     ecc_uncorrected: int | None = None
+    lifetime_ecc_corrected: int | None = None
+    lifetime_ecc_uncorrected: int | None = None
+    sram_threshold_exceeded: bool | None = None
+    repair_pending: bool | None = None
+    """A memory channel or a group of cores waits to be replaced by a spare."""
+    unrepairable: bool | None = None
     remapped: int | None = None
     """Rows of memory replaced by spares; on older GPUs and AMD's, pages retired."""
     remap_pending: bool | None = None

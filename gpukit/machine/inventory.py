@@ -10,7 +10,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from gpukit.machine import amd, nvidia, sysfs, visibility
-from gpukit.machine.cpus import Cpus, read_cpus
+from gpukit.machine.cpus import Cpus, has_hypervisor, read_cpus
 from gpukit.machine.gpu import VENDOR_NAMES, Device, Driver, Gpu
 from gpukit.machine.pci import Card, read_cards
 from gpukit.records import Record
@@ -38,6 +38,9 @@ class Machine(Record):
     """The kind of enclosure, if any, that may hide some of the host's GPUs."""
     allocated: int | None = None
     """How many GPUs, or parts of GPUs, Slurm has given this job."""
+
+    virtual: bool | None = None
+    """It is a virtual machine, whose PCI bridges say nothing of the real ones."""
 
     def gpu(self, gpu_id: str) -> Gpu:
         return next(gpu for gpu in self.gpus if gpu.id == gpu_id)
@@ -98,6 +101,7 @@ def read_machine() -> Machine:
         masks=inherited,
         confinement=_confinement(),
         allocated=_allocated(inherited),
+        virtual=any(gpu.virtual for gpu in gpus) or has_hypervisor(),
     )
 
 
@@ -122,7 +126,9 @@ def _allocated(inherited: Mapping[str, str]) -> int | None:
 
 
 def _confinement() -> str | None:
-    if "SLURM_JOB_ID" in os.environ or "PBS_JOBID" in os.environ:
+    # A prolog has its job's variables, but sees the whole node.
+    is_prolog = os.environ.get("SLURM_SCRIPT_CONTEXT") in ("prolog_slurmd", "epilog_slurmd")
+    if ("SLURM_JOB_ID" in os.environ or "PBS_JOBID" in os.environ) and not is_prolog:
         return "batch job"
     in_container = "KUBERNETES_SERVICE_HOST" in os.environ or any(
         sysfs.path(mark).exists()

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Sequence
+from typing import Any
 
 from gpukit.machine import probe, visibility
 from gpukit.machine.gpu import Device, Driver, Gpu
@@ -17,10 +18,16 @@ def read() -> tuple[Driver, list[Gpu]]:
         fault = "hung" if answer.hung else "error"
         return Driver(vendor="nvidia", tool=tool, fault=fault, message=answer.error), []
     found = json.loads(answer.stdout.splitlines()[-1])
-    gpus = [
-        Gpu(**gpu | {"address": pci_address(gpu.get("address"))}) for gpu in found.get("gpus", ())
-    ]
+    gpus = [_gpu(described) for described in found.get("gpus", ())]
     return Driver(vendor="nvidia", tool=tool, **found["driver"]), gpus
+
+
+def _gpu(described: dict[str, Any]) -> Gpu:
+    """Make a record of what the probe printed, with addresses as sysfs writes them."""
+    for link in described.get("links", ()):
+        if link.get("to") != "switch":
+            link["to"] = pci_address(link.get("to"))
+    return Gpu(**described | {"address": pci_address(described.get("address"))})
 
 
 def devices(gpus: Sequence[Gpu]) -> list[Device]:

@@ -9,9 +9,13 @@ import sys
 import time
 import uuid
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pynvml as nvml
+
+from gpukit.machine import nvml_links
+from gpukit.machine.nvml_fields import either, field
 
 _FAULTS = {
     nvml.NVML_ERROR_LIBRARY_NOT_FOUND: "no_library",
@@ -19,6 +23,10 @@ _FAULTS = {
     nvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "mismatch",
 }
 _UNREACHABLE = (nvml.NVML_ERROR_GPU_IS_LOST, nvml.NVML_ERROR_RESET_REQUIRED)
+_GUEST_MODES = (
+    nvml.NVML_GPU_VIRTUALIZATION_MODE_PASSTHROUGH,
+    nvml.NVML_GPU_VIRTUALIZATION_MODE_VGPU,
+)
 _FIELD_RECOVERY_ACTION = 230
 _RECOVERY = [
     "none",
@@ -30,21 +38,6 @@ _RECOVERY = [
     "a bus reset",
     "a reboot of the whole system",
 ]
-
-
-def field(handle: Any, field_id: int) -> int:
-    answer = nvml.nvmlDeviceGetFieldValues(handle, [field_id])[0]
-    if answer.nvmlReturn != nvml.NVML_SUCCESS:
-        raise nvml.NVMLError(answer.nvmlReturn)
-    return int(answer.value.uiVal)
-
-
-def either(first: Callable[[], Any], second: Callable[[], Any]) -> Any:
-    """Ask in the newer way, and if this driver or GPU does not know it, in the older."""
-    try:
-        return first()
-    except nvml.NVMLError:
-        return second()
 
 
 def used_bytes(handle: Any) -> int:
@@ -65,8 +58,11 @@ def processes(handle: Any) -> Any:
 
 
 def _questions(gpu: Any) -> dict[str, Callable[[], Any]]:
-    def ecc(kind: int) -> Any:
-        return nvml.nvmlDeviceGetTotalEccErrors(gpu, kind, nvml.NVML_VOLATILE_ECC)
+    corrected = nvml.NVML_MEMORY_ERROR_TYPE_CORRECTED
+    uncorrected = nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED
+
+    def ecc(kind: int, period: int = nvml.NVML_VOLATILE_ECC) -> Any:
+        return nvml.nvmlDeviceGetTotalEccErrors(gpu, kind, period)
 
     def retired() -> int:
         return sum(len(nvml.nvmlDeviceGetRetiredPages(gpu, cause)) for cause in (0, 1))
@@ -82,7 +78,10 @@ def _questions(gpu: Any) -> dict[str, Callable[[], Any]]:
         "address": lambda: nvml.nvmlDeviceGetPciInfo(gpu).busId,
         "pci_id": lambda: _pci_id(nvml.nvmlDeviceGetPciInfo(gpu).pciDeviceId),
         "vbios": lambda: nvml.nvmlDeviceGetVbiosVersion(gpu),
+        "architecture": lambda: "sm_{}{}".format(*nvml.nvmlDeviceGetCudaComputeCapability(gpu)),
+        "virtual": lambda: nvml.nvmlDeviceGetVirtualizationMode(gpu) in _GUEST_MODES,
         "memory_bytes": lambda: nvml.nvmlDeviceGetMemoryInfo(gpu).total,
+        "memory_bus_bits": lambda: nvml.nvmlDeviceGetMemoryBusWidth(gpu),
         "used_bytes": lambda: used_bytes(gpu),
         "use_percent": lambda: _use_percent(gpu),
         "tenants": lambda: [
@@ -95,9 +94,20 @@ def _questions(gpu: Any) -> dict[str, Callable[[], Any]]:
         "max_memory_clock_mhz": lambda: nvml.nvmlDeviceGetMaxClockInfo(gpu, nvml.NVML_CLOCK_MEM),
         "max_link_generation": lambda: nvml.nvmlDeviceGetMaxPcieLinkGeneration(gpu),
         "max_link_width": lambda: nvml.nvmlDeviceGetMaxPcieLinkWidth(gpu),
+        "link_generation": lambda: nvml.nvmlDeviceGetCurrPcieLinkGeneration(gpu),
+        "link_width": lambda: nvml.nvmlDeviceGetCurrPcieLinkWidth(gpu),
+        "c2c": lambda: bool(nvml.nvmlDeviceGetC2cModeInfoV(gpu).isC2cEnabled),
+        "links": lambda: nvml_links.links(gpu),
+        "fabric": lambda: nvml_links.fabric(gpu),
+        "link_errors": lambda: nvml_links.error_counters(gpu),
         "ecc_enabled": lambda: bool(nvml.nvmlDeviceGetEccMode(gpu)[0]),
-        "ecc_corrected": lambda: ecc(nvml.NVML_MEMORY_ERROR_TYPE_CORRECTED),
-        "ecc_uncorrected": lambda: ecc(nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED),
+        "ecc_corrected": lambda: ecc(corrected),
+        "ecc_uncorrected": lambda: ecc(uncorrected),
+        "lifetime_ecc_corrected": lambda: ecc(corrected, nvml.NVML_AGGREGATE_ECC),
+        "lifetime_ecc_uncorrected": lambda: ecc(uncorrected, nvml.NVML_AGGREGATE_ECC),
+        "sram_threshold_exceeded": lambda: _sram_threshold_exceeded(gpu),
+        "repair_pending": lambda: any(nvml.nvmlDeviceGetRepairStatus(gpu)),
+        "unrepairable": lambda: bool(nvml.nvmlDeviceGetUnrepairableMemoryFlag_v1(gpu)),
         "remapped": lambda: either(lambda: sum(rows()[:2]), retired),
         "remap_pending": lambda: bool(
             either(lambda: rows()[2], lambda: nvml.nvmlDeviceGetRetiredPagesPendingStatus(gpu))
@@ -112,14 +122,21 @@ def _pci_id(packed: int) -> str:
     return f"{packed & 0xFFFF:04x}:{packed >> 16:04x}"
 
 
+def _sram_threshold_exceeded(gpu: Any) -> bool:
+    status = nvml.c_nvmlEccSramErrorStatus_v1_t()
+    nvml.nvmlDeviceGetSramEccErrorStatus(gpu, ctypes.byref(status))
+    return bool(status.bThresholdExceeded)
+
+
 def _recovery(action: int) -> str:
     return _RECOVERY[action] if action < len(_RECOVERY) else f"NVML's recovery action {action}"
 
 
 def _use_percent(gpu: Any) -> int:
-    """Read the load. It lags, so a busy GPU is asked again in case its job has just ended."""
-    if not nvml.nvmlDeviceGetUtilizationRates(gpu).gpu:
-        return 0
+    """Read the load. It lags, so with no process to explain it, it is read again."""
+    percent = int(nvml.nvmlDeviceGetUtilizationRates(gpu).gpu)
+    if not percent or either(lambda: processes(gpu), list):
+        return percent
     time.sleep(0.3)
     return int(nvml.nvmlDeviceGetUtilizationRates(gpu).gpu)
 
@@ -162,6 +179,8 @@ def _describe(index: int) -> dict[str, Any]:
             gpu["unknown"][name] = str(error)
             if error.value in _UNREACHABLE:
                 gpu["error"] = str(error)
+        except AttributeError:  # that is no fault of the driver's
+            gpu["unknown"][name] = "nvidia-ml-py is too old"
     return gpu
 
 
@@ -173,7 +192,8 @@ def inventory() -> dict[str, Any]:
             "version": nvml.nvmlSystemGetDriverVersion(),
             "cuda": f"{cuda // 1000}.{cuda % 1000 // 10}",
         }
-        gpus = [_describe(index) for index in range(nvml.nvmlDeviceGetCount())]
+        with ThreadPoolExecutor(16) as threads:  # most of the time is spent waiting for firmware
+            gpus = list(threads.map(_describe, range(nvml.nvmlDeviceGetCount())))
     except nvml.NVMLError as error:
         return {"driver": {"fault": _FAULTS.get(error.value, "error"), "message": str(error)}}
     # A GPU that the cgroup forbids is another job's, not a broken one.

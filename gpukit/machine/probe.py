@@ -8,14 +8,14 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from gpukit.errors import Refused
-from gpukit.params.types import seconds
 from gpukit.processes import (
     child_process,  # programs import it from here
 )
@@ -32,6 +32,9 @@ class Answer:
     hung: bool = False
 
 
+_early: dict[tuple[str, ...], Callable[[], Answer]] = {}
+
+
 def module(name: str, *arguments: str) -> list[str]:
     """Return the command for one of this package's probe programs."""
     return [sys.executable, "-m", f"gpukit.machine.{name}", *arguments]
@@ -45,8 +48,12 @@ def start(
 
 def timeout_s() -> float:
     """Return how long a vendor's tool may take."""
+    if not (given := os.environ.get("GPUKIT_PROBE_TIMEOUT_S")):
+        return 60
+    from gpukit.params.types import seconds  # not at the top, where it would delay `asked_early`
+
     try:
-        value = float(seconds(os.environ.get("GPUKIT_PROBE_TIMEOUT_S") or 60))
+        value = float(seconds(given))
     except ValueError as error:
         raise Refused(f"GPUKIT_PROBE_TIMEOUT_S: {error}") from None
     if value <= 0:
@@ -56,20 +63,51 @@ def timeout_s() -> float:
 
 def ask(command: Sequence[str]) -> Answer:
     """Run a program, and return its output, or why there is none."""
-    deadline_s = timeout_s()
-    # Files, not pipes: a child that cannot be killed would keep a pipe open for ever.
-    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
+    if wait := _early.pop(tuple(command), None):
+        return wait()
+    with _asking(command) as wait:
+        return wait()
+
+
+@contextmanager
+def asked_early(command: Sequence[str]) -> Iterator[None]:
+    """Start a program now, so that its answer is ready when this block first asks for it."""
+    with _asking(command) as wait:
+        _early[tuple(command)] = wait
         try:
-            with start(command, **streams) as process:
-                process.wait(deadline_s)
+            yield
+        finally:
+            _early.pop(tuple(command), None)
+
+
+@contextmanager
+def _asking(command: Sequence[str]) -> Iterator[Callable[[], Answer]]:
+    """Start a program, and give the function that waits for its answer."""
+    deadline_s = timeout_s()
+    with ExitStack() as stack:
+        # Files, not pipes: a child that cannot be killed would keep a pipe open for ever.
+        stdout, stderr = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))
+        try:
+            process = stack.enter_context(
+                start(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
+            )
         except OSError as error:
-            return Answer(error=f"cannot run {command[0]}: {error.strerror}")
-        except subprocess.TimeoutExpired:
-            return Answer(error=f"no answer within {deadline_s:g} s", hung=True)
-        stdout.seek(0)
-        stderr.seek(0)
-        output, errors = (file.read().decode(errors="replace") for file in (stdout, stderr))
+            failed = Answer(error=f"cannot run {command[0]}: {error.strerror}")
+            yield lambda: failed
+        else:
+            yield partial(_answer, process, stdout, stderr, deadline_s)
+
+
+def _answer(
+    process: "subprocess.Popen[bytes]", stdout: IO[bytes], stderr: IO[bytes], deadline_s: float
+) -> Answer:
+    try:
+        process.wait(deadline_s)
+    except subprocess.TimeoutExpired:
+        return Answer(error=f"no answer within {deadline_s:g} s", hung=True)
+    stdout.seek(0)
+    stderr.seek(0)
+    output, errors = (file.read().decode(errors="replace") for file in (stdout, stderr))
     if process.returncode == 0:
         return Answer(output)
     last_line = (errors.strip() or output.strip()).rpartition("\n")[2]

@@ -1,9 +1,10 @@
 """The figures that a GPU model should reach."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
+import yaml
 from pydantic import Field, model_validator
 
 from gpukit.machine.gpu import Gpu
@@ -39,9 +40,16 @@ class Figures(Section):
 class Reference(Section):
     name: Text
     pci_ids: list[PciId] = Field(min_length=1)
-    figures: list[Figures]
+    figures: list[Figures] = []
     shapes: dict[Precision, tuple[Positive, Positive, Positive]] = {}
     """Matrix shapes, as m, n and k, that are known to be fast on this model."""
+
+    links: Positive | None = None
+    """How many NVLink or xGMI links are up on a healthy one."""
+    link_gb_s: Annotated[float, Field(gt=0)] | None = None
+    """The rate of each, in one direction."""
+    bridged: bool = False
+    """Its links need a bridge, which a healthy machine may lack."""
 
     @model_validator(mode="after")
     def _peaks_last(self) -> Self:
@@ -61,16 +69,28 @@ class _Table(Section):
 
 def look_up(gpus: Sequence[Gpu], user_files: Sequence[Path]) -> dict[str, Reference]:
     """Find the entry for each PCI id among the GPUs. A later file's figures come first."""
+    pci_ids = {gpu.pci_id for gpu in gpus if gpu.pci_id}
+    entries = _shipped_entries(pci_ids)
+    for path in user_files:
+        entries += validate(_Table, Document.read(path)).gpus
     found: dict[str, Reference] = {}
-    for path in (_SHIPPED, *user_files):
-        for entry in validate(_Table, Document.read(path)).gpus:
-            for pci_id in {gpu.pci_id for gpu in gpus}.intersection(entry.pci_ids):
-                assert pci_id
-                earlier = found.get(pci_id, Reference(name="", pci_ids=[pci_id], figures=[]))
-                found[pci_id] = Reference(
-                    name=entry.name,
-                    pci_ids=[pci_id],
-                    figures=entry.figures + earlier.figures,
-                    shapes=earlier.shapes | entry.shapes,
-                )
+    for entry in entries:
+        for pci_id in pci_ids.intersection(entry.pci_ids):
+            earlier = found.get(pci_id, Reference(name="", pci_ids=[pci_id]))
+            merged = dict(earlier) | {key: getattr(entry, key) for key in entry.model_fields_set}
+            merged["pci_ids"] = [pci_id]
+            merged["figures"] = entry.figures + earlier.figures
+            merged["shapes"] = earlier.shapes | entry.shapes
+            found[pci_id] = Reference(**merged)
     return found
+
+
+def model_name(pci_id: str | None) -> str | None:
+    """Name the model that has a PCI id."""
+    return next((entry.name for entry in _shipped_entries({pci_id or ""})), None)
+
+
+def _shipped_entries(pci_ids: Set[str]) -> list[Reference]:
+    """Read the shipped entries for some ids. Checking them all would slow a health check."""
+    table = yaml.load(_SHIPPED.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    return [Reference(**entry) for entry in table["gpus"] if pci_ids & set(entry["pci_ids"])]

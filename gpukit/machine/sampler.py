@@ -14,7 +14,8 @@ from typing import Any
 import pynvml as nvml
 
 from gpukit.machine import sysfs
-from gpukit.machine.nvml_probe import either, field, processes, used_bytes
+from gpukit.machine.nvml_fields import either, field
+from gpukit.machine.nvml_probe import processes, used_bytes
 
 Sensors = dict[str, Callable[[], Any]]
 

@@ -14,6 +14,7 @@ from gpukit.parse.common import (
 )
 from gpukit.records import Record
 
+GENERIC_NAME = "AMD Radeon Graphics"
 _BYTES = {"B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}  # amd-smi's MB is a MiB
 
 
@@ -103,8 +104,9 @@ def _gpu(index: int, fields: dict[str, str]) -> AmdGpu:
         unit = (text(*names) or "").partition(" ")[2]
         return whole(*names, scale=_BYTES.get(unit, _BYTES["MB"]))
 
-    # For a model that it has no name for, amd-smi gives the device id.
-    names = (fields.get(key, "") for key in ("asic.market_name", "board.product_name"))
+    # For a model that it has no name for, amd-smi gives the device id or a generic name.
+    names = [fields.get(key, "") for key in ("asic.market_name", "board.product_name")]
+    names.sort(key=lambda name: name == GENERIC_NAME)
     return AmdGpu(
         index=index,
         address=pci_address(text("bdf", "bus.bdf")),

@@ -177,7 +177,7 @@ def test_the_devices_command(node, gpukit):
 
 
 def test_the_stand_in_for_nvml_answers_as_a_real_h100_did(node):
-    node.nvidia({})
+    node.nvidia({"links": [], "fabric": {"state": 0}, "unrepairable": 0})
     real = json.loads((CAPTURED / "nvml.json").read_text())["gpus"][0]
     stand_in = json.loads(probe.ask(probe.module("nvml_probe")).stdout)["gpus"][0]
     assert {key: type(value) for key, value in stand_in.items()} == {
