@@ -127,9 +127,10 @@ TABLE: dict[str, dict[str, str]] = {
         "Note": "GpuFinding",
         "grouped": "group_findings",
         "naming": "join_labels",
+        "display_only": "studies.node_check.displays:display_only",
     },
     "studies.node_check.grades": {"Yardstick": "Threshold", "Grade.yardsticks": "thresholds"},
-    "studies.node_check.health": {"tenancy": "other_process_on"},
+    "studies.node_check.health": {"tenancy": "studies.node_check.tenants:other_process_on"},
     "studies.node_check.ladder": {
         "*": "studies.node_check.layers",
         "RUNGS": "LAYERS",

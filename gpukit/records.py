@@ -150,7 +150,12 @@ class Finding(Record):
     advice: str = ""
     """The next step."""
     fault: Fault | None = None
-    """Whose fault a problem is, if the evidence tells. Only hardware and driver drain a node."""
+    """Whose fault a problem is, if the evidence tells."""
+
+    @property
+    def drains(self) -> bool:
+        """Whether it is a reason to take the node out of service."""
+        return self.status == "fail" and self.fault in ("hardware", "driver")
 
 
 class OwnNotebook(Record):
@@ -202,6 +207,10 @@ class Summary(Record):
     headline: str
     complete: bool = True
     findings: tuple[Finding, ...]
+
+    def exit_status(self, strict: bool) -> int:
+        """Return 1 for a failure, and if `strict` for a warning too. Otherwise return 0."""
+        return int(self.verdict == "fail" or (strict and self.verdict == "warn"))
 
 
 def verdict_of(findings: Sequence[Finding]) -> Verdict:

@@ -28,7 +28,7 @@ PUBLIC = {
     "gpukit.report.scan_frames": """axes_of curve_of_trials drawn efficiency means repeats
         results_of table telemetry title_of""",
     "gpukit.report.compare_frames": "failures pairings ratios results_of versions",
-    "gpukit.report.node_frames": "framework_versions references sensors speeds",
+    "gpukit.report.node_frames": "copies framework_versions links ports references sensors speeds",
     "gpukit.report.smoke_frames": "losses starts timeline",
     "gpukit.report.transfer_frames": "points with_labels",
     "gpukit.report.history_frames": "cases fleet nights peer_groups runs slowest",

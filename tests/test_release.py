@@ -88,7 +88,10 @@ def test_a_run_opens_whole_with_the_same_findings(folder):
     run, then = library.load(folder), json.loads((folder / "summary.json").read_text())
     now = run.summary.model_dump(mode="json")
     assert (now["verdict"], now["complete"]) == (then["verdict"], then.get("complete", True))
-    assert statuses(now["findings"]) == statuses(then["findings"])
+    # Of a check that is newer than the run, a finding may say that it was not made.
+    known = {finding["check"] for finding in then["findings"]}
+    kept = [each for each in now["findings"] if each["check"] in known or each["status"] != "skip"]
+    assert statuses(kept) == statuses(then["findings"])
     stored = pd.read_csv(folder / "results.csv")
     assert list(run.results.columns) == list(stored.columns)
     assert run.results.value.tolist() == pytest.approx(stored.value.tolist(), nan_ok=True)

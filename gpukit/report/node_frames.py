@@ -4,11 +4,23 @@ from typing import Any
 
 import pandas as pd
 
+from gpukit.machine.gpu import Link
 from gpukit.runs import Run
+from gpukit.studies.node_check import links as link_layer
+from gpukit.studies.node_check.details import PeerCopyDetails
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.node_check.grades import grade_all
+from gpukit.studies.node_check.peer_copies import statuses_of
 from gpukit.studies.node_check.speed import title
 from gpukit.text import format_number
+
+_YARDSTICKS = {
+    "typical": "healthy card",
+    "peak": "datasheet",
+    "derived": "derived peak",
+    "link": "PCIe link",
+    "peers": "other GPUs",
+}
 
 
 def references(run: Run) -> pd.DataFrame:
@@ -21,12 +33,22 @@ def references(run: Run) -> pd.DataFrame:
             threshold = grade.thresholds[0]
             source = threshold.source or "The median of the other GPUs"
             row |= {
+                "yardstick": _YARDSTICKS[threshold.basis],
                 "reference": threshold.value,
                 "source": source,
                 "warn_below": threshold.warn_below,
             }
         rows.append(row)
-    columns = ["device", "metric", "test", "status", "reference", "source", "warn_below"]
+    columns = [
+        "device",
+        "metric",
+        "test",
+        "status",
+        "yardstick",
+        "reference",
+        "source",
+        "warn_below",
+    ]
     return pd.DataFrame(rows, columns=columns).astype({"reference": float, "warn_below": float})
 
 
@@ -41,7 +63,52 @@ def speeds(run: Run) -> pd.DataFrame:
     )
     frame["first reading"] = [g.readings[0].value if g.readings[1:] else None for g in grades]
     columns = ["device", "test", "value", "unit", "label", "first reading", "status"]
-    return frame[[*columns, "reference", "source", "share", "warn_below"]]
+    return frame[[*columns, "yardstick", "reference", "source", "share", "warn_below"]]
+
+
+def links(run: Run) -> pd.DataFrame:
+    """Return each GPU's NVLink or xGMI links: up, slow, down, or unused and not missed."""
+    evidence = Evidence(run.params, run.info, run.trials)
+    labels = {gpu.address: label for label, gpu in evidence.gpus.items()}
+    rows = []
+    for label, gpu in evidence.gpus.items():
+        due = link_layer.links_due(gpu, evidence) if gpu.links is not None else 0
+        listed = gpu.links or ()
+        is_short = len(link_layer.live_links(gpu)) < due
+        for number, link in enumerate([*listed, *[Link(up=False)] * (due - len(listed))]):
+            if link.up:
+                state = "slow" if link_layer.is_slow(link, gpu, evidence) else "up"
+            else:
+                state = "down" if is_short else "unused"
+            far_end = labels.get(link.to, link.to) if link.to else None
+            rows.append([label, number, state, far_end, link.gb_s])
+    return pd.DataFrame(rows, columns=["device", "link", "state", "to", "GB/s"])
+
+
+def copies(run: Run) -> pd.DataFrame:
+    """Return each copy from one GPU to another, with its rate and the status that it got."""
+    evidence = Evidence(run.params, run.info, run.trials)
+    trial = evidence.trial("peers")
+    measured = trial.measurements if trial else ()
+    rows = []
+    for copy, status in zip(measured, statuses_of(measured, evidence), strict=True):
+        status = status if PeerCopyDetails.of(copy).intact else "fail"
+        rows.append([copy.labels["device"], copy.labels["target"], copy.value, status])
+    return pd.DataFrame(rows, columns=["device", "target", "value", "status"])
+
+
+def ports(run: Run) -> pd.DataFrame:
+    """Return each InfiniBand or RoCE port, with its adapter's PCIe link."""
+    evidence = Evidence(run.params, run.info, run.trials)
+    rows = []
+    for port in evidence.interconnect.ports if evidence.interconnect else ():
+        path = evidence.path(port.address)
+        link = f"{path.generation} x{path.width}" if path.generation and path.width else None
+        state = f"{port.state}, {port.physical_state}"
+        rate = f"{port.gbit_s:g} Gb/s" if port.gbit_s else None
+        rows.append([port.name, port.model, port.link_layer, state, rate, port.address, link])
+    columns = ["port", "adapter", "network", "state", "rate", "PCI address", "PCIe"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def sensors(run: Run) -> pd.DataFrame:

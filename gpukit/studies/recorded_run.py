@@ -108,7 +108,7 @@ class RecordedRun:
 
     def exit_status(self, strict: bool) -> int:
         """Return 1 for a failure, and if `strict` for a warning too. Otherwise return 0."""
-        return int(self.verdict == "fail" or (strict and self.verdict == "warn"))
+        return self.summary.exit_status(strict)
 
     @cached_property
     def results(self) -> "pd.DataFrame":

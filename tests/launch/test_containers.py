@@ -134,6 +134,14 @@ def test_a_users_command_stays_within_the_inherited_mask(node, measure, monkeypa
     assert said(run, "container.command").startswith("pass")
 
 
+def test_a_container_that_loses_its_gpus_is_not_told_to_install_the_toolkit(node, measure):
+    lost = "echo 'Failed to initialize NVML: Unknown Error'; exit 255"
+    node.nvidia({}).tool("docker", f'case "$*" in *-L) {lost};; esac')
+    run = check(measure, image="i", runtime="docker")
+    (finding,) = [finding for finding in run.findings if finding.check == "container.gpus"]
+    assert "lost its access" in finding.message and "Toolkit" not in finding.advice
+
+
 def test_the_ngc_tag_is_sixty_days_old():
     assert ngc_tag(date(2026, 2, 15)) == "25.12-py3"
 

@@ -11,11 +11,17 @@ import sys
 import time
 from pathlib import Path
 
+from gpukit.workloads.variables import emit_variables
+
 NODE = json.loads(Path(os.environ["GPUKIT_TEST_NODE"]).read_text())
 CAPTURED = Path(__file__).parents[1] / "data/h100"
 _, _, WORKLOAD, *ARGUMENTS = sys.argv
 # Round figures to assert on. The captured machine's link to its host was a slow one.
 HEALTHY = {"matmul_bf16": 800, "triad": 3050, "device_to_host": 55, "host_to_device": 55}
+
+
+# The share of the rate at 8 GiB that eight A100 reach at smaller sizes.
+SHARE_AT = {16 << 20: 0.47, 1 << 30: 0.98}
 
 
 def visible():
@@ -39,16 +45,16 @@ def check(gpu):
     since, stage = time.monotonic(), None
     time.sleep(0.3)  # for the sampler to see
     for record in captured("check"):
+        if "bf16" in gpu.get("lacks", ()):
+            record = json.loads(json.dumps(record).replace("sustained_bf16", "sustained_fp16"))
         stage = record.get("stage", stage)
-        if record.get("fact") == "framework":
-            seen = {"name": gpu["name"], "architecture": "sm_90", "pci": gpu["address"][:-2]}
-            record |= {"gpus": [seen], "built_for": ["sm_100"]} | gpu.get("framework", {})
-        elif record.get("fact") == "plan" and only:
-            record["stages"] = [name for name in record["stages"] if name in only]
+        if "fact" in record:
+            record |= changes_to(record, gpu, only)
         elif "metric" in record:
             record["value"] = speeds.get(record["metric"], record["value"])
             record["window"] = [since, time.monotonic()]
-        if stage != gpu.get("omits") and (not only or stage in ("framework", *only)):
+        wanted = not only or stage in ("framework", *only)
+        if wanted and stage != gpu.get("omits") and not lacks(gpu, stage):
             emit(**record)
         if "problem" in record:
             sys.exit(1)
@@ -56,11 +62,59 @@ def check(gpu):
             os.abort()
 
 
+def lacks(gpu, stage):
+    return stage.partition("_")[2] in gpu.get("lacks", ())
+
+
+def changes_to(fact, gpu, only):
+    size = gpu.get("instance_mib", gpu["mib"]) << 20
+    if fact["fact"] == "framework":
+        seen = {
+            "name": gpu["name"],
+            "architecture": gpu.get("architecture") or "sm_{}{}".format(*gpu["capability"]),
+            "processors": gpu["units"],
+            "memory_bytes": size,
+            "pci": gpu["address"][:-2],
+        }
+        return {"gpus": [seen], "built_for": ["sm_100"]} | gpu.get("framework", {})
+    if fact["fact"] == "plan":
+        stages = [name for name in fact["stages"] if not lacks(gpu, name)]
+        return {"stages": [name for name in stages if not only or name in only]}
+    if fact["fact"] == "memory":
+        free = gpu.get("free_mib", size >> 20) << 20
+        return {"free_bytes": free, "tested_bytes": int(0.9 * free)}
+    if fact["fact"] == "matmul":
+        errors = {
+            name: error
+            for name, error in fact["precisions"].items()
+            if name not in gpu.get("lacks", ())
+        }
+        if gpu.get("no_tf32"):
+            errors["tf32"]["error"] = errors["fp32"]["error"]
+        return {"precisions": errors}
+    return {}
+
+
 def copies(gpus):
     """No machine with two GPUs has been captured."""
     for source, target in itertools.permutations(range(len(gpus)), 2):
         link = {"value": 370, "direct": True, "intact": True} | gpus[source].get("peer", {})
+        link |= gpus[source].get("peers", {}).get(str(target), {})
         emit(metric="gpu_to_gpu", unit="GB/s", source=source, target=target, **link)
+
+
+def collectives(gpus):
+    """The ring runs at the speed of its slowest GPU."""
+    names = ["all_reduce", "all_gather", "all_to_all"]
+    emit(fact="plan", stages=names)
+    emit(stage="joining the ranks")
+    if any(gpu.get("hangs_in_nccl") for gpu in gpus):
+        time.sleep(600)
+    rate = min(gpu.get("bus_gb_s", 365) for gpu in gpus)
+    wrong = sum(gpu.get("wrong_sums", 0) for gpu in gpus)
+    for name, (size, share) in itertools.product(names, SHARE_AT.items()):
+        details = {"size_bytes": size, "ranks": len(gpus), "wrong": wrong * (name == names[0])}
+        emit(metric=name, value=rate * share, unit="GB/s", **details)
 
 
 def train(gpus):
@@ -69,7 +123,23 @@ def train(gpus):
     for record in captured("train"):
         if "metric" in record:
             record |= {"value": record["value"] * len(gpus), "ranks": len(gpus)}
+            record |= {"learning_rate": 0.005} | gpus[0].get("training", {})
         emit(**record)
 
 
-{"check": lambda gpus: check(*gpus), "copies": copies, "train": train}[WORKLOAD](visible())
+def leave_traces():
+    """Change the machine as a load would."""
+    Path(os.environ["GPUKIT_TEST_NODE"]).with_name("loaded").touch()
+    for path, text in NODE.get("under_load", {}).items():
+        Path(os.environ["GPUKIT_SYSROOT"] + path).write_text(text)
+
+
+leave_traces()
+emit_variables()
+WORKLOADS = {
+    "check": lambda gpus: check(*gpus),
+    "copies": copies,
+    "collectives": collectives,
+    "train": train,
+}
+WORKLOADS[WORKLOAD](visible())

@@ -111,8 +111,6 @@ TOO_SLOW = {"speeds": {"matmul_bf16": 3}}
         ([{}], {"container": {"image": "any", "runtime": "docker"}}, False),
         ([{}], {"expect": {"model": "V100"}}, False),
         ([{}], {"expect": {"pci_id": "10de:1db4"}}, False),
-        ([TOO_SLOW | {"pids": [7]}], {}, False),
-        ([{"aborts": True, "pids": [7]}], {}, False),
         ([{}], {"expect": {"gpus": 2}}, True),
         ([{}, {"listed": False}], {}, True),
         ([{"aborts": True}], {}, True),
@@ -127,6 +125,13 @@ def test_only_a_fault_of_the_node_drains_it(node, measure, history, gpus, params
     assert measure(notebook="node_check", python=node.python, **params).verdict == "fail"
     run = history("outputs")
     assert (run.verdict, bool(run.summary.drain)) == ("fail", drained)
+
+
+def test_a_check_without_load_does_not_clear_a_slow_node(node, measure, history):
+    node.nvidia(TOO_SLOW)
+    measure(notebook="node_check", python=node.python)
+    assert measure(notebook="node_check", load=False).verdict == "pass"
+    assert history("outputs").summary.drain
 
 
 def test_a_job_that_was_given_no_gpu_drains_nothing(node, measure, history, monkeypatch):

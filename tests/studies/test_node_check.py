@@ -60,7 +60,7 @@ def test_a_broken_driver_is_named_and_is_not_zero_gpus(node, check, monkeypatch,
         ({"link": [5, 8]}, "speed.link", "warn", "PCIe 5 x8 under load"),
         ({"throttles": 0x40}, "speed.throttling", "warn", "cool off"),
         ({"aborts": True}, "correctness.load", "fail", "stage memory: SIGABRT"),
-        ({"peer": {"value": 5, "direct": False}}, "speed.gpu_to_gpu", "warn", "Slow: GPU 1 to"),
+        ({"peer": {"value": 5, "direct": False}}, "speed.gpu_to_gpu", "fail", "Slow: GPU 1 to"),
         ({"peer": {"intact": False}}, "speed.gpu_to_gpu", "fail", "from GPU 1 to GPU 0"),
         (
             {"framework": {"problem": "no_kernels", "error": ""}},
@@ -97,7 +97,6 @@ def test_one_fault_gives_one_problem(node, check, fault, name, status, words):
         ("matmul_bf16", {"throttles": 0x80}, "hardware slowdown"),
         ("matmul_bf16", {"limit_mw": 200_000}, "power limit is 200 W"),
         ("matmul_bf16", {"clock": 600}, "clock was 600 of 1,980 MHz"),
-        ("matmul_bf16", {"pids": [7]}, "another process"),
         ("matmul_bf16", {}, "look normal"),
         ("host_to_device", {"link": [3, 4]}, "PCIe 3 x4"),
     ],
@@ -123,10 +122,12 @@ def test_users_extend_the_table_and_the_run_keeps_their_figures(node, check, tmp
         check(references="ours.yml")
 
 
-def test_mig_instances_are_tested_but_not_against_the_whole_gpu(node, check):
-    node.nvidia({"mig": ["MIG-aa", "MIG-bb"], "speeds": {"matmul_bf16": 100}})
+def test_mig_instances_are_judged_by_their_share_of_the_gpu(node, check):
+    slow = {"speeds": {"matmul_bf16": 100, "matmul_fp16": 12}}
+    node.nvidia({"mig": ["MIG-aa", "MIG-bb"], "units": 16} | slow)
     run = check()
-    assert problems(run) == [("driver.mig", "warn"), ("speed.reference", "warn")]
+    assert problems(run) == [("driver.mig", "warn"), *[("speed.matmul_fp16", "fail")] * 2]
+    assert "77% of a derived peak of 130" in said(run, "speed.matmul_bf16")
     assert said(run, "correctness.memory").startswith("pass: GPU 0.0, 0.1")
 
 

@@ -85,8 +85,6 @@ def test_one_fault_gives_one_problem(gpu, check, status, fault, words):
         ([{}, {}], {"expect": {"gpus": 1}}, "pci", "input"),
         ([{}], {"expect": {"pci_id": "10de:1db4"}}, "pci", "input"),
         ([{}], {"expect": {"model": "H10"}}, "driver.model", "input"),
-        ([SLOW | BUSY], {}, "speed.matmul_bf16", "tenant"),
-        ([{"crash": "SIGABRT"} | BUSY], {}, "correctness.load", "tenant"),
         ([BAD_MEMORY | BUSY], {}, "correctness.memory", "hardware"),
         ([BAD_MEMORY], {"inject": "memory"}, "correctness.memory", "input"),
     ],
@@ -94,6 +92,15 @@ def test_one_fault_gives_one_problem(gpu, check, status, fault, words):
 def test_only_the_hardware_or_the_driver_drains_a_node(gpus, params, check, fault):
     run = node_check(*gpus, **params)
     assert (run.verdict, faults(run)[check], drains(run)) == ("fail", fault, fault == "hardware")
+
+
+@pytest.mark.parametrize(
+    ("gpu", "check"), [(SLOW, "speed.matmul_bf16"), ({"crash": "SIGABRT"}, "correctness.load")]
+)
+def test_a_busy_gpu_is_untested_not_broken(gpu, check):
+    run = node_check(gpu | BUSY)
+    assert (run.verdict, faults(run)[check], drains(run)) == ("warn", "tenant", False)
+    assert "another process" in said(run, check) and "broken layer" not in run.summary.headline
 
 
 def test_a_busy_gpu_does_not_excuse_its_slow_neighbour():
@@ -107,7 +114,6 @@ def test_a_busy_gpu_does_not_excuse_its_slow_neighbour():
         ("triad", {"usage": {"throttles": {"power_brake": 1}}}, "hardware slowdown"),
         ("triad", {"power_limit_w": 200}, "power limit is 200 W"),
         ("matmul_bf16", {"usage": {"mean_clock_mhz": 600}}, "clock was 600 of 1,980 MHz"),
-        ("triad", BUSY, "another process"),
         ("triad", {}, "look normal"),
         ("host_to_device", {"usage": {"link_generation": 3, "link_width": 4}}, "PCIe 3 x4"),
     ],
@@ -136,15 +142,15 @@ def test_an_unlisted_gpu_is_compared_with_the_others():
 
 
 @pytest.mark.parametrize(
-    ("copy", "status", "words"),
+    ("copy", "status", "fault", "words"),
     [
-        ({"value": 5, "direct": False}, "warn", "Slow: GPU 1 to GPU 0"),
-        ({"intact": False}, "fail", "from GPU 1 to GPU 0"),
+        ({"value": 5, "direct": False}, "warn", "software", "Slow: GPU 1 to GPU 0"),
+        ({"intact": False}, "fail", "hardware", "from GPU 1 to GPU 0"),
     ],
 )
-def test_copies_between_gpus(copy, status, words):
+def test_copies_between_gpus(copy, status, fault, words):
     run = node_check({}, {}, peers={(0, 1): {}, (1, 0): copy})
-    assert (run.verdict, faults(run)) == (status, {"speed.gpu_to_gpu": "hardware"})
+    assert (run.verdict, faults(run)) == (status, {"speed.gpu_to_gpu": fault})
     assert words in run.summary.headline
 
 

@@ -147,7 +147,7 @@ def test_values_that_release_0_1_masked_by_mistake_are_never_taken_for_one(scan,
 
 # The parameters that a history need not match on, since they change no figure.
 WITHOUT_BEARING = {
-    "node_check": "expect references memory_fraction memory_passes sustain_precisions",
+    "node_check": "expect references memory_fraction memory_passes sustain_precisions collectives",
     "scan": "axes metrics repeats warmup wait telemetry patatrack",
     "compare": "axes metrics repeats warmup wait telemetry margin alpha",
     "smoke": "keep select rerun parallel cases_per_gpu",

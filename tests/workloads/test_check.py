@@ -38,10 +38,7 @@ def test_a_planted_fault_is_caught(request, measure, device, fault, check, words
 def test_two_ranks_train_the_true_resnet_and_the_lstm(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     small = ["--device", "cpu", "--ranks", "2", "--steps", "2", "--image-size", "32"]
-    command = [sys.executable, WORKLOADS, "train", "resnet50:fp32:2", "lstm:fp32:2", *small]
-    lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
-    records = [json.loads(line) for line in lines if line.startswith(b'{"metric"')]
-    resnet, lstm = records
+    resnet, lstm = figures("train", "resnet50:fp32:2", "lstm:fp32:2", *small)
     assert (resnet["parameters"], resnet["ranks"]) == (25_557_032, 2)
     assert lstm["unit"] == "words/s" and lstm["loss"][0] == pytest.approx(
         10.4, abs=0.1
@@ -59,3 +56,63 @@ def test_a_gpu_that_another_process_loads_does_not_pass(measure):
             tenant.kill()
     assert run.verdict != "pass"
     assert "another process" in run.summary.headline
+
+
+def figures(*arguments):
+    command = [sys.executable, WORKLOADS, *arguments]
+    lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
+    return [json.loads(line) for line in lines if line.startswith(b'{"metric"')]
+
+
+@pytest.mark.slow
+def test_the_lstm_learns():
+    (lstm,) = figures("train", "lstm:fp32:2", "--device", "cpu", "--steps", "20")
+    assert lstm["loss"][1] < 0.9 * lstm["loss"][0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_collectives_count_a_planted_fault_and_nothing_else(monkeypatch, device):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    sizes = ["--sizes", "1000", str(1 << 20)]
+    found = figures("collectives", "--device", device, "--ranks", "3", *sizes, "--inject")
+    names = [name for name in ("all_reduce", "all_gather", "all_to_all") for _ in range(2)]
+    assert [(each["metric"], each["wrong"]) for each in found] == [(name, 1) for name in names]
+
+
+@pytest.mark.slow
+def test_bus_bandwidth_is_that_of_nccl_tests():
+    """Eight ranks move 1 GB in a second: algbw is 1 GB/s, and busbw 2 × 7/8 or 7/8 of it."""
+    script = """if True:
+        import torch
+        from types import SimpleNamespace as Fake
+        from gpukit.workloads.collective_ops import _Collective
+        for name in ("all_reduce", "all_gather", "all_to_all"):
+            sent = torch.empty(250_000_000, device="meta")
+            print(_Collective.bus_gb_s(Fake(name=name, ranks=8, sent=sent), 1))"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.split() == ["1.75", "0.875", "0.875"]
+
+
+@pytest.mark.gpu
+def test_nccl_runs_the_collectives_and_trains(measure):
+    small = {"sustain": 0.2, "collectives": {"sizes": "16MiB"}, "training": {"steps": 20}}
+    run = measure(notebook="node_check", ranks_per_gpu=2, **small)
+    assert "with every value right" in said(run, "collectives.all_to_all")
+    assert said(run, "training.resnet50_fp16").startswith("pass")
+    assert run.verdict != "fail"
+
+
+@pytest.mark.gpu
+def test_nccl_carries_a_transfer(measure):
+    run = measure(
+        notebook="transfer",
+        transport="nccl",
+        directions="gpu-to-gpu",
+        sizes=["4KiB", "16MiB"],
+        duration=0.3,
+        interfaces="lo",
+        env={"NCCL_IB_DISABLE": 1},
+        prefixes=[["env", "NCCL_HOSTID=a"], ["env", "NCCL_HOSTID=b"]],
+    )
+    assert said(run, "gpu-to-gpu").startswith("pass") and "nccl" in said(run, "gpu-to-gpu").lower()

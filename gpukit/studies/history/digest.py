@@ -7,14 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from gpukit.machine.inventory import Machine
 from gpukit.masking import OWN_MASK, Secrets, map_texts
 from gpukit.records import Measurement, Scalar, Trial
 from gpukit.studies import study_named
 from gpukit.studies.history.details import WHOLE_NODE, Digest, FigureDetails
 from gpukit.studies.node_check.details import CheckDetails
 from gpukit.studies.node_check.evidence import CPU, Evidence
-from gpukit.studies.node_check.health import other_process_on
+from gpukit.studies.node_check.tenants import free_devices, other_process_on
 from gpukit.studies.recorded_run import RecordedRun
 from gpukit.studies.study import Tracked
 from gpukit.sweep.details import SweepDetails
@@ -52,9 +51,10 @@ def digest(run: RecordedRun, path: str) -> Trial:
         status="ok",
         started=info.started,
         wall_s=((info.finished or info.started) - info.started).total_seconds(),
-        case=info.name,
+        # A check without load must not take the place of one that found a slow GPU.
+        case=f"{info.name} (no load)" if info.parameters.get("load") is False else info.name,
         axes={"host": run.machine.host},
-        measurements=tuple(_figures(run, _as_used(model, run.machine))),
+        measurements=tuple(_figures(run, _as_used(model, run))),
         details=details.as_dict(),
     )
 
@@ -91,13 +91,15 @@ def _busy_and_faults(run: RecordedRun) -> tuple[list[str], list[str]]:
     busy = [label for label in evidence.devices if other_process_on(label, evidence)]
     # A run that failed is judged again, since an earlier release's findings blame nothing.
     findings = run.findings if run.stored_summary.verdict == "fail" else []
-    faults = [f.check for f in findings if f.status == "fail" and f.fault in ("hardware", "driver")]
+    faults = [finding.check for finding in findings if finding.drains]
     return busy, list(dict.fromkeys(faults))
 
 
-def _as_used(model: str, machine: Machine) -> str:
-    """Add the number of usable GPUs to the model, if the run was given only some."""
-    usable = sum(device.whole for device in machine.devices)
+def _as_used(model: str, run: RecordedRun) -> str:
+    """Add the number of usable GPUs to the model, if the run had only some."""
+    machine = run.machine
+    devices = free_devices(machine) if run.info.notebook == "node_check" else machine.devices
+    usable = sum(device.whole for device in devices)
     return model if usable == len(machine.gpus) else f"{model} ({usable} usable)"
 
 

@@ -14,7 +14,7 @@ from gpukit.text import join_given
 
 _MIN_LAG = 0.12
 _MIN_COPY_LAG = 0.3  # healthy links differ far more than healthy chips
-_COPIES = (*COPIES, "gpu_to_gpu")
+_COPIES = (*COPIES, "gpu_to_gpu", "all_reduce", "all_gather", "all_to_all")
 
 
 class Value(NamedTuple):

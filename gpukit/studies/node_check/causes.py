@@ -1,32 +1,77 @@
-"""The likely cause of a low figure, from what the sensors read while it was taken."""
+"""The likely cause of a low figure: other users, settings, and what the sensors read meanwhile."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from gpukit.machine.gpu import Gpu
 from gpukit.machine.sensors import OFTEN, Cause, hardware_throttle
-from gpukit.records import Fault, Measurement, Usage
-from gpukit.studies.node_check.evidence import Evidence
+from gpukit.records import Fault, Measurement, Trial, Usage
+from gpukit.studies.node_check.details import VariableDetails
+from gpukit.studies.node_check.evidence import Evidence, GpuFinding
 from gpukit.studies.node_check.grades import COPIES
-from gpukit.studies.node_check.health import other_process_on
+from gpukit.studies.node_check.host_link import link_fault, width_due
+from gpukit.studies.node_check.tenants import STOP_IT, other_process_on
+from gpukit.workloads.variables import lowering
+
+IOMMU = "the IOMMU translates every address", "Ask for the kernel option iommu=pt."
 
 
-def fault_under_load(label: str, evidence: Evidence) -> Fault:
-    """Tell whose fault it is that a device was slow, or stopped, under load."""
-    return "tenant" if other_process_on(label, evidence) else "hardware"
+class Excuse(NamedTuple):
+    """A reason for a low figure that is not the machine's fault."""
+
+    cause: str
+    advice: str
+    fault: Fault
+
+
+def excuse_for(
+    metric: str, labels: Sequence[str], trial: Trial, evidence: Evidence
+) -> Excuse | None:
+    """Find a variable, or another user of some devices, that explains a trial's low figure."""
+    if variables := lowering(metric, VariableDetails.of(trial).variables):
+        return Excuse(f"the environment has {variables}", "Unset that, and check again.", "input")
+    return tenant_on(labels, evidence)
+
+
+def tenant_on(labels: Sequence[str], evidence: Evidence) -> Excuse | None:
+    """Find another user of some devices, beside whom a test may be slow or run out of memory."""
+    for label in labels:
+        if sign := other_process_on(label, evidence):
+            cause = sign if len(labels) == 1 else f"on {label}, {sign}"
+            return Excuse(cause, f"Do not blame the GPU yet. {STOP_IT}", "tenant")
+    return None
+
+
+def stopped(
+    message: str, labels: Sequence[str], fault: Fault | None, evidence: Evidence
+) -> GpuFinding:
+    """Judge a test that did not reach its end. Beside another process, that proves nothing."""
+    if excuse := tenant_on(labels, evidence):
+        message += f" It is untested, not broken: {excuse.cause}."
+        return GpuFinding("warn", message, STOP_IT, "tenant")
+    return GpuFinding("fail", message, "Read the log of this trial, and dmesg.", fault)
+
+
+def slowing_setting(gpus: Sequence[Gpu], evidence: Evidence) -> Cause | None:
+    """Name a setting of the host that slows traffic between some GPUs and other PCIe devices."""
+    paths = [evidence.path(gpu.address) for gpu in gpus]
+    if bridges := sorted({bridge for path in paths for bridge in path.acs_bridges or ()}):
+        more = f" and {len(bridges) - 1} more" if bridges[1:] else ""
+        cause = f"ACS on the PCIe switch port {bridges[0]}{more} sends peer traffic through the CPU"
+        return cause, "Have ACS turned off on those ports."
+    if any(path.iommu_translates for path in paths):
+        return IOMMU
+    return None
 
 
 def cause_of(label: str, reading: Measurement, evidence: Evidence) -> Cause:
-    """Give the likely cause of a low figure, and the next step."""
-    if sign := other_process_on(label, evidence):
-        return sign, "Do not blame the GPU yet: stop that process, and check again."
+    """Give the likely cause of a low figure that has no excuse, and the next step."""
     gpu = evidence.gpu(label)
     usage = next((usage for usage in reading.usage if gpu and usage.gpu == gpu.id), None)
     if not gpu or not usage:
         return "no sensor readings explain it", "Check again. If it stays low, report the GPU."
     if reading.metric in COPIES:
-        return link_fault(gpu, usage) or (
-            "the link is at full speed, so the host's memory, an IOMMU or a shared PCIe switch "
-            "is the likely limit",
-            "Ask what else shares the GPU's path to memory.",
-        )
+        return link_fault(gpu, usage, width_due(gpu, evidence)) or _slow_host(gpu, evidence)
     return (
         _throttled(gpu, usage)
         or _slow_clock(gpu, usage, reading)
@@ -37,15 +82,12 @@ def cause_of(label: str, reading: Measurement, evidence: Evidence) -> Cause:
     )
 
 
-def link_fault(gpu: Gpu, usage: Usage) -> Cause | None:
-    """Describe a PCIe link that ran below what it can do, if it did."""
-    now = usage.link_generation, usage.link_width
-    best = gpu.max_link_generation, gpu.max_link_width
-    if not any(a and b and a < b for a, b in zip(now, best, strict=True)):
-        return None
+def _slow_host(gpu: Gpu, evidence: Evidence) -> Cause:
+    if evidence.path(gpu.address).iommu_translates:
+        return IOMMU
     return (
-        f"its link ran at PCIe {now[0]} x{now[1]} under load, and can do {best[0]} x{best[1]}",
-        "Have the card reseated, and its slot, riser and BIOS settings checked.",
+        "the link is at full speed, so the host's memory or a shared PCIe switch is the limit",
+        "Ask what else shares the GPU's path to memory.",
     )
 
 

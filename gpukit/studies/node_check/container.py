@@ -16,6 +16,7 @@ from gpukit.parse import amd_smi, ngc_resnet, nvidia_smi_list, rocm_smi
 from gpukit.parse.common import card_of
 from gpukit.records import Failure, Finding, Measurement, Trial
 from gpukit.studies.node_check.evidence import Evidence, join_labels
+from gpukit.studies.node_check.hardware import SHUT_OUT, SHUT_OUT_ADVICE
 from gpukit.studies.node_check.params import ContainerCheck
 from gpukit.text import format_number, lines
 
@@ -126,7 +127,10 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
     if listing := evidence.trial("container_gpus"):
         subject = "The host sees its GPUs, and a container does not"
         subject = subject if listing.failure else "A container sees the same GPUs"
-        yield _finding("container.gpus", listing, subject, _PASS_GPUS_IN[used["runtime"]])
+        advice = _PASS_GPUS_IN[used["runtime"]]
+        if listing.failure and "NVML: Unknown Error" in listing.failure.tail:
+            subject, advice = f"The GPUs were passed in, but {SHUT_OUT}", SHUT_OUT_ADVICE
+        yield _finding("container.gpus", listing, subject, advice)
     if command := evidence.trial("container_command"):
         rate = command.measurement("ngc_resnet")
         outcome = (

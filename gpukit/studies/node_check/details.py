@@ -12,6 +12,8 @@ class SeenGpu(Record):
 
     name: str
     architecture: str | None = None
+    processors: int | None = None
+    memory_bytes: int | None = None
     uuid: str | None = None
     pci: str | None = None
 
@@ -30,6 +32,7 @@ class Plan(Record):
 
 class MemoryTest(Record):
     tested_bytes: int
+    free_bytes: int | None = None
     errors: int
     first_offset_bytes: int | None = None
 
@@ -51,6 +54,13 @@ class CopyTest(Record):
 class SustainedTest(Record):
     products: int
     mismatches: int
+
+
+class VariableDetails(Details):
+    """Of any trial that ran a workload."""
+
+    variables: dict[str, str] = {}
+    """Those that change speed, and were set."""
 
 
 class CheckDetails(Details):
@@ -82,12 +92,23 @@ class PeerCopyDetails(Details):
     intact: bool
 
 
+class CollectiveDetails(Details):
+    """Of a collective's bus bandwidth."""
+
+    size_bytes: int
+    ranks: int
+    wrong: int
+    """How many values arrived wrong, on all the ranks."""
+
+
 class TrainingDetails(Details):
     """Of a training rate."""
 
     batch: int
     wanted_batch: int
     ranks: int
+    steps: int
+    learning_rate: float | None = None
     compiled: bool
     tf32: bool
     loss: tuple[float, float] | None

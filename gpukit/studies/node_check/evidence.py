@@ -6,16 +6,17 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from gpukit.machine.gpu import Device, Gpu
+from gpukit.machine.interconnect import Interconnect
 from gpukit.machine.inventory import Machine
 from gpukit.machine.kernel_log import KernelLog
-from gpukit.machine.pci import Card
+from gpukit.machine.pcie import PciePath
 from gpukit.machine.references import Reference
 from gpukit.records import Fault, Finding, Outcome, RunInfo, Trial
-from gpukit.studies.node_check.details import CheckDetails
+from gpukit.studies.node_check.details import CheckDetails, SeenGpu
+from gpukit.studies.node_check.displays import for_computing
 from gpukit.studies.node_check.params import NodeCheck
 
 CPU = "CPU"
-_MANAGEMENT_DISPLAYS = {"1002:515e", "1002:4752"}  # ATI ES1000 and Rage XL, on older servers
 
 
 class GpuFinding(NamedTuple):
@@ -48,40 +49,6 @@ def group_findings(check: str, by_gpu: Mapping[str, GpuFinding | None]) -> list[
 def join_labels(labels: Iterable[str]) -> str:
     """Write `GPU 0, 1, 3` for three GPUs."""
     return ", ".join(labels).replace(", GPU ", ", ")
-
-
-def display_only(machine: Machine) -> list[Card]:
-    """Find the cards that are there to drive a screen, beside the ones that compute."""
-    cards = machine.cards or ()
-    listed = {gpu.address for gpu in machine.gpus}
-
-    def is_odd_one_out(card: Card) -> bool:
-        others = [other for other in cards if other is not card]
-        if not others or any(other.pci_id == card.pci_id for other in others):
-            return False
-        return card.address not in listed or all(other.vendor != card.vendor for other in others)
-
-    return [
-        card
-        for card in cards
-        if card.pci_id in _MANAGEMENT_DISPLAYS or (card.boot_display and is_odd_one_out(card))
-    ]
-
-
-def for_computing(machine: Machine) -> Machine:
-    """Return the machine without its display-only cards."""
-    displays = {card.address for card in display_only(machine)}
-    cards = tuple(card for card in machine.cards or () if card.address not in displays)
-    gpus = tuple(gpu for gpu in machine.gpus if gpu.address not in displays)
-    vendors = {card.vendor for card in cards} | {gpu.vendor for gpu in gpus}
-    return machine.model_copy(
-        update={
-            "cards": None if machine.cards is None else cards,
-            "gpus": gpus,
-            "devices": tuple(d for d in machine.devices if d.gpu in {gpu.id for gpu in gpus}),
-            "drivers": tuple(d for d in machine.drivers if d.vendor in vendors or not displays),
-        }
-    )
 
 
 def has_no_gpu(machine: Machine) -> bool:
@@ -117,6 +84,28 @@ class Evidence:
         return KernelLog.model_validate(found) if found else None
 
     @cached_property
+    def gpus(self) -> dict[str, Gpu]:
+        """The GPUs that answer, by label. Errors show under load, so they are as it left them."""
+        later = {gpu.id: gpu for gpu in self.after.gpus if not gpu.error} if self.after else {}
+        answering = [gpu for gpu in self.machine.gpus if not gpu.error]
+        return {self.machine.label(gpu): later.get(gpu.id, gpu) for gpu in answering}
+
+    @cached_property
+    def interconnect(self) -> Interconnect | None:
+        found = self.info.facts.get("interconnect")
+        return Interconnect.model_validate(found) if found else None
+
+    @cached_property
+    def interconnect_after(self) -> Interconnect | None:
+        found = self.info.facts.get("interconnect_after")
+        return Interconnect.model_validate(found) if found else None
+
+    def path(self, address: str | None) -> PciePath:
+        """Return a device's PCIe path before the load, or one of which nothing is known."""
+        paths = self.interconnect.paths if self.interconnect else {}
+        return paths.get(address or "", PciePath())
+
+    @cached_property
     def devices(self) -> dict[str, Device]:
         return {device.label: device for device in self.machine.devices}
 
@@ -126,8 +115,16 @@ class Evidence:
     def reference(self, label: str) -> Reference | None:
         """Return a device's reference figures. A part of a GPU has none."""
         gpu = self.gpu(label)
-        found = self.info.facts.get("references", {}).get(gpu.pci_id) if gpu else None
-        return Reference.model_validate(found) if found and self.devices[label].whole else None
+        return self.model_of(gpu) if gpu and self.devices[label].whole else None
+
+    def model_of(self, gpu: Gpu) -> Reference | None:
+        """Return what the table of references says of a GPU's model."""
+        found = self.info.facts.get("references", {}).get(gpu.pci_id)
+        return Reference.model_validate(found) if found else None
+
+    def seen_by_torch(self, label: str) -> SeenGpu | None:
+        framework = self.checks[label].framework if label in self.checks else None
+        return framework.gpus[0] if framework and framework.gpus else None
 
     def by_device(self, case: str) -> dict[str, Trial]:
         """Return each device's trial of one kind: `check` or `retry`."""

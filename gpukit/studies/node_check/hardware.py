@@ -9,11 +9,17 @@ from gpukit.machine.gpu import VENDOR_NAMES, Driver
 from gpukit.machine.inventory import Machine
 from gpukit.parse.common import card_of
 from gpukit.records import Fault, Finding
-from gpukit.studies.node_check.evidence import Evidence, display_only, has_no_gpu
+from gpukit.studies.node_check.displays import display_only
+from gpukit.studies.node_check.evidence import Evidence, has_no_gpu
 from gpukit.studies.node_check.params import Expect
 from gpukit.text import count, join_given
 
-_ASK_PROVIDER = "Send this report to whoever provides the machine."
+ASK_PROVIDER = "Send this report to whoever provides the machine."
+SHUT_OUT = "the container lost its access to the GPUs"
+SHUT_OUT_ADVICE = (
+    "Start the container again. A reload of systemd on the host does this, unless the GPUs are "
+    "passed in by CDI, or their /dev/nvidia* files by --device."
+)
 _DRIVER_FAULTS = {
     "no_library": ("is not installed", "Install it. In a container, pass the GPUs in."),
     "not_loaded": (
@@ -37,16 +43,16 @@ def pci_findings(evidence: Evidence) -> Iterator[Finding]:
         message = f"{card.address} ({card.pci_id}) only drives a display, and is not checked."
         yield Finding(check="pci.display", status="skip", message=message)
     if has_no_gpu(machine):
-        yield _no_gpu(expect)
+        yield _no_gpu(expect, evidence.params.load)
         return
     ids = _promised_ids(machine, expect)
     found = ", ".join(f"{number} × {pci_id}" for pci_id, number in Counter(ids).items())
     if expect.gpus is not None and len(ids) != expect.gpus:
         message = f"Expected {count(expect.gpus, 'GPU')}, and found {found or 'none'}."
-        yield _not_as_promised("pci", message, "hardware" if len(ids) < expect.gpus else "input")
+        yield not_as_promised("pci", message, "hardware" if len(ids) < expect.gpus else "input")
     elif expect.pci_id and set(ids) != {expect.pci_id}:
         message = f"Expected GPUs with PCI id {expect.pci_id}, and found {found or 'none'}."
-        yield _not_as_promised("pci", message, "input")
+        yield not_as_promised("pci", message, "input")
     elif not machine.cards:
         message = "The PCI bus shows no GPU from here, so the driver's list stands in for it."
         yield Finding(check="pci", status="skip", message=message)
@@ -62,9 +68,9 @@ def pci_findings(evidence: Evidence) -> Iterator[Finding]:
             )
 
 
-def _not_as_promised(check: str, message: str, fault: Fault) -> Finding:
+def not_as_promised(check: str, message: str, fault: Fault) -> Finding:
     """Fail a machine that differs from `expect`. Only a missing GPU is the hardware's fault."""
-    return Finding(check=check, status="fail", message=message, advice=_ASK_PROVIDER, fault=fault)
+    return Finding(check=check, status="fail", message=message, advice=ASK_PROVIDER, fault=fault)
 
 
 def _promised_ids(machine: Machine, expect: Expect) -> list[str]:
@@ -74,17 +80,18 @@ def _promised_ids(machine: Machine, expect: Expect) -> list[str]:
     return [card.pci_id for card in machine.cards]
 
 
-def _no_gpu(expect: Expect) -> Finding:
-    wanted = expect.gpus or (expect.gpus is None and (expect.model or expect.pci_id))
+def _no_gpu(expect: Expect, load: bool) -> Finding:
+    wanted = expect.gpus or (expect.gpus is None and expect.implies_a_gpu)
     kind = " ".join(filter(None, [expect.model, expect.pci_id]))
     if wanted:
         amount = count(expect.gpus, "GPU") if expect.gpus else "a GPU"
         message = f"Expected {amount}{f' ({kind})' if kind else ''}, and this machine has no GPU."
-        return _not_as_promised("pci", message, "hardware" if expect.gpus else "input")
+        return not_as_promised("pci", message, "hardware" if expect.gpus else "input")
+    so = ", so only small CPU versions of the tests can run" if load else ""
     return Finding(
         check="pci",
         status="warn",
-        message="This machine has no GPU, so only small CPU versions of the tests can run.",
+        message=f"This machine has no GPU{so}.",
         advice="If it should have one, set expect.gpus, and this becomes a failure.",
     )
 
@@ -105,9 +112,10 @@ def driver_findings(evidence: Evidence) -> Iterator[Finding]:
         if all(_is_model(gpu.name or "", expect.model) for gpu in machine.gpus):
             yield Finding(check="driver.model", status="pass", message=message)
         else:
-            yield _not_as_promised("driver.model", message, "input")
+            yield not_as_promised("driver.model", message, "input")
     yield from _short_of_allocation(evidence.whole_machine)
-    yield from _hidden(machine, expect)
+    if evidence.params.load:
+        yield from _hidden(machine, expect)
 
 
 def _is_model(name: str, model: str) -> bool:
@@ -118,6 +126,11 @@ def _is_model(name: str, model: str) -> bool:
     )
 
 
+def is_shut_out(driver: Driver, machine: Machine) -> bool:
+    """Tell whether NVML gives the answer of a container whose cgroup has dropped its GPUs."""
+    return machine.confinement == "container" and driver.message == "Unknown Error"
+
+
 def _driver(driver: Driver, machine: Machine, expect: Expect) -> Finding:
     finding = partial(Finding, check="driver")
     name = join_given("The", VENDOR_NAMES[driver.vendor], "driver", driver.version, joint=" ")
@@ -125,6 +138,9 @@ def _driver(driver: Driver, machine: Machine, expect: Expect) -> Finding:
     gpus = [gpu for gpu in machine.gpus if gpu.vendor == driver.vendor]
     others = {card.kernel_driver for card in cards} - {None, "nvidia", "amdgpu"}
     held = f" The kernel has given the GPUs to {', '.join(map(str, others))}." if others else ""
+    if is_shut_out(driver, machine):
+        message = f"{name} answers “Unknown Error”: {SHUT_OUT}."
+        return finding(status="fail", message=message, advice=SHUT_OUT_ADVICE, fault="software")
     if driver.fault:
         state, advice = _DRIVER_FAULTS[driver.fault]
         message = f"{name} {state}: {driver.message.rstrip('.')}.{held}"
@@ -175,7 +191,7 @@ def _hidden(machine: Machine, expect: Expect) -> Iterator[Finding]:
         cause, advice = "MIG is on, with no instances", "Create instances, or turn MIG off."
     else:
         cause, advice = "this user cannot compute on them", "Check access to /dev/kfd and /dev/dri."
-    asked = expect.gpus or expect.model or expect.pci_id
+    asked = expect.gpus or expect.implies_a_gpu
     yield Finding(
         check="driver.usable",
         status="fail" if not usable and (asked or not machine.masks) else "warn",

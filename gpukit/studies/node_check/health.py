@@ -1,44 +1,38 @@
-"""The rest of the driver's layer: what the driver and the kernel log know of each GPU's health."""
+"""What the driver knows of each GPU's health."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 
 from gpukit.machine.gpu import Gpu
 from gpukit.machine.inventory import Machine
-from gpukit.machine.kernel_log import XidCount
-from gpukit.parse import xid
-from gpukit.parse.common import card_of
 from gpukit.records import Finding
 from gpukit.studies.node_check.evidence import Evidence, GpuFinding, group_findings
-from gpukit.text import count, format_number
+from gpukit.studies.node_check.hardware import SHUT_OUT, SHUT_OUT_ADVICE, is_shut_out
+from gpukit.text import count
 
 GpuCheck = Callable[[Gpu, Machine], GpuFinding | None]
 
 _GPU_CHECKS: list[GpuCheck] = []
 _RESET = "Have the GPU reset, or the machine rebooted, and check again."
 _MANY_CORRECTED = 1000
-_IDLE_USE_PERCENT = 10
-_IDLE_BYTES = 2 << 30
 
 
 def findings(evidence: Evidence) -> Iterator[Finding]:
-    """Run every check on every GPU, and read the kernel log's events."""
-    machine = evidence.machine
-    # Errors show under load, so the counters are those from after it.
-    later = {gpu.id: gpu for gpu in evidence.after.gpus if not gpu.error} if evidence.after else {}
-    gpus = {machine.label(gpu): later.get(gpu.id, gpu) for gpu in machine.gpus if not gpu.error}
+    """Run every check on every GPU."""
     for check in _GPU_CHECKS:
-        by_gpu = {label: check(gpu, machine) for label, gpu in gpus.items()}
-        yield from group_findings(f"driver.{check.__name__.removeprefix('check_')}", by_gpu)
-    tenants = {label: _tenants(label, evidence) for label in evidence.devices}
-    yield from group_findings("driver.tenants", tenants)
+        if evidence.params.load or check not in (check_mig, check_numa):  # these limit only tests
+            by_gpu = {label: check(gpu, evidence.machine) for label, gpu in evidence.gpus.items()}
+            yield from group_findings(f"driver.{check.__name__.removeprefix('check_')}", by_gpu)
     if evidence.after:
-        message, advice = "stopped answering during the check.", "Read the Xid events in dmesg."
-        lost = [label for label, gpu in gpus.items() if gpu.id not in later]
-        finding = GpuFinding("fail", message, advice, "hardware")
-        yield from group_findings("driver.lost", dict.fromkeys(lost, finding))
-    if any(driver.vendor == "nvidia" for driver in machine.drivers):
-        yield from _xids(evidence)
+        answering = {gpu.id for gpu in evidence.after.gpus if not gpu.error}
+        lost = [label for label, gpu in evidence.gpus.items() if gpu.id not in answering]
+        yield from group_findings("driver.lost", dict.fromkeys(lost, _lost(evidence.after)))
+
+
+def _lost(after: Machine) -> GpuFinding:
+    if any(is_shut_out(driver, after) for driver in after.drivers):
+        return GpuFinding("fail", f"{SHUT_OUT} during the check.", SHUT_OUT_ADVICE, "software")
+    message = "stopped answering during the check."
+    return GpuFinding("fail", message, "Read the Xid events in dmesg.", "hardware")
 
 
 def gpu_check(check: GpuCheck) -> GpuCheck:
@@ -69,6 +63,22 @@ def check_ecc(gpu: Gpu, _machine: Machine) -> GpuFinding:
 
 
 @gpu_check
+def check_lifetime_ecc(gpu: Gpu, _machine: Machine) -> GpuFinding | None:
+    """Judge the counts that outlast a reset. Without persistence mode, no others last."""
+    if gpu.sram_threshold_exceeded:
+        message = "its on-chip memory has had more uncorrectable errors than NVIDIA allows."
+        return GpuFinding("fail", message, "Have the GPU replaced.", "hardware")
+    if gpu.lifetime_ecc_uncorrected is None or gpu.ecc_uncorrected:
+        return None
+    errors = count(gpu.lifetime_ecc_uncorrected, "uncorrectable ECC error")
+    if gpu.lifetime_ecc_uncorrected:
+        message = f"{errors} in its life, and none since the driver loaded."
+        advice = "Run the burn-in. If the count grows, have the GPU replaced."
+        return GpuFinding("warn", message, advice, "hardware")
+    return GpuFinding("pass", "no uncorrectable ECC error in its life.")
+
+
+@gpu_check
 def check_remap(gpu: Gpu, _machine: Machine) -> GpuFinding:
     if gpu.remap_failed:
         message = "bad memory could not be remapped."
@@ -80,6 +90,17 @@ def check_remap(gpu: Gpu, _machine: Machine) -> GpuFinding:
         return _unreadable(gpu, "remap_pending", "memory remaps")
     so_far = "" if gpu.remapped is None else f"; {gpu.remapped or 'none'} made so far"
     return GpuFinding("pass", f"no memory remap is pending{so_far}.")
+
+
+@gpu_check
+def check_repair(gpu: Gpu, _machine: Machine) -> GpuFinding | None:
+    if gpu.unrepairable:
+        message = "it has bad memory that cannot be repaired."
+        return GpuFinding("fail", message, "Have the GPU replaced.", "hardware")
+    if gpu.repair_pending:
+        message = "a bad memory channel or group of cores is waiting to be replaced by a spare."
+        return GpuFinding("fail", message, _RESET, "hardware")
+    return None if gpu.repair_pending is None else GpuFinding("pass", "no repair is pending.")
 
 
 @gpu_check
@@ -124,70 +145,3 @@ def check_numa(gpu: Gpu, machine: Machine) -> GpuFinding:
 
 def _unreadable(gpu: Gpu, field: str, what: str) -> GpuFinding:
     return GpuFinding("skip", f"{what} cannot be read ({gpu.unknown.get(field, 'not reported')}).")
-
-
-def other_process_on(label: str, evidence: Evidence) -> str | None:
-    """Describe the sign, if there is one, that another process used the device."""
-    gpu = evidence.gpu(label)
-    if not gpu or not evidence.devices[label].whole:
-        return None
-    if gpu.tenants:
-        pids = ", ".join(str(tenant.pid) for tenant in gpu.tenants)
-        held_gib = sum(tenant.memory_bytes or 0 for tenant in gpu.tenants) / 2**30
-        busy = f", {gpu.use_percent:.0f}% busy" if gpu.use_percent is not None else ""
-        return f"another process was using it (pid {pids}; {format_number(held_gib)} GiB{busy})"
-    # A container cannot list its host's processes, but their load and memory show.
-    use_percent, used_bytes = gpu.use_percent or 0, gpu.used_bytes or 0
-    if use_percent > _IDLE_USE_PERCENT or used_bytes > _IDLE_BYTES:
-        used = f"{use_percent:.0f}% busy, {format_number(used_bytes / 2**30)} GiB taken"
-        return f"another process was using it before the check began ({used})"
-    for trial in evidence.trials:
-        during = [u for m in trial.measurements for u in m.usage if u.gpu == gpu.id]
-        if trial.case in ("check", "retry") and any((u.peak_processes or 0) > 1 for u in during):
-            return "another process began to use it during the check"
-    return None
-
-
-def _tenants(label: str, evidence: Evidence) -> GpuFinding:
-    if sign := other_process_on(label, evidence):
-        advice = "Stop it, or wait for it, and check again. Speeds measured beside it mean little."
-        return GpuFinding("warn", f"{sign}.", advice, "tenant")
-    gpu = evidence.gpu(label)
-    if gpu and evidence.devices[label].whole and (gpu.tenants, gpu.use_percent) != (None, None):
-        return GpuFinding("pass", "no other process was using it.")
-    return GpuFinding("skip", "other users of it cannot be seen.")
-
-
-def _xids(evidence: Evidence) -> Iterator[Finding]:
-    if not (log := evidence.kernel_log):
-        return
-    if log.unreadable:
-        yield Finding(
-            check="driver.xid",
-            status="skip",
-            message=f"The kernel log cannot be read ({log.unreadable}).",
-            advice="Someone who may read it can run: dmesg > log; gpukit parse xid log",
-        )
-    elif not log.events:
-        yield Finding(check="driver.xid", status="pass", message="The kernel log has no Xid event.")
-    for events in log.events:
-        yield _xid(events, evidence.machine)
-
-
-def _xid(events: XidCount, machine: Machine) -> Finding:
-    finding, last = partial(Finding, check="driver.xid"), events.last
-    ours = [g for g in machine.gpus if card_of(g.address or "") == card_of(last.address or "?")]
-    where = machine.label(ours[0]) if ours else f"The GPU at {last.address}"
-    meaning = f" ({last.meaning})" if last.meaning else ""
-    when = f", last at {last.time}" if last.time else ""
-    message = f"{where}: Xid {last.code}{meaning}, {count(events.count, 'time')}{when}."
-    if last.code in xid.PROGRAM:
-        message += " A faulty or killed program causes this, on a healthy GPU too."
-        return finding(status="pass", message=message)
-    if not ours and machine.confinement:
-        message += f" That GPU is outside this {machine.confinement}."
-    elif last.code in xid.HARDWARE:
-        advice = "Reboot, and check again. If it recurs, have the GPU replaced."
-        return finding(status="fail", message=message, advice=advice, fault="hardware")
-    advice = "Look the code up in NVIDIA's Xid catalogue, and watch whether it recurs."
-    return finding(status="warn", message=message, advice=advice)

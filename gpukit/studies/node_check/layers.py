@@ -1,22 +1,54 @@
 """The node check's layers in order. The verdict names the first that is broken."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
 
 from gpukit.records import Finding, RunInfo, Summary, Trial, verdict_of, worst
-from gpukit.studies.node_check import container, hardware, health, software, speed, training
+from gpukit.studies.node_check import (
+    collectives,
+    container,
+    hardware,
+    health,
+    host_link,
+    kernel_events,
+    link_errors,
+    links,
+    peer_copies,
+    ports,
+    promises,
+    software,
+    speed,
+    tenants,
+    training,
+)
 from gpukit.studies.node_check.evidence import Evidence, has_no_gpu
-from gpukit.studies.node_check.params import NodeCheck
+from gpukit.studies.node_check.params import Expect, NodeCheck
+
+
+def _joined(
+    *judges: Callable[[Evidence], Iterable[Finding]],
+) -> Callable[[Evidence], list[Finding]]:
+    return lambda evidence: [finding for judge in judges for finding in judge(evidence)]
+
 
 LAYERS: dict[str, Callable[[Evidence], Iterable[Finding]]] = {
-    "pci": hardware.pci_findings,
-    "driver": lambda evidence: chain(hardware.driver_findings(evidence), health.findings(evidence)),
+    "pci": _joined(hardware.pci_findings, promises.host_findings),
+    "driver": _joined(
+        hardware.driver_findings,
+        promises.driver_findings,
+        health.findings,
+        tenants.findings,
+        kernel_events.findings,
+    ),
+    "links": _joined(links.findings, host_link.idle_findings, link_errors.gpu_findings),
+    "network": _joined(ports.findings, link_errors.port_findings),
     "container": container.findings,
     "framework": software.framework_findings,
     "correctness": software.correctness_findings,
-    "speed": speed.findings,
+    "speed": _joined(speed.findings, peer_copies.findings),
+    "collectives": collectives.findings,
     "training": training.findings,
 }
+_WITHOUT_LOAD = ("pci", "driver", "links", "network")
 
 
 def layer_of(finding: Finding) -> str:
@@ -27,20 +59,36 @@ def judge(params: NodeCheck, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     """Judge each layer, from the PCI bus up to training."""
     evidence = Evidence(params, info, trials)
     findings: list[Finding] = []
-    for layer, judge_layer in LAYERS.items():
-        if found := list(judge_layer(evidence)):
-            findings += found
-        elif layer == "driver" and has_no_gpu(evidence.machine):
-            findings.append(
-                Finding(check=layer, status="skip", message="There is no GPU to drive.")
-            )
-        else:
-            findings.append(Finding(check=layer, status="skip", message="Not reached."))
-    problem = worst(findings)
-    if not problem:
-        headline = f"{evidence.machine.describe_gpus()}: healthy, and as fast as it should be."
-    elif problem.status == "fail":
-        headline = f"First broken layer: {layer_of(problem)}. {problem.message}"
-    else:
-        headline = problem.message
+    for layer in LAYERS if params.load else _WITHOUT_LOAD:
+        skipped = Finding(check=layer, status="skip", message=_why_empty(layer, evidence))
+        findings += list(LAYERS[layer](evidence)) or [skipped]
+    headline = _headline(findings, evidence)
     return Summary(verdict=verdict_of(findings), headline=headline, findings=tuple(findings))
+
+
+def _why_empty(layer: str, evidence: Evidence) -> str:
+    if layer in ("driver", "links", "collectives") and has_no_gpu(evidence.machine):
+        return "There is no GPU."
+    if layer == "network" and evidence.interconnect:
+        return "There is no InfiniBand or RoCE port."
+    if layer == "collectives" and len(evidence.machine.gpus) == 1:
+        return "They need two GPUs."
+    if layer in ("links", "network", "collectives") and not evidence.interconnect:
+        return "Not checked in this run."
+    return "Not reached."
+
+
+def _headline(findings: Sequence[Finding], evidence: Evidence) -> str:
+    """Give the first problem. With none, claim only what was checked, and name what was not."""
+    if problem := worst(findings):
+        broken = f"First broken layer: {layer_of(problem)}. " if problem.status == "fail" else ""
+        return f"{broken}{problem.message}"
+    state = "healthy, and as fast as it should be" if evidence.params.load else "no fault shows"
+    sentences = [f"{evidence.machine.describe_gpus()}: {state}."]
+    if not evidence.params.load:
+        sentences.append("Nothing was run on the GPUs.")
+    if evidence.kernel_log and evidence.kernel_log.unreadable:
+        sentences.append("The kernel log could not be read.")
+    if evidence.params.expect == Expect():
+        sentences.append(promises.NOTHING_EXPECTED)
+    return " ".join(sentences)

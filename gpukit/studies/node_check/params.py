@@ -1,8 +1,9 @@
 """The parameters of the node check."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from gpukit.launch.containers import Runtime
 from gpukit.machine.references import Precision
@@ -13,12 +14,34 @@ from gpukit.params.types import (
     Fraction,
     PciId,
     Positive,
+    Size,
     Text,
     Texts,
     Timeout,
     Words,
+    as_bytes,
     one_or_many,
 )
+
+
+def _check_version(text: str) -> str:
+    if not re.fullmatch(r"(>= *)?\d{1,9}(\.\d{1,9})*", text):
+        raise ValueError(f'{text!r} is not a version: write it like 580, "580.65" or ">=570"')
+    return text
+
+
+def _check_has_unit(size_bytes: int) -> int:
+    if size_bytes < 1 << 20:
+        raise ValueError(f"{size_bytes} bytes is too little: give a unit, as in 80GB")
+    return size_bytes
+
+
+def _as_gbit_s(value: Any) -> Any:
+    """Let a rate have its unit, as in `400Gb/s` or `400G`."""
+    return re.sub(r" *G(b|bit)?(/s|/sec|ps)?$", "", value) if isinstance(value, str) else value
+
+
+Memory = Annotated[int, BeforeValidator(as_bytes), AfterValidator(_check_has_unit)]
 
 
 class Expect(Section):
@@ -28,6 +51,25 @@ class Expect(Section):
     """Whole words that each GPU's name should hold, such as V100."""
     pci_id: PciId | None = None
     """The vendor and device id that each should have, such as 10de:1db4."""
+    driver: Annotated[Text, AfterValidator(_check_version)] | None = None
+    """The driver's version or its start, such as 580 or "580.65", or the oldest, as in ">=570"."""
+    gpu_memory: Memory | None = None
+    """Of each GPU, such as 80GB. Up to 10% may be reserved."""
+    host_memory: Memory | None = None
+    """Of the machine, such as 2TB. Up to 10% may be reserved."""
+    pcie_width: Positive | None = None
+    """The lanes of each GPU's PCIe link, such as 16."""
+    nvlinks: Count | None = None
+    """How many NVLink or xGMI links should be up on each GPU."""
+    ports: Count | None = None
+    """How many InfiniBand or RoCE ports should be active, at `port_rate` if that is given."""
+    port_rate: Annotated[float, Field(gt=0), BeforeValidator(_as_gbit_s)] | None = None
+    """Their rate in Gb/s, such as 400."""
+
+    @property
+    def implies_a_gpu(self) -> bool:
+        of_gpus = (self.model, self.pci_id, self.driver, self.gpu_memory, self.pcie_width)
+        return any(of_gpus) or bool(self.nvlinks)
 
 
 class ContainerCheck(Section):
@@ -45,6 +87,18 @@ class ContainerCheck(Section):
     """How to read a rate from that command's output."""
     timeout: Timeout = 1800
     """For each container, with the time to pull its image."""
+
+
+class Collectives(Section):
+    enabled: bool = True
+    """Whether to run them, where there are several GPUs."""
+    sizes: Annotated[list[Size], BeforeValidator(one_or_many), Field(min_length=1)] = [
+        16 << 20,
+        1 << 30,
+    ]
+    """Of each rank's buffer, up to 1 GiB. One that does not fit is halved."""
+    timeout: Timeout = 300
+    """For all of them together."""
 
 
 class Training(Section):
@@ -67,6 +121,8 @@ class Training(Section):
 class NodeCheck(Params):
     expect: Expect = Expect()
     """What you were promised."""
+    load: bool = True
+    """Whether to run anything on the GPUs. Without it, the checks are those of `gpukit health`."""
     container: ContainerCheck = ContainerCheck()
     """A container image to check."""
     references: Texts = []
@@ -79,9 +135,13 @@ class NodeCheck(Params):
     """How long to multiply matrices without a pause, in each of `sustain_precisions`."""
     sustain_precisions: Annotated[list[Precision], BeforeValidator(one_or_many)] = []
     """The default is the one that loads the GPU hardest."""
+    collectives: Collectives = Collectives()
+    """All-reduce, all-gather and all-to-all over all GPUs, through NCCL or RCCL."""
+    ranks_per_gpu: Positive = Field(default=1, le=8)
+    """For collectives and training. More than 1 tries NCCL on a single GPU, at no useful speed."""
     training: Training = Training()
     """ResNet-50 on synthetic data, over all GPUs."""
     timeout: Timeout = 900
     """For each process, beyond the time that it is asked to sustain."""
-    inject: Literal["memory", "matmul", "repeatability", "loss"] | None = None
+    inject: Literal["memory", "matmul", "repeatability", "collectives", "loss"] | None = None
     """Plant a fault, to see that the check catches it."""

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from gpukit.machine import torch_builds
 from gpukit.machine.gpu import Gpu
 from gpukit.parse.common import card_of
 from gpukit.records import Fault, Finding, Trial
-from gpukit.studies.node_check.causes import fault_under_load
+from gpukit.studies.node_check.causes import stopped
 from gpukit.studies.node_check.details import CheckDetails, Framework, SeenGpu
 from gpukit.studies.node_check.evidence import CPU, Evidence, GpuFinding, group_findings
+from gpukit.studies.node_check.tenants import STOP_IT, other_process_on
 from gpukit.text import count, format_number
 
 _INSTALL = "Install a {} build of PyTorch, or name an interpreter that has one with `python`."
@@ -32,7 +34,10 @@ def _framework(label: str, trial: Trial, evidence: Evidence) -> GpuFinding:
     if framework.problem == "no_torch" and label == CPU:
         return GpuFinding("skip", "PyTorch is not installed, so nothing was computed.")
     if framework.problem:
-        return GpuFinding("fail", *_problem(framework, build), "software")
+        message, advice = _problem(framework, build)
+        if framework.problem == "unusable" and other_process_on(label, evidence):
+            return stopped(message, [label], "software", evidence)
+        return GpuFinding("fail", message, f"{advice} {_which_build(evidence)}", "software")
     versions, seen = framework.versions, framework.gpus
     name = f"PyTorch {versions['torch']}"
     if not gpu:
@@ -44,6 +49,13 @@ def _framework(label: str, trial: Trial, evidence: Evidence) -> GpuFinding:
     runtime = f"{build} {versions.get('rocm') or versions.get('cuda')}"
     message = f"{name} ({runtime}) sees it, and runs kernels for {seen[0].architecture}."
     return GpuFinding("pass", message)
+
+
+def _which_build(evidence: Evidence) -> str:
+    arguments, reason = torch_builds.choose(evidence.machine)
+    return (
+        f"Here, {reason}: `pip install {' '.join(arguments)}`" if arguments else f"Here, {reason}."
+    )
 
 
 def _is_same(seen: SeenGpu, gpu: Gpu) -> bool:
@@ -85,12 +97,14 @@ def correctness_findings(evidence: Evidence) -> Iterator[Finding]:
     for name, judge in tests.items():
         fault: Fault = "input" if name == inject else "hardware"
         by_gpu = {label: judge(details, fault) for label, details in evidence.checks.items()}
+        if name == "memory":
+            by_gpu = {
+                label: _with_coverage(each, label, evidence) for label, each in by_gpu.items()
+            }
         yield from group_findings(f"correctness.{name}", by_gpu)
     for case in ("check", "retry"):
         trials = evidence.by_device(case).items()
-        by_gpu = {
-            label: _crash(trial, fault_under_load(label, evidence)) for label, trial in trials
-        }
+        by_gpu = {label: _crash(trial, label, evidence) for label, trial in trials}
         yield from group_findings("correctness.load", by_gpu)
 
 
@@ -104,6 +118,18 @@ def _memory(details: CheckDetails, fault: Fault) -> GpuFinding | None:
         return GpuFinding("fail", message, _REPLACE, fault)
     message = f"{tested} of memory kept every bit of a random pattern and its inverse."
     return GpuFinding("pass", message)
+
+
+def _with_coverage(finding: GpuFinding | None, label: str, evidence: Evidence) -> GpuFinding | None:
+    """Take back the pass of a memory test that another process left little room for."""
+    gpu, test = evidence.gpu(label), evidence.checks[label].memory
+    if not (finding and finding.status == "pass" and test and gpu and gpu.memory_bytes):
+        return finding
+    share = test.tested_bytes / gpu.memory_bytes
+    if share < evidence.params.memory_fraction / 2 and other_process_on(label, evidence):
+        message = f"only {share:.0%} of its memory was free to test. The rest is untested."
+        return GpuFinding("warn", message, STOP_IT, "tenant")
+    return finding
 
 
 def _matmul(details: CheckDetails, fault: Fault) -> GpuFinding | None:
@@ -141,11 +167,10 @@ def _repeatability(details: CheckDetails, fault: Fault) -> GpuFinding | None:
     return GpuFinding("pass", "the same inputs gave the same bits throughout the load.")
 
 
-def _crash(trial: Trial, fault: Fault) -> GpuFinding | None:
+def _crash(trial: Trial, label: str, evidence: Evidence) -> GpuFinding | None:
     """Report a test that got past the framework, and did not reach its end."""
     details = CheckDetails.of(trial)
     if not trial.failure or not details.plan:
         return None
     message = f"the test stopped in its stage {details.stage}: {trial.failure.message}."
-    advice = "Read the log of this trial, and the Xid events in dmesg."
-    return GpuFinding("fail", message, advice, fault)
+    return stopped(message, [label], "hardware", evidence)

@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 from functools import partial
 
-from gpukit.records import Fault, Finding, Measurement
-from gpukit.studies.node_check.causes import cause_of
+from gpukit.records import Finding, Measurement, Trial
+from gpukit.studies.node_check.causes import cause_of, excuse_for, stopped
 from gpukit.studies.node_check.details import CheckDetails, TrainingDetails
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.node_check.grades import reference_for
-from gpukit.studies.node_check.health import other_process_on
 from gpukit.studies.node_check.params import Training
 from gpukit.text import count, format_number
 
 _MODELS = {"resnet50": "ResNet-50", "lstm": "The LSTM"}
 # The host's CPUs and the links between GPUs move this rate too, so it only ever warns.
 _WARN_BELOW = 0.7
+_STEPS_TO_LEARN = 50  # after which the loss must be 1% lower
+_SUSPECT_SOFTWARE = "If the other layers passed, suspect this build of PyTorch, cuDNN or MIOpen."
 
 
 def findings(evidence: Evidence) -> Iterator[Finding]:
@@ -22,46 +23,55 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(check="training", status="skip", message="Training was turned off.")
     if not (trial := evidence.trial("train")):
         return
-    yield from (_finding(rate, evidence) for rate in trial.measurements)
+    yield from (_finding(rate, trial, evidence) for rate in trial.measurements)
     if trial.failure:
         stage = CheckDetails.of(trial).stage or "its start"
         message = f"Training stopped in {stage}: {trial.failure.message}."
-        yield Finding(
-            check="training",
-            status="fail",
-            message=message,
-            advice="Read its log.",
-            fault="software",
-        )
+        outcome = stopped(message, list(evidence.checks), "software", evidence)
+        yield Finding(check="training", **outcome._asdict())
 
 
-def _finding(rate: Measurement, evidence: Evidence) -> Finding:
+def _finding(rate: Measurement, trial: Trial, evidence: Evidence) -> Finding:
     finding, details = partial(Finding, check=f"training.{rate.metric}"), TrainingDetails.of(rate)
     subject = _subject(rate.metric, details)
     if not details.loss:
         return finding(
             status="fail",
             message=f"{subject}: the loss did not stay finite.",
-            advice="If the other layers passed, suspect this build of PyTorch, cuDNN or MIOpen.",
+            advice=_SUSPECT_SOFTWARE,
             fault="input" if evidence.params.inject == "loss" else "software",
         )
-    where = count(details.ranks, "GPU") if evidence.devices else "the CPU"
+    gpus = details.ranks // evidence.params.ranks_per_gpu
+    where = count(gpus, "GPU") if evidence.devices else "the CPU"
+    if evidence.devices and gpus != details.ranks:
+        where += f" in {details.ranks} ranks"
     speed = f"{format_number(rate.value)} {rate.unit}"
     message = f"{subject}: {speed} on {where}, batch {details.batch}"
     if details.batch != details.wanted_batch:
         message += f" (cut from {details.wanted_batch} to fit)"
-    label, share = next(iter(evidence.devices), ""), None
+    label, share = next(iter(evidence.checks), ""), None
     reference = reference_for(label, rate.metric, evidence)
-    if reference and _is_standard(rate.metric, details):
+    if reference and gpus == details.ranks and _is_standard(rate.metric, details):
         share = rate.value / details.ranks / reference.value
         message += f", {share:.0%} of a healthy card's {format_number(reference.value)} for each"
     message += f". The loss went from {details.loss[0]:.2f} to {details.loss[1]:.2f}."
+    fell = details.loss[1] <= 0.99 * details.loss[0]
+    if not fell and details.steps < _STEPS_TO_LEARN:
+        message += f" It takes {_STEPS_TO_LEARN} steps to tell whether it learns."
+    elif not fell:
+        if details.learning_rate is None:
+            message += " The release that ran this took steps too small to show learning."
+            return finding(status="warn", message=message, advice="Check again.")
+        message += " It did not learn."
+        return finding(status="fail", message=message, advice=_SUSPECT_SOFTWARE, fault="software")
     if share is None or share >= _WARN_BELOW:
         return finding(status="pass", message=message)
+    if excuse := excuse_for(rate.metric, list(evidence.checks), trial, evidence):
+        message += f" Likely cause: {excuse.cause}."
+        return finding(status="warn", message=message, advice=excuse.advice, fault=excuse.fault)
     cause, advice = cause_of(label, rate, evidence)
     message += f" Likely cause on {label}: {cause}. Slow or busy CPUs also lower this rate."
-    fault: Fault | None = "tenant" if other_process_on(label, evidence) else None
-    return finding(status="warn", message=message, advice=advice, fault=fault)
+    return finding(status="warn", message=message, advice=advice)
 
 
 def _subject(metric: str, details: TrainingDetails) -> str:

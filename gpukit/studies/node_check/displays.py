@@ -1,0 +1,62 @@
+"""Telling the cards that only drive a screen from those that compute."""
+
+from gpukit.machine.inventory import Machine
+from gpukit.machine.pci import Card
+
+_MANAGEMENT = {"1002:515e", "1002:4752"}  # ATI ES1000 and Rage XL, on older servers
+_INSIDE_A_RYZEN = {
+    f"1002:{device}"
+    for device in (
+        "13c0",
+        "1506",
+        "150e",
+        "15bf",
+        "15c8",
+        "15d8",
+        "15dd",
+        "15e7",
+        "1636",
+        "1638",
+        "164c",
+        "164e",
+        "1681",
+        "1900",
+    )
+}
+
+
+def display_only(machine: Machine) -> list[Card]:
+    """Find the cards that are there to drive a screen, beside the ones that compute."""
+    cards = machine.cards or ()
+    discrete = [card for card in cards if card.pci_id not in _MANAGEMENT | _INSIDE_A_RYZEN]
+    listed = {gpu.address for gpu in machine.gpus}
+
+    def is_display(card: Card) -> bool:
+        others = [other for other in discrete if other is not card]
+        if card.pci_id in _MANAGEMENT:
+            return True
+        if card.pci_id in _INSIDE_A_RYZEN:
+            return bool(others)
+        if not card.boot_display or not others or any(o.pci_id == card.pci_id for o in others):
+            return False
+        if card.address in listed:
+            return card.vendor == "amd" and all(other.vendor == "nvidia" for other in others)
+        return card.responds
+
+    return list(filter(is_display, cards))
+
+
+def for_computing(machine: Machine) -> Machine:
+    """Return the machine without its display-only cards."""
+    displays = {card.address for card in display_only(machine)}
+    cards = tuple(card for card in machine.cards or () if card.address not in displays)
+    gpus = tuple(gpu for gpu in machine.gpus if gpu.address not in displays)
+    vendors = {card.vendor for card in cards} | {gpu.vendor for gpu in gpus}
+    return machine.model_copy(
+        update={
+            "cards": None if machine.cards is None else cards,
+            "gpus": gpus,
+            "devices": tuple(d for d in machine.devices if d.gpu in {gpu.id for gpu in gpus}),
+            "drivers": tuple(d for d in machine.drivers if d.vendor in vendors or not displays),
+        }
+    )

@@ -1,0 +1,69 @@
+"""The driver's version and the memory, against what was expected."""
+
+import re
+from collections.abc import Iterator
+
+from gpukit.records import Finding
+from gpukit.studies.node_check.evidence import Evidence, GpuFinding, group_findings
+from gpukit.studies.node_check.hardware import ASK_PROVIDER, not_as_promised
+from gpukit.studies.node_check.params import Expect
+from gpukit.text import format_number
+
+NOTHING_EXPECTED = "No promise was checked, since `expect` is empty."
+_LEAST_SHARE = 0.9  # ECC, the firmware and the kernel keep some of the memory
+
+
+def host_findings(evidence: Evidence) -> Iterator[Finding]:
+    machine, expect = evidence.machine, evidence.params.expect
+    if expect == Expect():
+        advice = "Say what you were promised, as in --set expect.gpus=8."
+        yield Finding(check="pci.expect", status="skip", message=NOTHING_EXPECTED, advice=advice)
+    if expect.host_memory:
+        found = machine.memory_bytes
+        message = f"Expected {_gb(expect.host_memory)} of host memory, and found {_gib(found)}."
+        if found < _LEAST_SHARE * expect.host_memory:
+            yield not_as_promised("pci.host_memory", message, "input")
+        else:
+            yield Finding(check="pci.host_memory", status="pass", message=message)
+
+
+def driver_findings(evidence: Evidence) -> Iterator[Finding]:
+    machine, expect = evidence.machine, evidence.params.expect
+    if expect.gpu_memory:
+        sizes = {label: gpu.memory_bytes for label, gpu in evidence.gpus.items()}
+        by_gpu = {label: _gpu_memory(size, expect.gpu_memory) for label, size in sizes.items()}
+        yield from group_findings("driver.memory", by_gpu)
+    for driver in machine.drivers:
+        if expect.driver and not driver.fault:
+            yield _driver_version(driver.version, expect.driver)
+
+
+def _gb(size_bytes: int) -> str:
+    """Write a size in the unit that it was given in."""
+    return _gib(size_bytes) if size_bytes % 2**30 == 0 else f"{size_bytes / 1e9:,g} GB"
+
+
+def _gib(size_bytes: int) -> str:
+    return f"{format_number(size_bytes / 2**30)} GiB"
+
+
+def _gpu_memory(found: int | None, expected: int) -> GpuFinding:
+    if not found:
+        return GpuFinding("warn", f"expected {_gb(expected)} of memory, whose size cannot be read.")
+    message = f"expected {_gb(expected)} of memory, and found {_gib(found)}."
+    if found < _LEAST_SHARE * expected:
+        return GpuFinding("fail", message, ASK_PROVIDER, "input")
+    return GpuFinding("pass", message)
+
+
+def _driver_version(found: str | None, expected: str) -> Finding:
+    check = "driver.version"
+    if not found:
+        message = f"Expected driver {expected}, and the driver does not give its version."
+        return Finding(check=check, status="warn", message=message)
+    have, want = ([int(part) for part in re.findall(r"\d+", text)] for text in (found, expected))
+    message = f"Expected driver {expected}, and found {found}."
+    matches = have >= want if expected.startswith(">=") else have[: len(want)] == want
+    if not matches:
+        return not_as_promised(check, message, "input")
+    return Finding(check=check, status="pass", message=message)

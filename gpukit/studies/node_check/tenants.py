@@ -1,0 +1,65 @@
+"""Other processes on the GPUs. A GPU that is busy is untested, not broken."""
+
+from gpukit.machine.gpu import Device, Gpu
+from gpukit.machine.inventory import Machine
+from gpukit.records import Finding
+from gpukit.studies.node_check.evidence import Evidence, GpuFinding, group_findings
+from gpukit.text import format_number
+
+STOP_IT = "Stop that process, or wait for it, and check again."
+_IDLE_USE_PERCENT = 10
+_IDLE_BYTES = 2 << 30
+
+
+def is_mostly_taken(gpu: Gpu) -> bool:
+    """Tell whether others hold so much of a GPU's memory that a test would prove little."""
+    return gpu.mig is None and (gpu.used_bytes or 0) > (gpu.memory_bytes or float("inf")) / 2
+
+
+def free_devices(machine: Machine) -> list[Device]:
+    """List the devices to load. A busy one is left to its job, which a test could starve."""
+    return [device for device in machine.devices if not is_mostly_taken(machine.gpu(device.gpu))]
+
+
+def findings(evidence: Evidence) -> list[Finding]:
+    if not evidence.params.load:
+        return []
+    by_gpu = {label: _finding(label, evidence) for label in evidence.devices}
+    return group_findings("driver.tenants", by_gpu)
+
+
+def _finding(label: str, evidence: Evidence) -> GpuFinding:
+    gpu, sign = evidence.gpu(label), other_process_on(label, evidence)
+    if sign and gpu and is_mostly_taken(gpu):
+        return GpuFinding("warn", f"busy, and so untested: {sign}.", STOP_IT, "tenant")
+    if sign:
+        advice = f"{STOP_IT} Speeds measured beside it mean little."
+        return GpuFinding("warn", f"{sign}.", advice, "tenant")
+    if gpu and evidence.devices[label].whole and (gpu.tenants, gpu.use_percent) != (None, None):
+        return GpuFinding("pass", "no other process was using it.")
+    return GpuFinding("skip", "other users of it cannot be seen.")
+
+
+def other_process_on(label: str, evidence: Evidence) -> str | None:
+    """Describe the sign, if there is one, that another process used the device."""
+    gpu = evidence.gpu(label)
+    if not gpu or not evidence.devices[label].whole:
+        return None
+    if gpu.tenants:
+        pids = ", ".join(str(tenant.pid) for tenant in gpu.tenants)
+        held_gib = sum(tenant.memory_bytes or 0 for tenant in gpu.tenants) / 2**30
+        busy = f", {gpu.use_percent:.0f}% busy" if gpu.use_percent is not None else ""
+        return f"another process was using it (pid {pids}; {format_number(held_gib)} GiB{busy})"
+    # A container cannot list its host's processes, but their load and memory show.
+    use_percent, used_bytes = gpu.use_percent or 0, gpu.used_bytes or 0
+    if use_percent > _IDLE_USE_PERCENT or used_bytes > _IDLE_BYTES:
+        used = f"{use_percent:.0f}% busy, {format_number(used_bytes / 2**30)} GiB taken"
+        return f"another process was using it before the check began ({used})"
+    test = evidence.checks[label].memory if label in evidence.checks else None
+    if test and test.free_bytes and test.free_bytes < (gpu.memory_bytes or 0) / 4:
+        return "another process took most of its memory as the check began"
+    for trial in evidence.trials:
+        during = [u for m in trial.measurements for u in m.usage if u.gpu == gpu.id]
+        if trial.case in ("check", "retry") and any((u.peak_processes or 0) > 1 for u in during):
+            return "another process began to use it during the check"
+    return None
