@@ -19,6 +19,6 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: sudo apt-get update -q && sudo apt-get install -y -q numactl
+      - run: sudo apt-get update -q && sudo apt-get install -y -q --no-install-recommends numactl prometheus
       - run: make lint
       - run: make test

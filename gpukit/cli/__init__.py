@@ -95,14 +95,18 @@ def _parser() -> argparse.ArgumentParser:
 
     run = commands.add_parser("run", help="run a parameter file, and write its report")
     run.add_argument("params", metavar="PARAMS", help="a file, its bare name, or a notebook")
-    run.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="change a parameter, as in expect.gpus=8",
-    )
     run.set_defaults(command=_run)
+    health = commands.add_parser("health", help="check the GPUs in a second, with no load on them")
+    health.add_argument("--json", action="store_true", help="print what a summary.json holds")
+    health.set_defaults(command=_health)
+    for changeable in (run, health):
+        changeable.add_argument(
+            "--set",
+            action="append",
+            default=[],
+            metavar="KEY=VALUE",
+            help="change a parameter, as in expect.gpus=8",
+        )
     collect = cluster.add_commands(run, commands)
 
     scan = commands.add_parser("scan", help="scan cmsRun, with the flags of patatrack-scripts")
@@ -115,7 +119,7 @@ def _parser() -> argparse.ArgumentParser:
     resume = commands.add_parser("resume", help="finish an interrupted run")
     resume.add_argument("run", metavar="RUN", help="its folder")
     resume.set_defaults(command=_resume)
-    for judged in (run, scan, resume, collect):
+    for judged in (run, health, scan, resume, collect):
         judged.add_argument("--strict", action="store_true", help="exit 1 on a warning too")
 
     report = commands.add_parser("report", help="write a run's report again from its records")
@@ -125,6 +129,10 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--charts", choices=("png", "svg", "pdf"), help="also save each chart")
     report.add_argument("--notebook", metavar="FILE", type=Path, help="one of your own to use")
     report.set_defaults(command=_report)
+    for exported in (health, report):
+        exported.add_argument(
+            "--prometheus", metavar="FILE", type=Path, help="write a text file for node_exporter"
+        )
 
     init = commands.add_parser("init", help="copy the notebooks and parameter files, to edit them")
     init.add_argument("folder", metavar="DIR", type=Path, nargs="?", default=Path())
@@ -149,6 +157,15 @@ def _run(options: argparse.Namespace) -> int:
     if cluster.wants_slurm(options):
         return cluster.run_on_slurm(options)
     return _start(options.params, options.set, options)
+
+
+def _health(options: argparse.Namespace) -> int:
+    from gpukit.machine import probe
+
+    with probe.asked_early(probe.module("nvml_probe")):  # it takes as long as the next import
+        from gpukit.cli.health import check_health
+
+        return check_health(options)
 
 
 def _start(source: str | dict[str, Any], changes: list[str], options: argparse.Namespace) -> int:
@@ -180,9 +197,17 @@ def _conclude(run: "Run", strict: bool) -> int:
 
 def _report(options: argparse.Namespace) -> int:
     run = gpukit.load(options.run)
+    wanted = {name: getattr(options, name) for name in ("out", "redact", "charts", "notebook")}
+    if options.prometheus:
+        from gpukit.report.prometheus import write_prometheus
+
+        if any(wanted.values()):
+            raise Refused("--prometheus writes only that file, so it goes with no other option")
+        write_prometheus(options.prometheus, run.info, run.summary, run.trials)
+        echo(f"Metrics: {options.prometheus}")
+        return 0
     from gpukit.notebook.reports import write_report
 
-    wanted = {name: getattr(options, name) for name in ("out", "redact", "charts", "notebook")}
     for label, path in write_report(run, **wanted).items():
         echo(f"{label}: {path}")
     return 0

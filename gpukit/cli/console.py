@@ -3,22 +3,31 @@
 import shutil
 import textwrap
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from gpukit.machine.cpus import format_list
 from gpukit.machine.gpu import VENDOR_NAMES
 from gpukit.machine.inventory import Machine
-from gpukit.runs import Run
+from gpukit.records import Summary
 from gpukit.text import count, strip_ansi
+
+if TYPE_CHECKING:
+    from gpukit.runs import Run
 
 _MAX_FINDINGS = 80
 
 
-def describe_run(run: Run) -> Iterator[str]:
+def describe_run(run: "Run") -> Iterator[str]:
+    yield ""
+    yield from describe_summary(run.summary)
+    yield f"Report: {run.folder.report}"
+
+
+def describe_summary(summary: Summary) -> Iterator[str]:
     width = shutil.get_terminal_size((160, 24)).columns
-    findings = run.findings
+    findings = list(summary.findings)
     if len(findings) > _MAX_FINDINGS:
         findings = [f for f in findings if f.status in ("fail", "warn")][:_MAX_FINDINGS]
-    yield ""
     for finding in findings:
         label = finding.status.upper() if finding.status in ("fail", "warn") else finding.status
         text = f"{finding.check}: {finding.message}"
@@ -26,10 +35,9 @@ def describe_run(run: Run) -> Iterator[str]:
         yield textwrap.fill(
             strip_ansi(text), width, initial_indent=f"{label}  ", subsequent_indent=" " * 8
         )
-    if len(findings) < len(run.findings):
-        yield f"      … and {count(len(run.findings) - len(findings), 'more finding')}"
-    yield f"\n{run.verdict.upper()}: {strip_ansi(run.summary.headline)}"
-    yield f"Report: {run.folder.report}"
+    if len(findings) < len(summary.findings):
+        yield f"      … and {count(len(summary.findings) - len(findings), 'more finding')}"
+    yield f"\n{summary.verdict.upper()}: {strip_ansi(summary.headline)}"
 
 
 def describe_machine(machine: Machine) -> Iterator[str]:
