@@ -378,7 +378,12 @@ BROKEN_UNDER_LOAD = {
         "ACS on the PCIe switch port 0000:17:01.0",
     ),
     "the IOMMU": (with_iommu, "speed.host_to_device", "fail software", "the IOMMU translates"),
-    "half the lanes of its slot": (in_a_wider_slot, "speed.link", "warn hardware", "4 x16 is due"),
+    "half the lanes of its slot": (
+        in_a_wider_slot,
+        "speed.link",
+        "warn hardware",
+        "should be 4 x16",
+    ),
     "a slow ring": (
         pair({"bus_gb_s": 150}),
         "collectives.all_reduce",

@@ -35,7 +35,7 @@ def link_fault(gpu: Gpu, usage: Usage, width: int | None = None) -> Cause | None
     if gpu.c2c or not any(a and b and a < b for a, b in zip(now, due, strict=True)):
         return None
     return (
-        f"its link ran at PCIe {now[0]} x{now[1]} under load, where {due[0]} x{due[1]} is due",
+        f"its link ran at PCIe {now[0]} x{now[1]} under load, where it should be {due[0]} x{due[1]}",
         RESEAT,
     )
 

@@ -121,7 +121,7 @@ def _link_speed(gpu: Gpu, evidence: Evidence) -> GpuFinding | None:
         return None
     if slow := [link for link in live_links(gpu) if is_slow(link, gpu, evidence)]:
         due = _gb_s_due(gpu, evidence)
-        message = f"{count(len(slow), 'link')} at {min(rates):g} GB/s, where {due:g} is due."
+        message = f"{count(len(slow), 'link')} at {min(rates):g} GB/s, where it should be {due:g}."
         return GpuFinding("fail", message, _REPAIR, "hardware")
     return GpuFinding("pass", f"each link runs at {min(rates):g} GB/s.")
 

@@ -76,7 +76,7 @@ def _state(port: Port, role: Sequence[Port], is_spare: bool, evidence: Evidence)
     has_one_for_each_gpu = len(up) == gpus >= _ENOUGH_ADAPTERS
     if is_spare or not (is_odd or (better and has_one_for_each_gpu)):
         return GpuFinding("skip", "down, and taken to be uncabled.")
-    message = f"down ({port.physical_state}), while {better} of {len(up)} like adapters are up."
+    message = f"down ({port.physical_state}), while {better} of {len(up)} such adapters are up."
     if is_odd and _blame(better, len(up), evidence) == "fail":
         return GpuFinding("fail", message, f"{_CABLE} {_IF_MEANT}", "hardware")
     return GpuFinding("warn", message, f"{_CABLE} {_IF_MEANT}")
@@ -89,7 +89,7 @@ def _rate(port: Port, role: Sequence[Port], is_spare: bool, evidence: Evidence) 
     usual = max(statistics.multimode(rates))
     if port.gbit_s >= usual or (is_spare and evidence.params.expect.port_rate):
         return GpuFinding("pass", f"{port.link_layer}, active at {port.gbit_s:g} Gb/s.")
-    others = count(rates.count(usual), "like port")
+    others = count(rates.count(usual), "other port")
     message = f"active at {port.gbit_s:g} Gb/s, against {usual:g} on {others}."
     status = _blame(rates.count(usual), len(rates), evidence)
     return GpuFinding(
@@ -118,7 +118,7 @@ def _pcie_link(port: Port, role: Sequence[Port], evidence: Evidence) -> GpuFindi
     link = f"PCIe {path.generation} x{path.width}"
     if rate >= (raw_gb_s(*due) or 0):
         return GpuFinding("pass", f"its adapter's link is {link}.")
-    message = f"its adapter's link is {link}, where {due[0]} x{due[1]} is due."
+    message = f"its adapter's link is {link}, where it should be {due[0]} x{due[1]}."
     advice = "Have the adapter reseated, and its slot and riser checked."
     if 8 * rate < (port.gbit_s or 0):
         message += f" That cannot carry its {port.gbit_s:g} Gb/s."
