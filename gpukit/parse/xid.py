@@ -1,12 +1,12 @@
 """GPU faults in a kernel log: NVIDIA's Xid and SXid events, lost GPUs, and amdgpu's faults."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import model_validator
 
-from gpukit.parse.common import pci_address, wrap_parse_errors, wrong_format
+from gpukit.parse.common import number, pci_address, wrap_parse_errors, wrong_format
 from gpukit.parse.xid_catalogue import HARDWARE, MEANINGS, NOTICES, NVLINK, PROGRAM, RECOVERY_ACTION
 from gpukit.records import Record
 
@@ -22,11 +22,16 @@ _SXID = re.compile(
     rf"(?:nvidia-nvswitch\d+: )?SXid \((?:PCI:)?{_ADDRESS}\): (?P<code>\d+), "
     r"(?P<severity>Fatal|Non-fatal),? *(?P<text>.*)"
 )
+_FABRIC_MANAGER = re.compile(
+    r"(?:\[ERROR\] \[tid \d+\] )?detected NVSwitch (?P<severity>fatal|non-fatal) error "
+    rf"(?P<code>\d+) .*?bus id {_ADDRESS} *(?P<text>.*)"
+)
 _LOST = re.compile(rf"NVRM: GPU (?:at )?{_ADDRESS}:? (?:GPU )?(?P<text>has fallen off the bus.*)")
 # The same in three lines, each of which may have its own time.
 _LOST_START = re.compile(rf"NVRM: The NVIDIA GPU {_ADDRESS}")
 _LOST_END = "fallen off the bus and is not responding"
 _NOT_STARTED = re.compile(rf"NVRM: GPU {_ADDRESS}: (?P<text>RmInitAdapter failed.*)")
+_NO_LINK = re.compile(r"NVRM: (?:GPU\d+ )?(?P<text>knvlink\w+PostRxDet\w*: .*[Ff]ailed.*)")
 _AMDGPU = re.compile(
     r"(?:amdgpu (?P<address>[0-9a-f:.]{12,16}): |amdgpu: |\[drm:amdgpu\w+ \[amdgpu\]\] )"
     r"(?:amdgpu: )?(?P<text>.*)"
@@ -43,17 +48,21 @@ _AMDGPU_FAULTS: list[tuple[str, str, Severity]] = [
     (r"GPU (over temperature|HW Critical Temperature)", "the GPU overheated", "fatal"),
     (r"PCI error: detected callback", "PCIe error", "warning"),
     (
-        r"ring \S+ timeout|MES.* failed to respon|[Qq]ueue preemption (failed|time)",
+        r"ring \S+ timeout|MES.* failed to respon|[Qq]ueues? preemption|qcm fence wait",
         _HANG,
         "warning",
     ),
     (r"page fault \(", "memory page fault", "harmless"),
 ]
+_RECOVERED = re.compile(
+    r"amdgpu.*(reset(\(\d+\))? succeeded!|ring reset succeeded|soft recovered)", re.I
+)
+_LONGEST_RECOVERY_S = 300
 _KERNEL_LINE = re.compile(
     r"""
     ^(\w+\ *:\w+\ *:\ |<\d+>)?                  # dmesg --decode and --raw
     (   \[[ +<]*\d+[.,]\d{6}[ <>\d.,]*\]        # seconds since boot, or since the last line
-    |   \[[^\]]{3,20}\d\d:\d\d[ :\d]*\]\        # a date, in any language
+    |   \[[^\]]{3,20}\d\d:\d\d[ :\d]*\]\ (?!\[[A-Z]+\])  # a date, in any language
     |   \d{4}-\d\d-\d\dT[\d:]{8},\d{6}          # dmesg --time-format=iso
     )
     |   ^\d+,\d+,\d+,\S*;                       # /dev/kmsg
@@ -62,7 +71,7 @@ _KERNEL_LINE = re.compile(
     """,
     re.VERBOSE,
 )
-_AROUND_THE_TIME = re.compile(r"^(\w+ *:\w+ *: |<\d+>)|(\S+ )?kernel: .*")
+_AROUND_THE_TIME = re.compile(r"^(\w+ *:\w+ *: |<\d+>)|(\S+ )?kernel: .*|\] ?\[ *[TC]\d+\] $")
 
 
 class XidEvent(Record):
@@ -106,15 +115,18 @@ def parse(lines: Iterable[str]) -> list[XidEvent]:
     events: list[XidEvent] = []
     first = ""
     is_kernel_log = False
-    lost_start = None
+    lost_start = hang = None
     for line in lines:
         first = first or line.strip()
         is_kernel_log = is_kernel_log or bool(_KERNEL_LINE.search(line))
         lost_start = _LOST_START.search(line) or lost_start
         if lost_start and _LOST_END in line:
             events.append(_lost(lost_start, _LOST_END))
-        elif event := _nvidia_event(line) or _amdgpu_event(line, events):
-            events.append(event)
+        elif event := _nvidia_event(line) or _amdgpu_event(line):
+            hang = event if event.meaning == _HANG else hang
+            events.append(_after_hang(event, hang) if hang else event)
+        elif hang and _RECOVERED.search(line):
+            hang = None
     if not is_kernel_log and not events:
         raise wrong_format("kernel log", [first])
     return events
@@ -125,8 +137,8 @@ def _nvidia_event(line: str) -> XidEvent | None:
         pid = int(found["pid"]) if (found["pid"] or "").isdecimal() else None
         process = None if found["name"] == "<unknown>" else found["name"]
         return _event(found, code=int(found["code"]), pid=pid, process=process)
-    if found := _SXID.search(line):
-        severity = "fatal" if found["severity"] == "Fatal" else "warning"
+    if found := _SXID.search(line) or _FABRIC_MANAGER.search(line):
+        severity = "fatal" if found["severity"].lower() == "fatal" else "warning"
         meaning = found["text"].strip() or None
         code = int(found["code"])
         return _event(found, kind="sxid", code=code, meaning=meaning, severity=severity)
@@ -134,6 +146,8 @@ def _nvidia_event(line: str) -> XidEvent | None:
         return _lost(found, found["text"])
     if found := _NOT_STARTED.search(line):  # a later try may have worked
         return _event(found, kind="nvidia", meaning="the GPU did not start", severity="warning")
+    if found := _NO_LINK.search(line):
+        return _event(found, kind="nvidia", meaning="an NVLink was not found", severity="warning")
     return None
 
 
@@ -141,27 +155,37 @@ def _lost(found: re.Match[str], text: str) -> XidEvent:
     return _event(found, kind="nvidia", meaning=HARDWARE[79], severity="fatal", text=text)
 
 
-def _amdgpu_event(line: str, earlier: Sequence[XidEvent]) -> XidEvent | None:
+def _amdgpu_event(line: str) -> XidEvent | None:
     if not (found := _AMDGPU.search(line)):
         return None
     for pattern, meaning, severity in _AMDGPU_FAULTS:
-        if not re.search(pattern, found["text"]):
-            continue
-        # A program can hang a healthy GPU, which the driver then resets.
-        if meaning == _RESET and earlier and earlier[-1].meaning == _HANG:
-            return _event(
-                found, kind="amdgpu", meaning=f"{_HANG}, and {_RESET}", severity="warning"
-            )
-        return _event(found, kind="amdgpu", meaning=meaning, severity=severity)
+        if re.search(pattern, found["text"]):
+            return _event(found, kind="amdgpu", meaning=meaning, severity=severity)
     return None
 
 
+def _after_hang(event: XidEvent, hang: XidEvent) -> XidEvent:
+    """Excuse a reset that ends a hang. A program can hang a healthy GPU, and its whole hive."""
+    waited_s = (number(event.time) or 0) - (number(hang.time) or 0)
+    if event.meaning != _RESET or waited_s > _LONGEST_RECOVERY_S:
+        return event
+    return event.model_copy(update={"meaning": f"{_HANG}, and {_RESET}", "severity": "warning"})
+
+
 def _event(found: re.Match[str], **fields: Any) -> XidEvent:
-    before = found.string[: found.start()]
     common = {
         "code": None,
-        "address": pci_address(found["address"]),
-        "time": _AROUND_THE_TIME.sub("", before).strip("[]; ") or None,
+        "address": pci_address(found.groupdict().get("address")),
+        "time": _time(found.string[: found.start()]),
         "text": found.groupdict().get("text", "").strip(),
     }
     return XidEvent.model_validate(common | fields)
+
+
+def _time(prefix: str) -> str | None:
+    """Find the time in what stands before a message."""
+    if kmsg := re.match(r"\d+,\d+,(\d+),", prefix):
+        return f"{int(kmsg[1]) / 1e6:.6f}"
+    if '"' in prefix:  # JSON, in which the time may come after it
+        return None
+    return _AROUND_THE_TIME.sub("", prefix).strip("[] ") or None

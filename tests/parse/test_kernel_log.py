@@ -17,7 +17,8 @@ PREFIXES = {
     "2022-06-08T16:34:49,123456+02:00 ": "2022-06-08T16:34:49,123456+02:00",
     "kern  :err   : [   12.500000] ": "12.500000",
     "<3>[   12.500000] ": "12.500000",
-    "3,901,12500000,-;": "3,901,12500000,-",
+    "3,901,12500000,-;": "12.500000",
+    "[   12.500000] [  T4711] ": "12.500000",
     "Jun 08 16:34:49 node-7 kernel: ": "Jun 08 16:34:49",
     "Jun  8 16:34:49 node-7 kernel: [   12.500000] ": "Jun  8 16:34:49",
     "2022-06-08T16:34:49+0200 node-7 kernel: ": "2022-06-08T16:34:49+0200",
@@ -87,3 +88,38 @@ def test_the_catalogue(codes, severity):
 def test_amdgpu_lines_are_weighed(lines, severities):
     events = xid.parse(f"[ 1.000000] amdgpu 0000:c3:00.0: {line}" for line in lines)
     assert [event.severity for event in events] == severities
+
+
+@pytest.mark.parametrize(
+    ("between", "reset_at", "severity"),
+    [
+        ("0000:c3:00.0: amdgpu: [gfxhub0] retry page fault (src_id:0 ring:0)", 12, "warning"),
+        ("0000:c4:00.0: amdgpu: GPU reset begin!", 12, "warning"),
+        ("0000:c3:00.0: amdgpu: GPU reset(1) succeeded!", 12, "fatal"),
+        ("0000:c3:00.0: amdgpu: SMU is resumed successfully!", 90_000, "fatal"),
+    ],
+)
+def test_a_hang_excuses_only_the_reset_that_ends_it(between, reset_at, severity):
+    log = [
+        "[ 10.000000] amdgpu: qcm fence wait loop timeout expired",
+        f"[ 11.000000] amdgpu {between}",
+        f"[ {reset_at}.000000] amdgpu 0000:c3:00.0: amdgpu: GPU reset begin!",
+    ]
+    assert xid.parse(log)[-1].severity == severity
+
+
+def test_fabric_managers_log_gives_its_faults_and_is_no_clean_kernel_log():
+    start = "[Feb 27 2025 15:10:02] [INFO] [tid 1808] Fabric Manager version 535.161 is running"
+    fault = (
+        "[Feb 27 2025 15:14:07] [ERROR] [tid 1841] detected NVSwitch fatal error 20034 on fid 0 "
+        "on NVSwitch pci bus id 00000000:86:00.0 physical id 3 port 33"
+    )
+    (event,) = xid.parse([start, fault])
+    assert (event.code, event.address, event.severity) == (20034, "0000:86:00.0", "fatal")
+    with pytest.raises(ParseError):
+        xid.parse([start])
+
+
+def test_a_line_of_json_is_not_taken_for_a_time():
+    (event,) = xid.parse(['{"PRIORITY":"4","MESSAGE":"NVRM: Xid (PCI:0000:3b:00): 79, gone"}'])
+    assert (event.code, event.time) == (79, None)
