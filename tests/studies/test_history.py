@@ -134,6 +134,16 @@ def test_a_check_without_load_does_not_clear_a_slow_node(node, measure, history)
     assert history("outputs").summary.drain
 
 
+def test_only_a_check_that_tests_every_gpu_clears_a_slow_node(node, measure, history):
+    def drained_after(gpu):
+        node.nvidia(gpu)
+        measure(notebook="node_check", python=node.python)
+        return bool(history("outputs").summary.drain)
+
+    busy = {"used": 76 << 30, "pids": [4242]}
+    assert [drained_after(gpu) for gpu in (TOO_SLOW, busy, {}, busy)] == [True, True, False, False]
+
+
 def test_a_job_that_was_given_no_gpu_drains_nothing(node, measure, history, monkeypatch):
     monkeypatch.setenv("SLURM_JOB_ID", "1")
     node.nvidia({"listed": False})

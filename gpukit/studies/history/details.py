@@ -25,6 +25,8 @@ class Digest(Details):
     """Of a smoke suite."""
     busy: list[str] = []
     """Of a node check: the GPUs that another process used."""
+    loaded_all: bool = True
+    """A node check tested each GPU alone and to the end, and so can clear an earlier fault."""
     faults: list[str] = []
     """Of a node check: the failed checks that are the hardware's or the driver's fault."""
 

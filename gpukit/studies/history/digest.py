@@ -13,6 +13,7 @@ from gpukit.studies import study_named
 from gpukit.studies.history.details import WHOLE_NODE, Digest, FigureDetails
 from gpukit.studies.node_check.details import CheckDetails
 from gpukit.studies.node_check.evidence import CPU, Evidence
+from gpukit.studies.node_check.layers import layer_of
 from gpukit.studies.node_check.tenants import free_devices, other_process_on
 from gpukit.studies.recorded_run import RecordedRun
 from gpukit.studies.study import Tracked
@@ -31,7 +32,6 @@ def digest(run: RecordedRun, path: str) -> Trial:
     parameters = run.params.model_dump(mode="json", exclude=_INCIDENTAL)
     figure_keys = study_named(info.notebook).figure_keys
     figure_parameters = run.params.model_dump(mode="json", include=figure_keys)
-    busy, faults = _busy_and_faults(run) if info.notebook == "node_check" else ([], [])
     details = Digest(
         path=path,
         notebook=info.notebook,
@@ -43,8 +43,7 @@ def digest(run: RecordedRun, path: str) -> Trial:
         headline=summary.headline,
         setup=_setup(run),
         cases={f.check: f.status for f in summary.findings} if info.notebook == "smoke" else {},
-        busy=busy,
-        faults=faults,
+        **(_node_state(run) if info.notebook == "node_check" else {}),
     )
     return Trial(
         id=path,
@@ -86,13 +85,21 @@ def _secrets(run: RecordedRun, parameters: dict[str, Any]) -> str | None:
     return f"unknown, {run.info.started.isoformat()}" if masks else None
 
 
-def _busy_and_faults(run: RecordedRun) -> tuple[list[str], list[str]]:
+def _node_state(run: RecordedRun) -> dict[str, Any]:
+    """Return the keys of a digest that only a node check has."""
     evidence = Evidence(run.params, run.info, run.trials)
     busy = [label for label in evidence.devices if other_process_on(label, evidence)]
     # A run that failed is judged again, since an earlier release's findings blame nothing.
     findings = run.findings if run.stored_summary.verdict == "fail" else []
     faults = [finding.check for finding in findings if finding.drains]
-    return busy, list(dict.fromkeys(faults))
+    ended = [trial for trial in evidence.by_device("check").values() if not trial.failure]
+    slowed = any(
+        finding.fault == "input"
+        for finding in run.stored_summary.findings
+        if layer_of(finding) == "speed"
+    )
+    loaded_all = len(ended) >= max(1, len(evidence.machine.gpus)) and not busy and not slowed
+    return {"busy": busy, "faults": list(dict.fromkeys(faults)), "loaded_all": loaded_all}
 
 
 def _as_used(model: str, run: RecordedRun) -> str:

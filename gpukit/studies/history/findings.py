@@ -16,6 +16,7 @@ from gpukit.studies.history.series import Outlier, Trend, Value, changes, host_o
 from gpukit.text import count, format_number, join_truncated, shorten
 
 _MAX_OF_A_KIND = 50  # findings of one kind; the list of nodes to drain is always whole
+_NEED_LOAD = ("correctness", "speed", "collectives", "links.errors", "network.errors")
 _URGENCY = {"fail": 0, "warn": 1, "pass": 2, "skip": 2}
 
 
@@ -29,7 +30,7 @@ def judge(_params: History, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     lines, causes = series.timelines(trials), info.facts.get("causes", {})
     runs = [line[-1] for line in lines]
     odd, trends = series.outliers(runs), series.trends(lines)
-    suspects = [run for run in runs if Digest.of(run).faults]
+    suspects = [line[-1] for line in lines if _has_fault(line)]
     suspects += [each.run for each in odd if _fault_of(each) == "hardware"]
     drain = hostlist(host_of(run).partition(".")[0] for run in suspects)
     newest = max((run.started for run in runs), default=info.started)
@@ -58,6 +59,19 @@ def judge(_params: History, info: RunInfo, trials: Sequence[Trial]) -> Summary:
         headline += " Nothing stands out."
     verdict = verdict_of(findings) if read else "fail"
     return HistorySummary(verdict=verdict, headline=headline, findings=tuple(findings), drain=drain)
+
+
+def _has_fault(line: Sequence[Trial]) -> bool:
+    """Tell whether a node's newest run found a fault, or left one untested that needs load."""
+    newest, *earlier = map(Digest.of, reversed(line))
+    if newest.faults or newest.loaded_all:
+        return bool(newest.faults)
+    for digest in earlier:
+        if any(check.startswith(_NEED_LOAD) for check in digest.faults):
+            return True
+        if digest.loaded_all:
+            break
+    return False
 
 
 def _fault_of(odd: Outlier) -> Fault | None:
