@@ -17,6 +17,10 @@ from gpukit.studies.node_check.displays import for_computing
 def main(given: str | None, environment: Path) -> None:
     wanted, installed = environment / ".torch-wanted", environment / ".torch-installed"
     if given is not None:
+        try:
+            shlex.split(given)
+        except ValueError as error:
+            sys.exit(f"TORCH cannot be read: {error}")
         wanted.write_text(given)
     request = wanted.read_text() if wanted.exists() else "auto"
     if request == "auto":
@@ -30,10 +34,12 @@ def main(given: str | None, environment: Path) -> None:
         print(f"Installing no PyTorch: {reason}.")
         return
     print(f"Installing {line}: {reason}.", flush=True)
-    # To pip, any build of a release satisfies a request for that release.
-    replace = ["--force-reinstall"] if installed.exists() or request != "auto" else []
-    pip = [environment / "bin/pip", "install", "--quiet", *replace, *arguments]
-    if subprocess.run(pip).returncode:
+    pip = [str(environment / "bin/pip"), "install", "--quiet"]
+    commands = [[*pip, *arguments]]
+    if installed.exists() or request != "auto":
+        # To pip, any build of a release will do for that release. What gpukit shares with it stays.
+        commands.insert(0, [*pip, "--no-deps", "--force-reinstall", *arguments])
+    if any(subprocess.run(command).returncode for command in commands):
         print("That failed. The checks that need no PyTorch can still run.")
     else:
         installed.write_text(line)

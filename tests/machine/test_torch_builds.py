@@ -62,3 +62,9 @@ def test_without_a_build_the_check_goes_on(node, install, capsys):
     assert install() == "" and "does not say which GPUs" in capsys.readouterr().out
     assert install("absent") == install() != ""
     assert "need no PyTorch can still run" in capsys.readouterr().out
+
+
+def test_a_choice_that_cannot_be_read_is_not_remembered(node, install):
+    with pytest.raises(SystemExit, match="TORCH cannot be read"):
+        install("'torch")
+    assert "torch==2.13.0" in install()
