@@ -3,7 +3,7 @@
 notebook: node_check
 
 # What you were promised.
-# expect: {gpus: 8, model: H100, driver: ">=570", nvlinks: 18, ports: 8, port_rate: 400}
+# expect: {gpus: 8, model: H100, driver: 570+, nvlinks: 18, ports: 8, port_rate: 400}
 
 # An interpreter with PyTorch, if it is not gpukit's own.
 # python: /opt/rocm-venv/bin/python

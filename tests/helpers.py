@@ -9,6 +9,9 @@ import nbformat
 import psutil
 
 from gpukit.shipped import NOTEBOOKS
+from gpukit.studies.node_check.facts import read_in_memory
+from gpukit.studies.node_check.layers import judge
+from gpukit.studies.parameters import read_params
 
 EXAMPLES = NOTEBOOKS.parent / "outputs/examples"
 CAPTURED = Path(__file__).parent / "data/h100"
@@ -30,6 +33,12 @@ def eventually(condition, patience_s=90):
 def running(word):
     """The live processes that have this word among their arguments."""
     return [p for p in psutil.process_iter(["cmdline"]) if word in (p.info["cmdline"] or ())]
+
+
+def health(**params):
+    """The summary of a check without load."""
+    params = read_params({"notebook": "node_check", "load": False} | params)
+    return judge(params, read_in_memory(params), ())
 
 
 def said(run, check):

@@ -61,6 +61,8 @@ class Gpu(Record):
     """Such as sm_90."""
     virtual: bool | None = None
     """It was handed to a virtual machine."""
+    vgpu: bool | None = None
+    """It is a share of a card, which other virtual machines use in turn."""
     numa_node: int | None = None
     memory_bytes: int | None = None
     used_bytes: int | None = None
@@ -68,6 +70,8 @@ class Gpu(Record):
     tenants: tuple[Tenant, ...] | None = None
     power_limit_w: float | None = None
     default_power_limit_w: float | None = None
+    throttles: tuple[str, ...] | None = None
+    """What held its clocks down when it was read."""
     max_clock_mhz: float | None = None
     max_memory_clock_mhz: float | None = None
     memory_bus_bits: int | None = None

@@ -4,6 +4,7 @@ import time
 
 from gpukit.machine.inventory import Machine
 from gpukit.machine.network import Port, gpudirect_rdma, read_ports
+from gpukit.machine.pci import count_nvswitches
 from gpukit.machine.pcie import PciePath, read_path
 from gpukit.records import Record
 
@@ -15,6 +16,8 @@ class Interconnect(Record):
     paths: dict[str, PciePath] = {}
     """Of each GPU and adapter, by its PCI address."""
     gpudirect_rdma: str | None = None
+    nvswitches: int = 0
+    """How many are on the PCI bus. From Blackwell on, none is."""
 
 
 def read_interconnect(machine: Machine, *, counters: bool) -> Interconnect:
@@ -26,4 +29,5 @@ def read_interconnect(machine: Machine, *, counters: bool) -> Interconnect:
         ports=tuple(ports),
         paths={address: read_path(address) for address in addresses if address},
         gpudirect_rdma=gpudirect_rdma(),
+        nvswitches=count_nvswitches(),
     )

@@ -23,10 +23,16 @@ _FAULTS = {
     nvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "mismatch",
 }
 _UNREACHABLE = (nvml.NVML_ERROR_GPU_IS_LOST, nvml.NVML_ERROR_RESET_REQUIRED)
-_GUEST_MODES = (
-    nvml.NVML_GPU_VIRTUALIZATION_MODE_PASSTHROUGH,
-    nvml.NVML_GPU_VIRTUALIZATION_MODE_VGPU,
-)
+_VGPU = nvml.NVML_GPU_VIRTUALIZATION_MODE_VGPU
+_GUEST_MODES = (nvml.NVML_GPU_VIRTUALIZATION_MODE_PASSTHROUGH, _VGPU)
+_THROTTLES = {
+    0x02: "clock_setting",
+    0x04: "power_cap",
+    0x08: "hardware_slowdown",
+    0x20: "thermal",
+    0x40: "hardware_thermal",
+    0x80: "power_brake",
+}
 _FIELD_RECOVERY_ACTION = 230
 _RECOVERY = [
     "none",
@@ -57,6 +63,15 @@ def processes(handle: Any) -> Any:
     )
 
 
+def throttles(handle: Any) -> list[str]:
+    """List what holds the GPU's clocks down now."""
+    bits = either(
+        lambda: nvml.nvmlDeviceGetCurrentClocksEventReasons(handle),
+        lambda: nvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle),
+    )
+    return [name for bit, name in _THROTTLES.items() if bits & bit]
+
+
 def _questions(gpu: Any) -> dict[str, Callable[[], Any]]:
     corrected = nvml.NVML_MEMORY_ERROR_TYPE_CORRECTED
     uncorrected = nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED
@@ -80,6 +95,7 @@ def _questions(gpu: Any) -> dict[str, Callable[[], Any]]:
         "vbios": lambda: nvml.nvmlDeviceGetVbiosVersion(gpu),
         "architecture": lambda: "sm_{}{}".format(*nvml.nvmlDeviceGetCudaComputeCapability(gpu)),
         "virtual": lambda: nvml.nvmlDeviceGetVirtualizationMode(gpu) in _GUEST_MODES,
+        "vgpu": lambda: nvml.nvmlDeviceGetVirtualizationMode(gpu) == _VGPU,
         "memory_bytes": lambda: nvml.nvmlDeviceGetMemoryInfo(gpu).total,
         "memory_bus_bits": lambda: nvml.nvmlDeviceGetMemoryBusWidth(gpu),
         "used_bytes": lambda: used_bytes(gpu),
@@ -90,6 +106,7 @@ def _questions(gpu: Any) -> dict[str, Callable[[], Any]]:
         ],
         "power_limit_w": lambda: nvml.nvmlDeviceGetEnforcedPowerLimit(gpu) / 1000,
         "default_power_limit_w": lambda: nvml.nvmlDeviceGetPowerManagementDefaultLimit(gpu) / 1000,
+        "throttles": lambda: throttles(gpu),
         "max_clock_mhz": lambda: nvml.nvmlDeviceGetMaxClockInfo(gpu, nvml.NVML_CLOCK_SM),
         "max_memory_clock_mhz": lambda: nvml.nvmlDeviceGetMaxClockInfo(gpu, nvml.NVML_CLOCK_MEM),
         "max_link_generation": lambda: nvml.nvmlDeviceGetMaxPcieLinkGeneration(gpu),

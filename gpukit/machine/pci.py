@@ -15,6 +15,8 @@ class Card(Record):
     numa_node: int | None = None
     boot_display: bool = False
     """The firmware drew its screen on this one."""
+    vga: bool = False
+    """It can drive a screen."""
     responds: bool = True
 
 
@@ -25,6 +27,12 @@ def read_cards() -> tuple[Card, ...] | None:
     except OSError:
         return None
     return tuple(filter(None, map(_card, devices))) if devices else None
+
+
+def count_nvswitches() -> int:
+    devices = sysfs.path("/sys/bus/pci/devices").glob("*")
+    bridges = [each for each in devices if sysfs.read(each / "class") == "0x068000"]
+    return sum(sysfs.read(each / "vendor") == "0x10de" for each in bridges)
 
 
 def _card(device: Path) -> Card | None:
@@ -42,6 +50,7 @@ def _card(device: Path) -> Card | None:
         kernel_driver=driver.readlink().name if driver.is_symlink() else None,
         numa_node=None if node is None or node < 0 else node,
         boot_display=sysfs.read(device / "boot_vga") == "1",
+        vga=digits("class") == "0300",
         responds=_responds(device),
     )
 

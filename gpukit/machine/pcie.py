@@ -1,9 +1,11 @@
 """A PCI device's way to the CPU: its link, its errors, and the settings that slow it."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from gpukit.machine import sysfs
+from gpukit.parse.common import pci_address
 from gpukit.records import Record
 
 _LANE_GB_S = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
@@ -19,7 +21,9 @@ class PciePath(Record):
     """What both the device and the port above it can do, as is `slot_width`."""
     slot_width: int | None = None
     errors: dict[str, int] = {}
-    """AER's totals, of the device and the port above it."""
+    """AER's totals, of the device and the bridges above it."""
+    slower_bridge: str | None = None
+    """One above it whose link is slower than its own."""
     acs_bridges: tuple[str, ...] | None = None
     """The switch ports above it that send peer traffic up to the CPU. Only root can tell."""
     iommu_translates: bool = False
@@ -41,13 +45,27 @@ def read_path(address: str) -> PciePath:
         width=width,
         slot_generation=slot_generation,
         slot_width=slot_width,
-        errors=_aer_totals({device.resolve(), port, port.parent}),
+        errors=_aer_totals([device, *_bridges_above(device.resolve())]),
+        slower_bridge=_slower_bridge(port),
         acs_bridges=_acs_bridges(port),
         iommu_translates=(sysfs.read(device / "iommu_group/type") or "").startswith("DMA"),
     )
 
 
-def _aer_totals(devices: set[Path]) -> dict[str, int]:
+def _bridges_above(device: Path) -> list[Path]:
+    """List the bridges from a device up to its root port."""
+    return [folder for folder in device.parents if pci_address(folder.name)]
+
+
+def _slower_bridge(device: Path) -> str | None:
+    own_gb_s = raw_gb_s(*sysfs.link(device, "current")) or 0
+    for bridge in _bridges_above(device):
+        if (raw_gb_s(*sysfs.link(bridge, "current")) or own_gb_s) < own_gb_s:
+            return bridge.name
+    return None
+
+
+def _aer_totals(devices: Sequence[Path]) -> dict[str, int]:
     totals: dict[str, int] = {}
     for kind in ("correctable", "nonfatal", "fatal"):
         for device in devices:
@@ -58,7 +76,7 @@ def _aer_totals(devices: set[Path]) -> dict[str, int]:
 
 
 def _acs_bridges(device: Path) -> tuple[str, ...] | None:
-    bridges = [folder for folder in device.parents if (folder / "config").exists()]
+    bridges = _bridges_above(device)
     redirecting = []
     for bridge in bridges[:-1]:  # the last is a root port, where traffic reaches the CPU anyway
         try:

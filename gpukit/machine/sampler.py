@@ -15,31 +15,16 @@ import pynvml as nvml
 
 from gpukit.machine import sysfs
 from gpukit.machine.nvml_fields import either, field
-from gpukit.machine.nvml_probe import processes, used_bytes
+from gpukit.machine.nvml_probe import processes, throttles, used_bytes
 
 Sensors = dict[str, Callable[[], Any]]
 
 _FIELD_INSTANT_POWER = 186  # the plain call gives the mean of the last second
-_THROTTLES = {
-    0x02: "clock_setting",
-    0x04: "power_cap",
-    0x08: "hardware_slowdown",
-    0x20: "thermal",
-    0x40: "hardware_thermal",
-    0x80: "power_brake",
-}
 
 
 def _nvidia(uuid: str) -> Sensors:
     nvml.nvmlInit()
     gpu = nvml.nvmlDeviceGetHandleByUUID(uuid)
-
-    def throttles() -> list[str]:
-        bits = either(
-            lambda: nvml.nvmlDeviceGetCurrentClocksEventReasons(gpu),
-            lambda: nvml.nvmlDeviceGetCurrentClocksThrottleReasons(gpu),
-        )
-        return [name for bit, name in _THROTTLES.items() if bits & bit]
 
     def milliwatts() -> Any:
         return either(
@@ -56,7 +41,7 @@ def _nvidia(uuid: str) -> Sensors:
         "link_generation": lambda: nvml.nvmlDeviceGetCurrPcieLinkGeneration(gpu),
         "link_width": lambda: nvml.nvmlDeviceGetCurrPcieLinkWidth(gpu),
         "processes": lambda: len(processes(gpu)),
-        "throttles": throttles,
+        "throttles": lambda: throttles(gpu),
     }
 
 

@@ -19,6 +19,7 @@ _YARDSTICKS = {
     "peak": "datasheet",
     "derived": "derived peak",
     "link": "PCIe link",
+    "c2c": "floor for C2C",
     "peers": "other GPUs",
 }
 

@@ -145,6 +145,17 @@ def half_a_v100_board(node):
     return node.nvidia(*cards, driver="535.183.01", cuda=12020)
 
 
+def dgx_1(node, bus_gb_s=130):
+    """Eight V100 in a cube mesh, where each has links to four of the other seven."""
+    neighbours = ["123344", "022355", "011336", "001227", "005677", "114667", "245577", "344566"]
+    cards = []
+    for targets in ([int(digit) for digit in each] for each in neighbours):
+        links = [link for n in targets for link in nvlinks(1, 25781, f"0000:{0x1A + n:02x}:00.0")]
+        peers = {n: {"value": 24.2 * targets.count(n), "direct": True} for n in targets}
+        cards.append(V100 | {"links": links, "peers": peers, "bus_gb_s": bus_gb_s, "virtual": 0})
+    return node.nvidia(*cards, driver="535.183.01", cuda=12020)
+
+
 def desktop(node, gpu=RTX_4090):
     """A Ryzen with its own Radeon, whose monitor is on the card."""
     node.nvidia(gpu).write("/sys/bus/pci/devices/0000:1a:00.0/boot_vga", 1)
@@ -189,6 +200,7 @@ HEALTHY = {
     "4 T4": lambda node: node.nvidia(*[T4] * 4),
     "L40S": lambda node: node.nvidia(L40S),
     "4 V100": half_a_v100_board,
+    "DGX-1": dgx_1,
     "H20": lambda node: node.nvidia(H20),
     "MIG": mig,
     "RTX desktop": desktop,

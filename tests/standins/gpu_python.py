@@ -91,6 +91,8 @@ def changes_to(fact, gpu, only):
         }
         if gpu.get("no_tf32"):
             errors["tf32"]["error"] = errors["fp32"]["error"]
+        if gpu.get("only_tf32"):
+            errors["fp32"]["error"] = errors["tf32"]["error"]
         return {"precisions": errors}
     return {}
 

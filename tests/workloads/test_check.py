@@ -58,6 +58,29 @@ def test_a_gpu_that_another_process_loads_does_not_pass(measure):
     assert "another process" in run.summary.headline
 
 
+@pytest.mark.gpu
+def test_a_gpu_whose_memory_is_taken_is_untested(measure):
+    hold = """if True:
+        import sys, torch
+        free_bytes, _ = torch.cuda.mem_get_info()
+        held = torch.empty(int(0.95 * free_bytes), dtype=torch.uint8, device="cuda")
+        print(flush=True)
+        sys.stdin.read()"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", hold], **pipes) as tenant:
+        tenant.stdout.readline()
+        run = measure(notebook="node_check")
+    assert run.verdict == "warn" and "busy, and so untested" in run.summary.headline
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("setting", ["NVIDIA_TF32_OVERRIDE=0", "CUDA_LAUNCH_BLOCKING=1"])
+def test_a_variable_that_slows_a_real_gpu_is_named(measure, monkeypatch, setting):
+    monkeypatch.setenv(*setting.split("="))
+    run = measure(notebook="node_check", sustain=0.5, training={"steps": 20})
+    assert run.verdict == "warn" and setting in run.summary.headline
+
+
 def figures(*arguments):
     command = [sys.executable, WORKLOADS, *arguments]
     lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()

@@ -30,6 +30,9 @@ def excuse_for(
     """Find a variable, or another user of some devices, that explains a trial's low figure."""
     if variables := lowering(metric, VariableDetails.of(trial).variables):
         return Excuse(f"the environment has {variables}", "Unset that, and check again.", "input")
+    if any(gpu and gpu.vgpu for gpu in map(evidence.gpu, labels)):
+        cause = "it is a vGPU, which has only a share of a card's time"
+        return Excuse(cause, "Give that share's figures in a `references` file.", "tenant")
     return tenant_on(labels, evidence)
 
 
@@ -83,7 +86,11 @@ def cause_of(label: str, reading: Measurement, evidence: Evidence) -> Cause:
 
 
 def _slow_host(gpu: Gpu, evidence: Evidence) -> Cause:
-    if evidence.path(gpu.address).iommu_translates:
+    path = evidence.path(gpu.address)
+    if path.slower_bridge:
+        cause = f"the link of the PCIe bridge {path.slower_bridge} above it is slower than its own"
+        return cause, "Have that switch's cables, riser and BIOS settings checked."
+    if path.iommu_translates:
         return IOMMU
     return (
         "the link is at full speed, so the host's memory or a shared PCIe switch is the limit",

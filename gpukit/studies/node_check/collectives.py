@@ -9,15 +9,15 @@ from gpukit.studies.node_check.causes import excuse_for, slowing_setting, stoppe
 from gpukit.studies.node_check.details import CheckDetails, CollectiveDetails
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.node_check.grades import Threshold
-from gpukit.studies.node_check.links import direct_gb_s
+from gpukit.studies.node_check.links import direct_gb_s, ring_gb_s
 from gpukit.studies.node_check.peer_copies import pcie_floor
 from gpukit.text import count, format_number, format_size
 
 # A ring over healthy A100, H100, B200 or MI300X reaches this share of their links' raw rate.
 _RING_SHARE = 0.72
 _LATENCY_S = 100e-6  # fitted to eight A100, from 16 MiB to 8 GiB
-# The shares of that rate below which a figure warns, and fails. NCCL is tuned most for all-reduce.
-_THRESHOLDS = {"all_reduce": (0.80, 0.55), "all_gather": (0.60, 0.35), "all_to_all": (0.60, 0.35)}
+_THRESHOLDS = (0.60, 0.35)  # the shares of that rate below which a figure warns, and fails
+_TUNED = (0.80, 0.55)  # for all-reduce where links join every pair, which NCCL does best
 _PCIE_FLOOR = 0.04  # of its raw rate
 _SMALLEST_JUDGED = 16 << 20
 _SMALLEST_TO_FAIL = 256 << 20
@@ -50,10 +50,13 @@ def _threshold(rate: Measurement, trial: Trial, evidence: Evidence) -> Threshold
     if details.ranks != len(team) or details.size_bytes < _SMALLEST_JUDGED:
         return None
     rates = [direct_gb_s(gpu, [g for g in team if g is not gpu], evidence) or 0 for gpu in team]
-    if not (ring_gb_s := _RING_SHARE * min(rates)):
+    raw_gb_s = min(rates)
+    warn_below, fail_below = _TUNED if rate.metric == "all_reduce" and raw_gb_s else _THRESHOLDS
+    if not raw_gb_s and rate.metric != "all_to_all":  # which needs a link between every pair
+        raw_gb_s = ring_gb_s(team, evidence) or 0
+    if not raw_gb_s:
         return pcie_floor(team, _PCIE_FLOOR)
-    seconds = _LATENCY_S + details.size_bytes / ring_gb_s / 1e9
-    warn_below, fail_below = _THRESHOLDS[rate.metric]
+    seconds = _LATENCY_S + details.size_bytes / (_RING_SHARE * raw_gb_s) / 1e9
     if details.size_bytes < _SMALLEST_TO_FAIL:  # the host's CPUs move these too
         warn_below, fail_below = fail_below, 0
     value = details.size_bytes / seconds / 1e9

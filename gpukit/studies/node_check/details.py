@@ -63,7 +63,7 @@ class VariableDetails(Details):
     """Those that change speed, and were set."""
 
 
-class CheckDetails(Details):
+class CheckDetails(VariableDetails):
     """Of a trial. A part is None if the workload did not get so far."""
 
     framework: Framework | None = None

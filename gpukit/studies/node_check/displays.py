@@ -36,12 +36,14 @@ def display_only(machine: Machine) -> list[Card]:
         if card.pci_id in _MANAGEMENT:
             return True
         if card.pci_id in _INSIDE_A_RYZEN:
-            return bool(others)
-        if not card.boot_display or not others or any(o.pci_id == card.pci_id for o in others):
+            return bool(others) or card.address not in listed
+        beside_nvidia = bool(others) and all(other.vendor == "nvidia" for other in others)
+        if card.vendor == "amd" and beside_nvidia:
+            return card.boot_display or (card.vga and card.address not in listed)
+        rivals = [other for other in others if other.vendor == card.vendor or not other.vga]
+        if not card.boot_display or not rivals or any(o.pci_id == card.pci_id for o in others):
             return False
-        if card.address in listed:
-            return card.vendor == "amd" and all(other.vendor == "nvidia" for other in others)
-        return card.responds
+        return card.address not in listed and card.responds
 
     return list(filter(is_display, cards))
 

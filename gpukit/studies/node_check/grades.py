@@ -10,7 +10,7 @@ from gpukit.machine.pcie import raw_gb_s
 from gpukit.records import Measurement, Outcome
 from gpukit.studies.node_check.evidence import Evidence
 
-Basis = Literal["typical", "peak", "derived", "link", "peers"]
+Basis = Literal["typical", "peak", "derived", "link", "c2c", "peers"]
 COPIES = ("host_to_device", "device_to_host")
 
 # The fractions of a value to compare with, below which a figure warns, and fails.
@@ -19,6 +19,7 @@ _THRESHOLDS: dict[Basis, tuple[float, float]] = {
     "peak": (0.35, 0.25),
     "derived": (0.30, 0.15),  # from the top clock, and the model may be cut down in ways unknown
     "link": (0.50, 0.35),
+    "c2c": (0.80, 0.30),  # of PCIe 5 x16, which it beats several times over
     "peers": (0.88, 0.70),
 }
 _MEMORY_THRESHOLDS: dict[Basis, tuple[float, float]] = {
@@ -138,8 +139,10 @@ def _derived_peak(label: str, metric: str, evidence: Evidence) -> tuple[float, s
 def _link_threshold(grade: Grade, evidence: Evidence) -> Threshold | None:
     """Make a threshold of the raw rate of the PCIe link, at the width that it had under load."""
     gpu = evidence.gpu(grade.device)
-    if not gpu or gpu.c2c or not evidence.devices[grade.device].whole:
+    if not gpu or not evidence.devices[grade.device].whole:
         return None
+    if gpu.c2c and (floor := raw_gb_s(5, 16)):
+        return Threshold("c2c", floor, *_THRESHOLDS["c2c"], "Raw rate of PCIe 5 x16, as a floor")
     widths = [usage.link_width for usage in grade.best.usage if usage.gpu == gpu.id]
     width = next(filter(None, [*widths, gpu.link_width, gpu.max_link_width]), None)
     if not (rate := raw_gb_s(gpu.max_link_generation, width)):

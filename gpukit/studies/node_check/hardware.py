@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from gpukit.machine.gpu import VENDOR_NAMES, Driver
 from gpukit.machine.inventory import Machine
+from gpukit.machine.pci import Card
 from gpukit.parse.common import card_of
 from gpukit.records import Fault, Finding
 from gpukit.studies.node_check.displays import display_only
@@ -136,15 +137,8 @@ def _driver(driver: Driver, machine: Machine, expect: Expect) -> Finding:
     name = join_given("The", VENDOR_NAMES[driver.vendor], "driver", driver.version, joint=" ")
     cards = [card for card in machine.cards or () if card.vendor == driver.vendor]
     gpus = [gpu for gpu in machine.gpus if gpu.vendor == driver.vendor]
-    others = {card.kernel_driver for card in cards} - {None, "nvidia", "amdgpu"}
-    held = f" The kernel has given the GPUs to {', '.join(map(str, others))}." if others else ""
-    if is_shut_out(driver, machine):
-        message = f"{name} answers “Unknown Error”: {SHUT_OUT}."
-        return finding(status="fail", message=message, advice=SHUT_OUT_ADVICE, fault="software")
     if driver.fault:
-        state, advice = _DRIVER_FAULTS[driver.fault]
-        message = f"{name} {state}: {driver.message.rstrip('.')}.{held}"
-        return finding(status="fail", message=message, advice=advice, fault="driver")
+        return _broken_driver(name, driver, cards, machine)
     if lost := [f"{machine.label(gpu)} ({gpu.error})" for gpu in gpus if gpu.error]:
         message = f"{name} cannot reach {', '.join(lost)}."
         advice = "Read the Xid events in dmesg, and reboot. If it recurs, report the GPU."
@@ -153,16 +147,44 @@ def _driver(driver: Driver, machine: Machine, expect: Expect) -> Finding:
         cuda = f" (CUDA {driver.cuda})" if driver.cuda else ""
         return finding(status="pass", message=f"{name}{cuda} sees {machine.describe_gpus()}.")
     seen = {card_of(gpu.address) for gpu in gpus if gpu.address}
-    missing = [card.address for card in cards if card_of(card.address) not in seen]
-    message = f"{name} sees {len(gpus)} of {len(cards)} GPUs; not {', '.join(missing)}.{held}"
+    missing = [card for card in cards if card_of(card.address) not in seen]
+    addresses = ", ".join(card.address for card in missing)
+    message = f"{name} sees {len(gpus)} of {len(cards)} GPUs; not {addresses}.{_held(missing)}"
+    if gpus and all(card.kernel_driver == "vfio-pci" for card in missing):
+        advice = "They are kept for virtual machines. Check them from inside those."
+        return finding(status="warn", message=message, advice=advice, fault="input")
     if machine.confinement and gpus and expect.gpus is None:
         message += f" This is a {machine.confinement}, which may have been given only some."
         advice = "Set expect.gpus to the number that you were given."
         return finding(status="warn", message=message, advice=advice, fault="input")
-    # A working driver shows no GPU to a job that asked for none.
-    fault: Fault = "input" if machine.confinement and not machine.gpus else "driver"
+    if machine.confinement and len(machine.gpus) in (0, machine.allocated):
+        message += f" This {machine.confinement} was given no more."
+        return finding(status="fail", message=message, advice="Ask for the GPUs.", fault="input")
     advice = "Look in dmesg for why the driver did not take them."
-    return finding(status="fail", message=message, advice=advice, fault=fault)
+    return finding(status="fail", message=message, advice=advice, fault="driver")
+
+
+def _broken_driver(name: str, driver: Driver, cards: Sequence[Card], machine: Machine) -> Finding:
+    failure = partial(Finding, check="driver", status="fail")
+    if is_shut_out(driver, machine):
+        message = f"{name} answers “Unknown Error”: {SHUT_OUT}."
+        return failure(message=message, advice=SHUT_OUT_ADVICE, fault="software")
+    if driver.fault == "no_library" and any(card.kernel_driver == "amdgpu" for card in cards):
+        message = f"{name} is loaded, but cannot be asked: {driver.message}."
+        return failure(
+            message=message, advice="Install amd-smi, or set ROCM_PATH.", fault="software"
+        )
+    state, advice = _DRIVER_FAULTS[driver.fault or "error"]
+    message = f"{name} {state}: {driver.message.rstrip('.')}.{_held(cards)}"
+    # A container that was given no GPU gets none of the driver's libraries.
+    given_none = driver.fault == "no_library" and machine.confinement == "container"
+    return failure(message=message, advice=advice, fault="input" if given_none else "driver")
+
+
+def _held(cards: Sequence[Card]) -> str:
+    """Say which other kernel drivers have taken some cards, if any have."""
+    others = sorted({card.kernel_driver or "" for card in cards} - {"", "nvidia", "amdgpu"})
+    return f" The kernel has given the GPUs to {', '.join(others)}." if others else ""
 
 
 def _short_of_allocation(machine: Machine) -> Iterator[Finding]:

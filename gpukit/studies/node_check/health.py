@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 
 from gpukit.machine.gpu import Gpu
 from gpukit.machine.inventory import Machine
-from gpukit.records import Finding
+from gpukit.machine.sensors import hardware_throttle
+from gpukit.records import Finding, Usage
 from gpukit.studies.node_check.evidence import Evidence, GpuFinding, group_findings
 from gpukit.studies.node_check.hardware import SHUT_OUT, SHUT_OUT_ADVICE, is_shut_out
 from gpukit.text import count
@@ -18,8 +19,10 @@ _MANY_CORRECTED = 1000
 
 def findings(evidence: Evidence) -> Iterator[Finding]:
     """Run every check on every GPU."""
+    # Under load the sensors are sampled. Without it, what only limits a test does not matter.
+    left_out = [check_slowdown] if evidence.params.load else [check_mig, check_numa]
     for check in _GPU_CHECKS:
-        if evidence.params.load or check not in (check_mig, check_numa):  # these limit only tests
+        if check not in left_out:
             by_gpu = {label: check(gpu, evidence.machine) for label, gpu in evidence.gpus.items()}
             yield from group_findings(f"driver.{check.__name__.removeprefix('check_')}", by_gpu)
     if evidence.after:
@@ -130,6 +133,17 @@ def check_power_limit(gpu: Gpu, _machine: Machine) -> GpuFinding | None:
     message = f"the power limit is {limit:.0f} W, below the default of {default:.0f} W."
     advice = "Ask whether that is meant: it lowers sustained speed."
     return GpuFinding("warn", message, advice, "input")
+
+
+@gpu_check
+def check_slowdown(gpu: Gpu, _machine: Machine) -> GpuFinding | None:
+    if gpu.throttles is None:
+        return None
+    now = {reason: 1.0 for reason in gpu.throttles if reason != "thermal"}  # idle laptops give that
+    if problem := hardware_throttle(Usage(gpu=gpu.id, samples=1, throttles=now)):
+        cause, advice = problem
+        return GpuFinding("warn", f"{cause}.", advice, "hardware")
+    return GpuFinding("pass", "its hardware is not slowing it down.")
 
 
 @gpu_check

@@ -34,10 +34,8 @@ def link_fault(gpu: Gpu, usage: Usage, width: int | None = None) -> Cause | None
     due = gpu.max_link_generation, width or gpu.max_link_width
     if gpu.c2c or not any(a and b and a < b for a, b in zip(now, due, strict=True)):
         return None
-    return (
-        f"its link ran at PCIe {now[0]} x{now[1]} under load, where it should be {due[0]} x{due[1]}",
-        RESEAT,
-    )
+    ran = f"its link ran at PCIe {now[0]} x{now[1]} under load"
+    return f"{ran}, where it should be at least {due[0]} x{due[1]}", RESEAT
 
 
 def under_load(gpu: Gpu, usage: Usage | None, evidence: Evidence) -> GpuFinding:
@@ -77,7 +75,7 @@ def _idle(gpu: Gpu, evidence: Evidence) -> GpuFinding:
     if width >= due:
         return GpuFinding("pass", f"its PCIe link has {width} lanes.")
     if gpu.link_generation != gpu.max_link_generation:
-        message = f"its PCIe link has stepped down to {width} lanes, as an idle one may."
+        message = f"its PCIe link has stepped down to x{width}, as an idle one may."
         return GpuFinding("warn" if promised else "skip", message, "Check it under load.")
     if promised:
         return _narrower_than_promised(width, promised)

@@ -1,5 +1,6 @@
 """The findings of the kernel log."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -12,6 +13,7 @@ from gpukit.studies.node_check.displays import display_only
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.text import count
 
+_SWITCH_TIMEOUT = 109
 _CHECKS = {
     "xid": "driver.xid",
     "nvidia": "driver.xid",
@@ -51,12 +53,16 @@ def _finding(events: XidCount, evidence: Evidence) -> Finding:
         where = f"The {'NVSwitch' if last.kind == 'sxid' else 'GPU'} at {last.address}"
     else:
         where = "A GPU"
-    when = f", last at {last.time}" if last.time else ""
+    unit = " s after boot" if re.fullmatch(r"\d{1,8}\.\d+", last.time or "") else ""
+    when = f", last at {last.time}{unit}" if last.time else ""
     message = f"{where}: {_describe(last)}, {count(events.count, 'time')}{when}."
     if last.severity == "harmless":
         return finding(status="pass", message=f"{message} Healthy GPUs log this too.")
     if machine.confinement and last.address and not ours and last.kind != "sxid":
         message += f" That GPU is lost, or outside this {machine.confinement}."
+        return finding(status="warn", message=message, advice="Check the host, or set expect.gpus.")
+    if last.code == _SWITCH_TIMEOUT and ours and "GeForce" in (ours[0].name or ""):
+        message += " On a GeForce, programs often cause this."
     elif last.severity == "fatal":
         part = "the GPUs' baseboard" if last.kind == "sxid" else "the GPU"
         advice = f"Reboot, and check again. If it recurs, have {part} replaced."

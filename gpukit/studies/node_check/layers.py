@@ -89,6 +89,12 @@ def _headline(findings: Sequence[Finding], evidence: Evidence) -> str:
         sentences.append("Nothing was run on the GPUs.")
     if evidence.kernel_log and evidence.kernel_log.unreadable:
         sentences.append("The kernel log could not be read.")
+    ports = evidence.interconnect.ports if evidence.interconnect else ()
+    down = sum(not port.active for port in ports)
+    if down and evidence.params.expect.ports is None:
+        sentences.append(
+            f"Network ports that are down, and taken to be uncabled: {down} of {len(ports)}."
+        )
     if evidence.params.expect == Expect():
         sentences.append(promises.NOTHING_EXPECTED)
     return " ".join(sentences)

@@ -25,8 +25,8 @@ from gpukit.params.types import (
 
 
 def _check_version(text: str) -> str:
-    if not re.fullmatch(r"(>= *)?\d{1,9}(\.\d{1,9})*", text):
-        raise ValueError(f'{text!r} is not a version: write it like 580, "580.65" or ">=570"')
+    if not re.fullmatch(r"(>= *)?\d{1,9}(\.\d{1,9})*\+?", text):
+        raise ValueError(f'{text!r} is not a version: write it like 580, "580.65" or 570+')
     return text
 
 
@@ -52,7 +52,7 @@ class Expect(Section):
     pci_id: PciId | None = None
     """The vendor and device id that each should have, such as 10de:1db4."""
     driver: Annotated[Text, AfterValidator(_check_version)] | None = None
-    """The driver's version or its start, such as 580 or "580.65", or the oldest, as in ">=570"."""
+    """The driver's version or its start, such as 580 or "580.65", or the oldest, as in 570+."""
     gpu_memory: Memory | None = None
     """Of each GPU, such as 80GB. Up to 10% may be reserved."""
     host_memory: Memory | None = None
@@ -62,7 +62,7 @@ class Expect(Section):
     nvlinks: Count | None = None
     """How many NVLink or xGMI links should be up on each GPU."""
     ports: Count | None = None
-    """How many InfiniBand or RoCE ports should be active, at `port_rate` if that is given."""
+    """How many InfiniBand or RoCE ports should be active, at `port_rate` or the highest rate."""
     port_rate: Annotated[float, Field(gt=0), BeforeValidator(_as_gbit_s)] | None = None
     """Their rate in Gb/s, such as 400."""
 

@@ -11,29 +11,32 @@ from collections.abc import Iterator, Sequence
 from gpukit.machine.network import Port
 from gpukit.machine.pcie import raw_gb_s
 from gpukit.parse.common import card_of
-from gpukit.records import Finding, Outcome
+from gpukit.records import Finding
 from gpukit.studies.node_check.causes import slowing_setting
 from gpukit.studies.node_check.evidence import Evidence, GpuFinding, group_findings
 from gpukit.studies.node_check.hardware import not_as_promised
 from gpukit.text import count
 
 _ENOUGH_ADAPTERS = 4  # for their majority to say what is right
-_CABLE = "Have its cable, its transceivers and the switch's port checked."
-_IF_MEANT = "If that is meant, set expect.ports and expect.port_rate."
+_WHOLE_BOARD = 8  # GPUs
+_CABLE = (
+    "Have the cable, its transceivers and the switch's port checked. If this is meant, set "
+    "expect.ports to the number that should be up."
+)
+_UNCABLED = GpuFinding("skip", "down, and taken to be uncabled.")
 
 
 def findings(evidence: Evidence) -> Iterator[Finding]:
     if not evidence.interconnect:
         return
     ports = evidence.interconnect.ports
-    promise = _promise(ports, evidence)
-    if promise:
+    if promise := _promise(ports, evidence):
         yield promise
+    # With just the promised ports up, the others need not be like them.
+    others_are_spare = len(_promised_kind(ports, evidence)) == evidence.params.expect.ports
     for key in dict.fromkeys((port.link_layer, port.model) for port in ports):
         role = [port for port in ports if (port.link_layer, port.model) == key]
-        # Once the promised ports are there, the others need not be like them.
-        is_spare = bool(promise and promise.status == "pass" and evidence.params.expect.ports)
-        by_port = {port.name: _state(port, role, is_spare, evidence) for port in role}
+        by_port = {port.name: _state(port, role, others_are_spare, evidence) for port in role}
         yield from group_findings("network.ports", by_port)
         active = [port for port in role if port.active]
         adapters = {port.name: _pcie_link(port, active, evidence) for port in active}
@@ -42,18 +45,29 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
         yield from _gpudirect(evidence)
 
 
+def _promised_kind(ports: Sequence[Port], evidence: Evidence) -> list[Port]:
+    """List the ports that count for `expect`: those at its rate, or else at the highest."""
+    active = [port for port in ports if port.active]
+    fastest = max((port.gbit_s or 0 for port in active), default=0)
+    return [
+        port
+        for port in active
+        if (port.gbit_s or 0) >= (evidence.params.expect.port_rate or fastest)
+    ]
+
+
 def _promise(ports: Sequence[Port], evidence: Evidence) -> Finding | None:
     expect = evidence.params.expect
     if expect.ports is None and expect.port_rate is None:
         return None
-    rates = [port.gbit_s or 0 for port in ports if port.active]
-    found = ", ".join(f"{number} at {rate:g} Gb/s" for rate, number in Counter(rates).items())
+    rates = Counter(port.gbit_s or 0 for port in ports if port.active)
+    found = ", ".join(f"{number} at {rate:g} Gb/s" for rate, number in rates.items())
     wanted = 1 if expect.ports is None else expect.ports
-    at_rate = f" at {expect.port_rate:g} Gb/s" if expect.port_rate else ""
-    message = f"Expected {count(wanted, 'active port')}{at_rate}, and found {found or 'none'}."
-    if sum(rate >= (expect.port_rate or 0) for rate in rates) >= wanted:
+    rate = f"{expect.port_rate:g} Gb/s" if expect.port_rate else "the highest rate"
+    message = f"Expected {count(wanted, 'active port')} at {rate}, and found {found or 'none'}."
+    if len(_promised_kind(ports, evidence)) >= wanted:
         return Finding(check="network", status="pass", message=message)
-    return not_as_promised("network", message, "hardware" if ports else "input")
+    return not_as_promised("network", message, "hardware" if len(ports) >= wanted else "input")
 
 
 def _adapter(port: Port) -> str:
@@ -62,47 +76,54 @@ def _adapter(port: Port) -> str:
 
 def _state(port: Port, role: Sequence[Port], is_spare: bool, evidence: Evidence) -> GpuFinding:
     if port.active:
-        return _rate(port, role, is_spare, evidence)
-    if port.physical_state == "LinkUp":
-        message = f"its link is up, but it is stuck in {port.state} and carries nothing."
+        return _active(port, role, is_spare, evidence)
+    if port.state in ("INIT", "ARMED"):
+        message = f"stuck in {port.state}, with a link that carries nothing."
         advice = "See that a subnet manager is running, and has taken the port in."
         others_work = any(other.active for other in role)
         return GpuFinding("fail", message, advice, "hardware" if others_work else "software")
-    up = Counter({_adapter(other): 0 for other in role})
-    up.update(_adapter(other) for other in role if other.physical_state == "LinkUp")
-    better = sum(number > up[_adapter(port)] for number in up.values())
-    gpus = len(evidence.machine.cards or evidence.machine.gpus)
-    is_odd = better > len(up) / 2
-    has_one_for_each_gpu = len(up) == gpus >= _ENOUGH_ADAPTERS
-    if is_spare or not (is_odd or (better and has_one_for_each_gpu)):
-        return GpuFinding("skip", "down, and taken to be uncabled.")
-    message = f"down ({port.physical_state}), while {better} of {len(up)} such adapters are up."
-    if is_odd and _blame(better, len(up), evidence) == "fail":
-        return GpuFinding("fail", message, f"{_CABLE} {_IF_MEANT}", "hardware")
-    return GpuFinding("warn", message, f"{_CABLE} {_IF_MEANT}")
+    return _UNCABLED if is_spare else _down(port, role, evidence)
 
 
-def _rate(port: Port, role: Sequence[Port], is_spare: bool, evidence: Evidence) -> GpuFinding:
-    rates = [other.gbit_s for other in role if other.active and other.gbit_s]
+def _active(port: Port, role: Sequence[Port], is_spare: bool, evidence: Evidence) -> GpuFinding:
     if not port.gbit_s:
         return GpuFinding("pass", f"{port.link_layer}, active.")
+    rates = [other.gbit_s for other in role if other.active and other.gbit_s]
     usual = max(statistics.multimode(rates))
-    if port.gbit_s >= usual or (is_spare and evidence.params.expect.port_rate):
+    if port.gbit_s >= usual or is_spare:
         return GpuFinding("pass", f"{port.link_layer}, active at {port.gbit_s:g} Gb/s.")
     others = count(rates.count(usual), "other port")
     message = f"active at {port.gbit_s:g} Gb/s, against {usual:g} on {others}."
-    status = _blame(rates.count(usual), len(rates), evidence)
-    return GpuFinding(
-        status, message, f"{_CABLE} {_IF_MEANT}", "hardware" if status == "fail" else None
+    return _odd_one_out(message, rates.count(usual), len(rates), evidence)
+
+
+def _down(port: Port, role: Sequence[Port], evidence: Evidence) -> GpuFinding:
+    """Compare a port's adapter with the others, since many have only one of two ports cabled."""
+    ports_up = Counter({_adapter(other): 0 for other in role})
+    ports_up.update(_adapter(other) for other in role if other.state != "DOWN")
+    better = sum(number > ports_up[_adapter(port)] for number in ports_up.values())
+    adapters = len(ports_up)
+    serves_the_gpus = adapters >= _gpu_count(evidence) >= _ENOUGH_ADAPTERS
+    if better <= adapters / 2 and not (better and serves_the_gpus):
+        return _UNCABLED
+    message = (
+        f"down ({port.physical_state}), while {better} of {adapters} such adapters have theirs up."
     )
+    return _odd_one_out(message, better, adapters, evidence)
 
 
-def _blame(good: int, in_all: int, evidence: Evidence) -> Outcome:
-    """Fail an odd port on a clear majority. If each GPU has a good one, it may be for storage."""
-    gpus = len(evidence.machine.cards or evidence.machine.gpus)
-    if in_all < _ENOUGH_ADAPTERS or good <= in_all / 2 or good >= gpus >= _ENOUGH_ADAPTERS:
-        return "warn"
-    return "fail"
+def _odd_one_out(message: str, good: int, in_all: int, evidence: Evidence) -> GpuFinding:
+    """Fail a port that differs from a clear majority, unless the GPUs have enough without it."""
+    gpus, enough = _gpu_count(evidence), _ENOUGH_ADAPTERS
+    if gpus < _ENOUGH_ADAPTERS:  # so many adapters are for a larger host, of which this is a part
+        gpus = enough = _WHOLE_BOARD
+    if in_all >= enough and in_all / 2 < good < gpus:
+        return GpuFinding("fail", message, _CABLE, "hardware")
+    return GpuFinding("warn", message, _CABLE)
+
+
+def _gpu_count(evidence: Evidence) -> int:
+    return len(evidence.machine.cards or evidence.machine.gpus)
 
 
 def _pcie_link(port: Port, role: Sequence[Port], evidence: Evidence) -> GpuFinding | None:
@@ -117,11 +138,11 @@ def _pcie_link(port: Port, role: Sequence[Port], evidence: Evidence) -> GpuFindi
         due = max(links, key=lambda link: raw_gb_s(*link) or 0)
     link = f"PCIe {path.generation} x{path.width}"
     if rate >= (raw_gb_s(*due) or 0):
-        return GpuFinding("pass", f"its adapter's link is {link}.")
-    message = f"its adapter's link is {link}, where it should be {due[0]} x{due[1]}."
+        return GpuFinding("pass", f"on a link of {link}.")
+    message = f"on a link of {link}, where it should be {due[0]} x{due[1]}."
     advice = "Have the adapter reseated, and its slot and riser checked."
     if 8 * rate < (port.gbit_s or 0):
-        message += f" That cannot carry its {port.gbit_s:g} Gb/s."
+        message += f" That cannot carry {port.gbit_s:g} Gb/s."
         return GpuFinding("fail", message, advice, "hardware")
     return GpuFinding("warn", message, advice, "hardware")
 

@@ -39,8 +39,9 @@ def driver_findings(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _gb(size_bytes: int) -> str:
-    """Write a size in the unit that it was given in."""
-    return _gib(size_bytes) if size_bytes % 2**30 == 0 else f"{size_bytes / 1e9:,g} GB"
+    """Write an expected size in GiB, and also in GB if it was given so."""
+    given = "" if size_bytes % 2**30 == 0 else f" ({size_bytes / 1e9:,g} GB)"
+    return f"{_gib(size_bytes)}{given}"
 
 
 def _gib(size_bytes: int) -> str:
@@ -63,7 +64,8 @@ def _driver_version(found: str | None, expected: str) -> Finding:
         return Finding(check=check, status="warn", message=message)
     have, want = ([int(part) for part in re.findall(r"\d+", text)] for text in (found, expected))
     message = f"Expected driver {expected}, and found {found}."
-    matches = have >= want if expected.startswith(">=") else have[: len(want)] == want
+    is_oldest = expected.startswith(">=") or expected.endswith("+")
+    matches = have >= want if is_oldest else have[: len(want)] == want
     if not matches:
         return not_as_promised(check, message, "input")
     return Finding(check=check, status="pass", message=message)

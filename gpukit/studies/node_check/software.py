@@ -11,6 +11,7 @@ from gpukit.studies.node_check.details import CheckDetails, Framework, SeenGpu
 from gpukit.studies.node_check.evidence import CPU, Evidence, GpuFinding, group_findings
 from gpukit.studies.node_check.tenants import STOP_IT, other_process_on
 from gpukit.text import count, format_number
+from gpukit.workloads.variables import forcing_tf32
 
 _INSTALL = "Install a {} build of PyTorch, or name an interpreter that has one with `python`."
 _REPLACE = "Check again after a reboot. If it recurs, have the GPU replaced."
@@ -136,7 +137,12 @@ def _matmul(details: CheckDetails, fault: Fault) -> GpuFinding | None:
     if not (test := details.matmul):
         return None
     wrong = []
+    fp32, tf32 = test.precisions.get("fp32"), test.precisions.get("tf32")
+    forced = forcing_tf32(details.variables)
+    was_tf32 = forced and fp32 and tf32 and fp32.tolerance < (fp32.error or 0) <= tf32.tolerance
     for precision, result in test.precisions.items():
+        if precision == "fp32" and was_tf32:
+            continue
         if result.error is None or result.error > result.tolerance:
             error = "NaN" if result.error is None else format_number(result.error, 2)
             wrong.append(f"{precision} is off by {error} where {result.tolerance:g} is allowed")
@@ -144,6 +150,9 @@ def _matmul(details: CheckDetails, fault: Fault) -> GpuFinding | None:
         return GpuFinding(
             "fail", f"matrix products are wrong: {'; '.join(wrong)}.", _REPLACE, fault
         )
+    if was_tf32:
+        message = f"fp32 is untested: its products were made in TF32, under {forced}."
+        return GpuFinding("warn", message, "Unset that, and check again.", "input")
     return GpuFinding(
         "pass", f"products in {', '.join(test.precisions)} match a float64 reference."
     )

@@ -16,6 +16,7 @@ _BASES = {
     "peak": "the datasheet's peak of",
     "derived": "a derived peak of",
     "link": "the link's raw",
+    "c2c": "the floor for NVLink-C2C of",
     "peers": "the other GPUs'",
 }
 _TITLES = {
