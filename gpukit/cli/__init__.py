@@ -98,6 +98,9 @@ def _parser() -> argparse.ArgumentParser:
     run.set_defaults(command=_run)
     health = commands.add_parser("health", help="check the GPUs in a second, with no load on them")
     health.add_argument("--json", action="store_true", help="print what a summary.json holds")
+    health.add_argument(
+        "--node-faults", action="store_true", help="exit 1 only for a reason to drain the node"
+    )
     health.set_defaults(command=_health)
     for changeable in (run, health):
         changeable.add_argument(

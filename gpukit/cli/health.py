@@ -18,6 +18,8 @@ def check_health(options: argparse.Namespace) -> int:
     params = read_params({"notebook": "node_check", "name": "health", "load": False}, options.set)
     if not isinstance(params, NodeCheck) or params.load or params.inject or params.container.image:
         raise Refused("health runs nothing on the GPUs or in a container: use `gpukit run`")
+    if options.strict and options.node_faults:
+        raise Refused("give --strict or --node-faults, not both")
     # Every GPU is checked, whatever a prolog's job is given. Reading a mask may also start CUDA.
     for name in visibility.VARIABLES:
         os.environ.pop(name, None)
@@ -31,4 +33,6 @@ def check_health(options: argparse.Namespace) -> int:
         from gpukit.report.prometheus import write_prometheus
 
         write_prometheus(options.prometheus, info, summary, ())
+    if options.node_faults:
+        return int(any(finding.drains for finding in summary.findings))
     return summary.exit_status(options.strict)

@@ -41,6 +41,17 @@ def test_a_warning_is_a_failure_only_if_strict(node, gpukit):
     assert [gpukit("health", *more).returncode for more in ([], ["--strict"])] == [0, 1]
 
 
+def test_only_a_reason_to_drain_fails_with_node_faults(node, gpukit):
+    def statuses():
+        options = [[], ["--node-faults"], ["--node-faults", "--strict"]]
+        return [gpukit("health", "--set", "expect.driver=999", *o).returncode for o in options]
+
+    node.nvidia({})
+    assert statuses() == [1, 0, 2]
+    node.nvidia({"ecc": [0, 1]})
+    assert statuses() == [1, 1, 2]
+
+
 def test_a_prolog_sees_the_whole_node(node, gpukit, monkeypatch):
     node.nvidia({}, {"listed": False})
     monkeypatch.setenv("SLURM_JOB_ID", "7")

@@ -1,83 +1,28 @@
-"""Against a real Slurm of two nodes on this machine, with no accounting database."""
+"""Submitting to a real Slurm, and collecting from it."""
 
 import json
-import os
-import shutil
 import signal
-import socket
 import subprocess
 import sys
-import tempfile
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 
 import gpukit as library
 from gpukit.cluster import slurm as commands
 from gpukit.errors import Refused
-from gpukit.launch.placeholders import free_ports
+from tests.cluster.local_slurm import running_cluster, slurm
 from tests.helpers import eventually, said
 
 pytestmark = pytest.mark.slow
 
-CONFIG = """
-ClusterName=test
-SlurmctldHost={host}(127.0.0.1)
-SlurmctldPort={ports[0]}
-SlurmUser=root
-AuthInfo=socket={home}/munge.socket
-StateSaveLocation={home}
-SlurmctldPidFile={home}/slurmctld.pid
-SlurmdPidFile={home}/%n.pid
-SlurmdSpoolDir={home}/%n
-SlurmctldLogFile={home}/slurmctld.log
-SlurmdLogFile={home}/%n.log
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
-MpiDefault=none
-ReturnToService=2
-SlurmdParameters=config_overrides
-NodeName=n1 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[1]}
-NodeName=n2 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]}
-PartitionName=gpu Nodes=n[1-2] Default=YES State=UP
-"""
 EACH = ["--slurm", "--partition", "gpu", "--each-node", "--out", "a batch"]
-
-
-def slurm(*command):
-    return subprocess.run(command, capture_output=True, text=True).stdout.strip()
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    if (os.geteuid() != 0 or not shutil.which("slurmctld")) and not os.environ.get("CI"):
-        pytest.skip("needs root, slurm-wlm and munge")
-    with tempfile.TemporaryDirectory() as home, pytest.MonkeyPatch.context() as patch:
-        host = socket.gethostname().partition(".")[0]
-        Path(home, "slurm.conf").write_text(
-            CONFIG.format(host=host, home=home, ports=free_ports(3))
-        )
-        Path(home, "munge.key").write_bytes(os.urandom(64))
-        patch.setenv("SLURM_CONF", f"{home}/slurm.conf")
-        files = [f"--{name}-file={home}/munge.{name}" for name in ("key", "pid", "seed", "log")]
-        munge = ["munged", "--foreground", "--force", f"--socket={home}/munge.socket", *files]
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        daemons = [subprocess.Popen(munge, **quiet)]
-        try:
-            eventually(Path(home, "munge.socket").exists)
-            for command in (
-                ["slurmctld", "-D"],
-                ["slurmd", "-D", "-N", "n1"],
-                ["slurmd", "-D", "-N", "n2"],
-            ):
-                daemons.append(subprocess.Popen(command, **quiet))
-            eventually(lambda: slurm("sinfo", "-h", "-o", "%D %T") == "2 idle")
-            yield
-        finally:
-            for daemon in reversed(daemons):
-                daemon.terminate()
-                daemon.wait()
+    with running_cluster():
+        yield
 
 
 @pytest.fixture
