@@ -116,7 +116,8 @@ def parse(lines: Iterable[str]) -> list[XidEvent]:
     first = ""
     is_kernel_log = False
     lost_start = hang = None
-    for line in lines:
+    for raw_line in lines:
+        line = raw_line.replace("\N{NO-BREAK SPACE}", " ")  # as in a log pasted from a web page
         first = first or line.strip()
         is_kernel_log = is_kernel_log or bool(_KERNEL_LINE.search(line))
         lost_start = _LOST_START.search(line) or lost_start

@@ -123,3 +123,8 @@ def test_fabric_managers_log_gives_its_faults_and_is_no_clean_kernel_log():
 def test_a_line_of_json_is_not_taken_for_a_time():
     (event,) = xid.parse(['{"PRIORITY":"4","MESSAGE":"NVRM: Xid (PCI:0000:3b:00): 79, gone"}'])
     assert (event.code, event.time) == (79, None)
+
+
+def test_a_log_with_no_break_spaces_loses_no_event():
+    pasted = LOG.replace(" ", "\N{NO-BREAK SPACE}")
+    assert xid.parse(pasted.splitlines()) == xid.parse(LOG.splitlines())
