@@ -27,6 +27,9 @@ def cluster():
 
 @pytest.fixture
 def scan(cluster, node, tmp_path):
+    # A node that an earlier test resumed counts as not responding until it has been heard from.
+    eventually(lambda: slurm("sinfo", "-h", "-o", "%D %T") == "2 idle")
+
     def write(script):
         params = {"notebook": "scan", "command": ["sh", "-c", script], "repeats": 1, "warmup": 0}
         (tmp_path / "p.yml").write_text(json.dumps(params))

@@ -67,7 +67,7 @@ def test_a_notebook_draws_its_charts_and_its_edits_reach_the_report(node, run_al
     page = run_all("check.ipynb")
     page.wait_for_selector(".jp-OutputArea-output:has-text('Report:')")
     assert "healthy" in page.inner_text(".banner.pass")
-    page.wait_for_function("document.querySelectorAll('.vega-embed .marks').length == 4")
+    page.wait_for_function("document.querySelectorAll('.vega-embed .marks').length == 5")
     (report,) = tmp_path.glob("outputs/*/report.html")
     assert "For rack 7" in report.read_text()
 

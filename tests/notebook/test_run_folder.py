@@ -48,7 +48,7 @@ def test_a_failed_run_has_its_report_and_text_stays_text(node, gpukit, open_repo
     assert "First broken layer: speed. GPU 1" in page.inner_text(".banner.fail")
     assert "<img src=x onerror=alert(1)>" in page.inner_text("main")
     assert page.locator("main img").count() == 0
-    assert "GPU 1: 900 GB/s (low)" in page.locator(".chart").first.inner_text()
+    assert page.locator(".chart", has_text="GPU 1: 900 GB/s (low)").count() == 1
     assert len(ElementTree.parse(folder / "junit.xml").findall(".//failure")) == 1
     assert (
         r"\<img src=x onerror=alert(1)\> \</script\> \| \*b\*"
