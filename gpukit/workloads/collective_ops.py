@@ -22,6 +22,7 @@ _OPERATIONS = ("all_reduce", "all_gather", "all_to_all")
 _ROUNDS = 3
 _ROUND_S = 0.05
 _VALUE_BYTES = 4
+_ALIGNMENT_BYTES = 16  # of each rank's part, without which NCCL is slower
 _BUFFERS = 8  # of one size that a rank may hold at once, with those for checking
 
 
@@ -57,7 +58,8 @@ class _Collective:
         self.name, self.size_bytes, self.device = name, size_bytes, device
         self.rank, self.ranks = dist.get_rank(), dist.get_world_size()
         torch.manual_seed(seed)  # on the CPU, so that GPUs of different models draw the same
-        length = max(1, size_bytes // _VALUE_BYTES // self.ranks)
+        part_bytes = max(1, size_bytes // self.ranks // _ALIGNMENT_BYTES) * _ALIGNMENT_BYTES
+        length = part_bytes // _VALUE_BYTES
         block = torch.randint(4096, (min(length, 1_000_003),), dtype=torch.float32).to(device)
         self._pattern = block.repeat(length // len(block) + 1)[:length]
         self.sent = torch.cat([self._part(self.rank, target) for target in range(self.ranks)])
@@ -75,8 +77,8 @@ class _Collective:
         else:
             dist.all_to_all_single(self.received, self.sent)
 
-    def count_wrong(self, corrupt: bool) -> int:
-        """Run once on fresh data, and compare every value that arrives."""
+    def run_checked(self, corrupt: bool) -> int:
+        """Run once on fresh data, and count the values that arrive wrong."""
         if self.name == "all_reduce":
             self.received.copy_(self.sent)
         else:
@@ -84,6 +86,9 @@ class _Collective:
         self.step(0)
         if corrupt and self.rank == self.ranks - 1:
             self.received[-1] += 1
+        return self.count_wrong()
+
+    def count_wrong(self) -> int:
         parts = self.received.view(self.ranks, -1)
         return sum(int((part != self._expected(place)).sum()) for place, part in enumerate(parts))
 
@@ -107,13 +112,15 @@ def _measure(collective: _Collective, corrupt: bool) -> None:
         seconds = seconds_each(collective.step, steps, device)
         return _across_ranks(seconds, dist.ReduceOp.MAX, device)
 
-    wrong = collective.count_wrong(corrupt)
+    wrong = collective.run_checked(corrupt)
     steps = max(1, min(1000, round(_ROUND_S / slowest(1))))
     since = time.monotonic()
     times = []
     for _ in range(_ROUNDS):
         times.append(slowest(steps))
-        wrong += collective.count_wrong(corrupt=False)
+        if collective.name != "all_reduce":  # which works in place, so that its sums pile up
+            wrong += collective.count_wrong()
+        wrong += collective.run_checked(corrupt=False)
     wrong = int(_across_ranks(wrong, dist.ReduceOp.SUM, device))
     if collective.rank == 0:
         rate = collective.bus_gb_s(statistics.median(times))

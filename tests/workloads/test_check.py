@@ -104,6 +104,24 @@ def test_collectives_count_a_planted_fault_and_nothing_else(monkeypatch, device)
 
 
 @pytest.mark.slow
+def test_parts_are_aligned_and_a_fault_in_the_timed_steps_is_counted():
+    script = """if True:
+        import torch, torch.distributed as dist
+        from gpukit.workloads.collective_ops import _Collective, _measure
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        class Faulty(_Collective):
+            def step(self, index):
+                is_timed = int(self.received[0]) != -1
+                super().step(index)
+                self.received[0] += is_timed
+        collective = Faulty("all_gather", 1000, 0, torch.device("cpu"))
+        _measure(collective, False)
+        print(collective.sent.nbytes)"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    assert (json.loads(printed[-2])["wrong"], printed[-1]) == (3, "992")
+
+
+@pytest.mark.slow
 def test_bus_bandwidth_is_that_of_nccl_tests():
     """Eight ranks move 1 GB in a second: algbw is 1 GB/s, and busbw 2 × 7/8 or 7/8 of it."""
     script = """if True:
