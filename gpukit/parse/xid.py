@@ -58,6 +58,7 @@ _RECOVERED = re.compile(
     r"amdgpu.*(reset(\(\d+\))? succeeded!|ring reset succeeded|soft recovered)", re.I
 )
 _LONGEST_RECOVERY_S = 300
+_CLOCK = re.compile(r"(?P<day>.*?)(?P<hour>\d\d):(?P<minute>\d\d)")
 _KERNEL_LINE = re.compile(
     r"""
     ^(\w+\ *:\w+\ *:\ |<\d+>)?                  # dmesg --decode and --raw
@@ -167,10 +168,18 @@ def _amdgpu_event(line: str) -> XidEvent | None:
 
 def _after_hang(event: XidEvent, hang: XidEvent) -> XidEvent:
     """Excuse a reset that ends a hang. A program can hang a healthy GPU, and its whole hive."""
-    waited_s = (number(event.time) or 0) - (number(hang.time) or 0)
-    if event.meaning != _RESET or waited_s > _LONGEST_RECOVERY_S:
+    if event.meaning != _RESET or _seconds_between(hang.time, event.time) > _LONGEST_RECOVERY_S:
         return event
     return event.model_copy(update={"meaning": f"{_HANG}, and {_RESET}", "severity": "warning"})
+
+
+def _seconds_between(earlier: str | None, later: str | None) -> float:
+    """Return the least time that lies between two stamps. Dates may be in any language."""
+    start, end = _CLOCK.match(earlier or ""), _CLOCK.match(later or "")
+    if not start or not end:
+        return (number(later) or 0) - (number(earlier) or 0)
+    hours = int(end["hour"]) - int(start["hour"]) + (24 if end["day"] != start["day"] else 0)
+    return 3600 * hours + 60 * (int(end["minute"]) - int(start["minute"]))
 
 
 def _event(found: re.Match[str], **fields: Any) -> XidEvent:

@@ -108,6 +108,24 @@ def test_a_hang_excuses_only_the_reset_that_ends_it(between, reset_at, severity)
     assert xid.parse(log)[-1].severity == severity
 
 
+@pytest.mark.parametrize(
+    ("hang", "reset", "severity"),
+    [
+        ("Dec 01 10:00:00", "Dec 01 10:00:09", "warning"),
+        ("Dec 01 23:59:58", "Dec 02 00:00:07", "warning"),
+        ("Dec 01 10:00:00", "Dec 01 11:00:00", "fatal"),
+        ("Dec 01 10:00:00", "Dec 20 10:00:00", "fatal"),
+        ("2026-12-01T10:00:00+01:00", "2026-12-20T09:00:00+01:00", "fatal"),
+    ],
+)
+def test_a_hang_grows_old_by_the_clock_too(hang, reset, severity):
+    log = [
+        f"{hang} n1 kernel: amdgpu 0000:c3:00.0: amdgpu: Queue preemption failed",
+        f"{reset} n1 kernel: amdgpu 0000:c3:00.0: amdgpu: GPU reset begin!",
+    ]
+    assert xid.parse(log)[-1].severity == severity
+
+
 def test_fabric_managers_log_gives_its_faults_and_is_no_clean_kernel_log():
     start = "[Feb 27 2025 15:10:02] [INFO] [tid 1808] Fabric Manager version 535.161 is running"
     fault = (
