@@ -144,6 +144,45 @@ def test_only_a_check_that_tests_every_gpu_clears_a_slow_node(node, measure, his
     assert [drained_after(gpu) for gpu in (TOO_SLOW, busy, {}, busy)] == [True, True, False, False]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("broken", "later", "params"),
+    [
+        ({"wrong_sums": 3}, {}, {"collectives": {"enabled": False}}),
+        ({"wrong_sums": 3}, {"hangs_in_nccl": True}, {"collectives": {"timeout": 2}}),
+        (TOO_SLOW, {"used": 76 << 30, "pids": [4242]}, {"sustain": 2}),
+    ],
+)
+def test_a_run_that_leaves_out_the_failed_test_clears_nothing(
+    node, measure, history, broken, later, params
+):
+    node.nvidia({}, broken)
+    measure(notebook="node_check", python=node.python)
+    node.nvidia({}, later)
+    measure(notebook="node_check", python=node.python, **params)
+    assert history("outputs").summary.drain
+
+
+def test_a_check_without_load_clears_its_own_fault(node, measure, history):
+    node.amd({})
+    for errors in (2, 0):
+        node.write("/sys/bus/pci/devices/0000:1a:00.0/ras/xgmi_wafl_err_count", f"ue: {errors}")
+        measure(notebook="node_check", load=False)
+        assert bool(history("outputs").summary.drain) == bool(errors)
+
+
+@pytest.mark.parametrize(
+    ("slow", "cause"),
+    [({"speeds": {"host_to_device": 15}}, "IOMMU"), (TOO_SLOW | {"virtual": 2}, "vGPU")],
+)
+def test_an_outlier_that_the_node_check_excuses_drains_nothing(node, measure, history, slow, cause):
+    node.nvidia(slow, {}, {}, {})
+    node.write("/sys/bus/pci/devices/0000:1a:00.0/iommu_group/type", "DMA-FQ")
+    measure(notebook="node_check", python=node.python)
+    run = history("outputs")
+    assert cause in said(run, "outlier") and run.summary.drain == ""
+
+
 def test_a_job_that_was_given_no_gpu_drains_nothing(node, measure, history, monkeypatch):
     monkeypatch.setenv("SLURM_JOB_ID", "1")
     node.nvidia({"listed": False})

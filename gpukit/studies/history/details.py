@@ -25,8 +25,11 @@ class Digest(Details):
     """Of a smoke suite."""
     busy: list[str] = []
     """Of a node check: the GPUs that another process used."""
-    loaded_all: bool = True
-    """A node check tested each GPU alone and to the end, and so can clear an earlier fault."""
+    vgpus: list[str] = []
+    behind_iommu: list[str] = []
+    """Of a node check: the GPUs whose copies an IOMMU translates."""
+    untested: list[str] = []
+    """Of a node check: the checks, or layers, in which it cannot clear an earlier fault."""
     faults: list[str] = []
     """Of a node check: the failed checks that are the hardware's or the driver's fault."""
 

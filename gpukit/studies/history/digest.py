@@ -4,11 +4,11 @@ import hashlib
 import json
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gpukit.masking import OWN_MASK, Secrets, map_texts
-from gpukit.records import Measurement, Scalar, Trial
+from gpukit.records import Finding, Measurement, Scalar, Trial
 from gpukit.studies import study_named
 from gpukit.studies.history.details import WHOLE_NODE, Digest, FigureDetails
 from gpukit.studies.node_check.details import CheckDetails
@@ -92,14 +92,31 @@ def _node_state(run: RecordedRun) -> dict[str, Any]:
     # A run that failed is judged again, since an earlier release's findings blame nothing.
     findings = run.findings if run.stored_summary.verdict == "fail" else []
     faults = [finding.check for finding in findings if finding.drains]
+    gpus = evidence.gpus.items()
+    return {
+        "busy": busy,
+        "vgpus": [label for label, gpu in gpus if gpu.vgpu],
+        "behind_iommu": [
+            label for label, gpu in gpus if evidence.path(gpu.address).iommu_translates
+        ],
+        "faults": list(dict.fromkeys(faults)),
+        "untested": _untested(evidence, busy, run.stored_summary.findings),
+    }
+
+
+def _untested(evidence: Evidence, busy: Sequence[str], findings: Sequence[Finding]) -> list[str]:
+    """List what needs load, and was not tested on every GPU, undisturbed and to the end."""
+    if not evidence.params.load:  # it is followed apart from those with load
+        return []
+    gpus = len(evidence.machine.gpus)
     ended = [trial for trial in evidence.by_device("check").values() if not trial.failure]
-    slowed = any(
-        finding.fault == "input"
-        for finding in run.stored_summary.findings
-        if layer_of(finding) == "speed"
-    )
-    loaded_all = len(ended) >= max(1, len(evidence.machine.gpus)) and not busy and not slowed
-    return {"busy": busy, "faults": list(dict.fromkeys(faults)), "loaded_all": loaded_all}
+    if busy or len(ended) < max(1, gpus):
+        return ["correctness", "speed", "collectives", "links.errors", "network.errors"]
+    untested = [f.check for f in findings if layer_of(f) == "speed" and f.fault == "input"]
+    collectives = evidence.trial("collectives")
+    if gpus > 1 and (not collectives or collectives.failure):
+        untested.append("collectives")
+    return untested
 
 
 def _as_used(model: str, run: RecordedRun) -> str:

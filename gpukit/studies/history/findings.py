@@ -13,10 +13,10 @@ from gpukit.studies.history.details import WHOLE_NODE, Digest
 from gpukit.studies.history.gather import History
 from gpukit.studies.history.hostlist import hostlist
 from gpukit.studies.history.series import Outlier, Trend, Value, changes, host_of
+from gpukit.studies.node_check.grades import COPIES
 from gpukit.text import count, format_number, join_truncated, shorten
 
 _MAX_OF_A_KIND = 50  # findings of one kind; the list of nodes to drain is always whole
-_NEED_LOAD = ("correctness", "speed", "collectives", "links.errors", "network.errors")
 _URGENCY = {"fail": 0, "warn": 1, "pass": 2, "skip": 2}
 
 
@@ -30,9 +30,9 @@ def judge(_params: History, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     lines, causes = series.timelines(trials), info.facts.get("causes", {})
     runs = [line[-1] for line in lines]
     odd, trends = series.outliers(runs), series.trends(lines)
-    suspects = [line[-1] for line in lines if _has_fault(line)]
-    suspects += [each.run for each in odd if _fault_of(each) == "hardware"]
-    drain = hostlist(host_of(run).partition(".")[0] for run in suspects)
+    suspects = _with_faults(trials)
+    suspects += [host_of(each.run) for each in odd if _fault_of(each) == "hardware"]
+    drain = hostlist(host.partition(".")[0] for host in suspects)
     newest = max((run.started for run in runs), default=info.started)
     kinds = [
         _drain(drain),
@@ -61,24 +61,26 @@ def judge(_params: History, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     return HistorySummary(verdict=verdict, headline=headline, findings=tuple(findings), drain=drain)
 
 
-def _has_fault(line: Sequence[Trial]) -> bool:
-    """Tell whether a node's newest run found a fault, or left one untested that needs load."""
-    newest, *earlier = map(Digest.of, reversed(line))
-    if newest.faults or newest.loaded_all:
-        return bool(newest.faults)
-    for digest in earlier:
-        if any(check.startswith(_NEED_LOAD) for check in digest.faults):
-            return True
-        if digest.loaded_all:
-            break
-    return False
+def _with_faults(trials: Sequence[Trial]) -> list[str]:
+    """List the hosts with a fault that no later run of the same name has tested and found gone."""
+    faults: dict[tuple[str, str | None], list[str]] = defaultdict(list)
+    for run in sorted((t for t in trials if not t.failure), key=lambda run: run.started):
+        digest, key = Digest.of(run), (host_of(run), run.case)
+        left = [check for check in faults[key] if check.startswith(tuple(digest.untested))]
+        faults[key] = digest.faults + left
+    return [host for (host, _), checks in faults.items() if checks]
 
 
 def _fault_of(odd: Outlier) -> Fault | None:
     """Tell whose fault an outlier is. A whole node's figure also rests on its software and CPUs."""
+    digest = Digest.of(odd.run)
     if odd.device == WHOLE_NODE:
         return None
-    return "tenant" if odd.device in Digest.of(odd.run).busy else "hardware"
+    if odd.device in digest.busy + digest.vgpus:
+        return "tenant"
+    if odd.device in digest.behind_iommu and odd.figure.metric in COPIES:
+        return "software"
+    return "hardware"
 
 
 def _drain(nodes: str) -> Iterator[Finding]:

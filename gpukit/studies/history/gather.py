@@ -16,7 +16,7 @@ from gpukit.studies.history.batch import Batch, BatchJob
 from gpukit.studies.history.details import Digest
 from gpukit.studies.history.digest import digest
 from gpukit.studies.history.series import current, outliers
-from gpukit.studies.node_check.causes import cause_of
+from gpukit.studies.node_check.causes import cause_of, excuse_for
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.recorded_run import RecordedRun
 from gpukit.text import count, expand_user, tail
@@ -107,6 +107,7 @@ def _causes(trials: list[Trial], root: Path) -> dict[str, str]:
             run = RecordedRun.load(root / details.path)
             evidence, device = Evidence(run.params, run.info, run.trials), odd.device
             trial = evidence.by_device("check").get(device)
-            if reading := trial and trial.measurement(odd.figure.metric):
-                causes[odd.key] = cause_of(device, reading, evidence)[0]
+            if trial and (reading := trial.measurement(odd.figure.metric)):
+                excuse = excuse_for(reading.metric, [device], trial, evidence)
+                causes[odd.key] = excuse.cause if excuse else cause_of(device, reading, evidence)[0]
     return causes
