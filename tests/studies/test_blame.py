@@ -75,6 +75,21 @@ def test_slower_ports_do_not_stand_in_for_a_promised_one(node):
     assert faults(summary) == {"network": "hardware", "network.ports": "hardware"}
 
 
+def test_storage_ports_do_not_hide_dead_ones_of_the_same_rate(node):
+    with_network(board(node))
+    for number in (0, 1):
+        node.adapter(number, f"0000:4{number}:00.0", **DOWN)
+        node.adapter(20 + number, f"0000:8{number}:00.0", **{"../../board_id": "MT_0000000834"})
+    assert faults(health(expect={"ports": 8, "port_rate": 400})) == {"network.ports": "hardware"}
+
+
+def test_the_card_with_the_monitor_is_a_display_only_if_the_driver_left_it(node):
+    node.nvidia(gallery.RTX_4070).card("0000:01:00.0", "10de:2684", "0300", boot_vga=1)
+    assert health().verdict == "pass"
+    (node.root / "sys/bus/pci/devices/0000:01:00.0/driver").symlink_to("drivers/nvidia")
+    assert faults(health()) == {"driver": "driver"}
+
+
 def test_the_headline_counts_the_ports_that_are_taken_to_be_uncabled(node):
     with_network(board(node), DOWN)
     assert "taken to be uncabled: 11 of 12" in health().headline
@@ -111,6 +126,23 @@ def with_a_game_that_hung(node):
     )
 
 
+def part_of_a_host(node, gpus, others):
+    """A container on bare metal, whose bus has more such cards than it was given."""
+    node.nvidia(*[gpu | {"virtual": 0} for gpu in gpus]).write("/.dockerenv", "")
+    for number in range(others):
+        node.card(f"0000:{0x30 + number:02x}:00.0", node.gpus[0]["pci_id"], "0302")
+
+
+def one_of_a_bridged_pair_and_a_third(node):
+    bridged, unbridged = nvlinks(12, 26562, "0000:30:00.0"), nvlinks(12, 0, state=0)
+    part_of_a_host(node, [gallery.H100_NVL | {"links": each} for each in (bridged, unbridged)], 1)
+
+
+def beside_another_tenants_mig(node):
+    links = nvlinks(8, 25000, "0000:30:00.0") + nvlinks(4, 0, state=0)
+    part_of_a_host(node, [gallery.A100 | {"links": links}], 3)
+
+
 # Each with what was expected of it, and its verdict.
 NOT_TO_DRAIN = {
     "MIG on one GPU of a mesh": (with_mig_on_one_of_four, {}, "pass"),
@@ -132,6 +164,23 @@ NOT_TO_DRAIN = {
         lambda node: node.card("0000:10:00.0", "1002:164e", "0300"),
         {},
         "warn",
+    ),
+    "one of a bridged pair, and a third": (one_of_a_bridged_pair_and_a_third, {"gpus": 2}, "pass"),
+    "beside another tenant's MIG": (beside_another_tenants_mig, {"gpus": 1}, "pass"),
+    "more GPUs than expected": (
+        lambda node: part_of_a_host(node, [{}] * 4, 4),
+        {"gpus": 2},
+        "fail",
+    ),
+    "another model": (
+        gallery.HEALTHY["8 A100"],
+        {"model": "H100", "nvlinks": 18, "ports": 8, "port_rate": 400},
+        "fail",
+    ),
+    "no subnet manager": (
+        lambda node: with_network(board(node), {"state": "2: INIT"}),
+        {"ports": 8, "port_rate": 400},
+        "fail",
     ),
     "a game that hung": (with_a_game_that_hung, {}, "warn"),
     "an idle laptop": (

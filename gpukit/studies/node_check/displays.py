@@ -43,7 +43,8 @@ def display_only(machine: Machine) -> list[Card]:
         rivals = [other for other in others if other.vendor == card.vendor or not other.vga]
         if not card.boot_display or not rivals or any(o.pci_id == card.pci_id for o in others):
             return False
-        return card.address not in listed and card.responds
+        # A card that NVIDIA's driver has taken and does not list has failed to start.
+        return card.address not in listed and card.responds and card.kernel_driver != "nvidia"
 
     return list(filter(is_display, cards))
 

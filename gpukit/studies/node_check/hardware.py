@@ -76,9 +76,16 @@ def not_as_promised(check: str, message: str, fault: Fault) -> Finding:
 
 def _promised_ids(machine: Machine, expect: Expect) -> list[str]:
     """List the ids to compare with `expect`. A container's bus shows other people's GPUs too."""
-    if not machine.cards or (machine.confinement and len(machine.gpus) == expect.gpus):
+    if not machine.cards or _was_given_enough(machine, expect):
         return [gpu.pci_id or "unknown" for gpu in machine.gpus]
     return [card.pci_id for card in machine.cards]
+
+
+def _was_given_enough(machine: Machine, expect: Expect) -> bool:
+    """Tell whether this is a container or a job with at least the GPUs that were expected."""
+    if not machine.confinement or expect.gpus is None:
+        return False
+    return len(machine.gpus) >= expect.gpus
 
 
 def _no_gpu(expect: Expect, load: bool) -> Finding:
@@ -143,7 +150,7 @@ def _driver(driver: Driver, machine: Machine, expect: Expect) -> Finding:
         message = f"{name} cannot reach {', '.join(lost)}."
         advice = "Read the Xid events in dmesg, and reboot. If it recurs, report the GPU."
         return finding(status="fail", message=message, advice=advice, fault="hardware")
-    if len(gpus) >= len(cards) or (machine.confinement and len(gpus) == expect.gpus):
+    if len(gpus) >= len(cards) or _was_given_enough(machine, expect):
         cuda = f" (CUDA {driver.cuda})" if driver.cuda else ""
         return finding(status="pass", message=f"{name}{cuda} sees {machine.describe_gpus()}.")
     seen = {card_of(gpu.address) for gpu in gpus if gpu.address}

@@ -56,7 +56,8 @@ def links_due(gpu: Gpu, evidence: Evidence) -> int:
     if up:  # AMD's older boards give some GPUs more links than others
         return max(counts) if gpu.vendor == "nvidia" else 0
     # Bridges join cards in pairs, so they cannot leave one out of an even number.
-    return max(counts) if counts.count(0) == 1 and len(counts) % 2 == 0 else 0
+    is_left_out = counts.count(0) == 1 and len(counts) % 2 == 0
+    return max(counts) if is_left_out and len(counts) == _on_the_bus(gpu, evidence) else 0
 
 
 def _wiring(gpu: Gpu, evidence: Evidence) -> Literal["board", "part of a board", "cards"]:
@@ -69,7 +70,9 @@ def _wiring(gpu: Gpu, evidence: Evidence) -> Literal["board", "part of a board",
         return "cards"
     gpus = _on_the_bus(gpu, evidence)
     is_shared = evidence.machine.virtual and gpus < _WHOLE_BOARD
-    if gpus == 1 or is_shared or any(other.mig is not None for other in alike):
+    # MIG turns off the far ends of a neighbour's links, and may be on in a GPU that is not ours.
+    may_have_mig = len(alike) < gpus and not _has_switches(gpu, evidence)
+    if gpus == 1 or is_shared or may_have_mig or any(other.mig is not None for other in alike):
         return "part of a board"
     return "board"
 
@@ -117,8 +120,10 @@ def _too_few(gpu: Gpu, due: int, evidence: Evidence) -> GpuFinding:
         message = f"no {name} is up."
     if gpu.mig is not None:
         return GpuFinding("fail", f"{message} MIG is on.", "Have MIG turned off.", "input")
-    wiring = _wiring(gpu, evidence)
-    if wiring != "board" and not any(map(live_links, _alike(gpu, evidence))):
+    model, alike = evidence.model_of(gpu), _alike(gpu, evidence)
+    most = (model and model.links) or max(len(other.links or ()) for other in alike)
+    was_given_none = _wiring(gpu, evidence) != "board" and not any(map(live_links, alike))
+    if was_given_none or up >= most > 0:  # more were promised than this machine can have
         return GpuFinding("fail", message, ASK_PROVIDER, "input")
     advice = _REPAIR
     if not up and _has_switches(gpu, evidence):

@@ -30,19 +30,24 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
     if not evidence.interconnect:
         return
     ports = evidence.interconnect.ports
-    if promise := _promise(ports, evidence):
-        yield promise
-    # With just the promised ports up, the others need not be like them.
-    others_are_spare = len(_promised_kind(ports, evidence)) == evidence.params.expect.ports
-    for key in dict.fromkeys((port.link_layer, port.model) for port in ports):
-        role = [port for port in ports if (port.link_layer, port.model) == key]
+    # Where one role has just the promised ports up, the others need not be like them.
+    promised_by_role = Counter(map(_role, _promised_kind(ports, evidence)))
+    others_are_spare = evidence.params.expect.ports in promised_by_role.values()
+    for key in dict.fromkeys(map(_role, ports)):
+        role = [port for port in ports if _role(port) == key]
         by_port = {port.name: _state(port, role, others_are_spare, evidence) for port in role}
         yield from group_findings("network.ports", by_port)
         active = [port for port in role if port.active]
         adapters = {port.name: _pcie_link(port, active, evidence) for port in active}
         yield from group_findings("network.pcie", adapters)
+    if promise := _promise(ports, evidence):
+        yield promise
     if any(port.active for port in ports):
         yield from _gpudirect(evidence)
+
+
+def _role(port: Port) -> tuple[str | None, str | None]:
+    return port.link_layer, port.model
 
 
 def _promised_kind(ports: Sequence[Port], evidence: Evidence) -> list[Port]:
@@ -65,9 +70,11 @@ def _promise(ports: Sequence[Port], evidence: Evidence) -> Finding | None:
     wanted = 1 if expect.ports is None else expect.ports
     rate = f"{expect.port_rate:g} Gb/s" if expect.port_rate else "the highest rate"
     message = f"Expected {count(wanted, 'active port')} at {rate}, and found {found or 'none'}."
-    if len(_promised_kind(ports, evidence)) >= wanted:
+    missing = wanted - len(_promised_kind(ports, evidence))
+    if missing <= 0:
         return Finding(check="network", status="pass", message=message)
-    return not_as_promised("network", message, "hardware" if len(ports) >= wanted else "input")
+    down = sum(port.state == "DOWN" for port in ports)
+    return not_as_promised("network", message, "hardware" if down >= missing else "input")
 
 
 def _adapter(port: Port) -> str:
