@@ -180,9 +180,9 @@ def test_the_stand_in_for_nvml_answers_as_a_real_h100_did(node):
     node.nvidia({"links": [], "fabric": {"state": 0}, "unrepairable": 0})
     real = json.loads((CAPTURED / "nvml.json").read_text())["gpus"][0]
     stand_in = json.loads(probe.ask(probe.module("nvml_probe")).stdout)["gpus"][0]
-    assert {key: type(value) for key, value in stand_in.items()} == {
-        key: type(value) for key, value in real.items()
-    }
+    not_captured = {"vgpu", "throttles"}
+    assert set(stand_in) == set(real) | not_captured
+    assert {key: type(stand_in[key]) for key in real} == {key: type(real[key]) for key in real}
 
 
 def test_the_probes_timeout_is_a_duration(node, monkeypatch):
