@@ -163,6 +163,21 @@ def test_a_run_that_leaves_out_the_failed_test_clears_nothing(
     assert history("outputs").summary.drain
 
 
+@pytest.mark.parametrize(
+    ("broken", "load"), [(TOO_SLOW, True), ({"ecc": [0, 2]}, False)], ids=["slow", "ecc"]
+)
+def test_a_container_clears_only_the_gpus_that_it_was_given(node, measure, history, broken, load):
+    def drained_after(*gpus):
+        node.nvidia(*gpus).write("/.dockerenv", "")
+        measure(notebook="node_check", python=node.python, load=load, expect={"gpus": 1})
+        return bool(history("outputs").summary.drain)
+
+    not_given = {"listed": False}
+    assert drained_after(not_given, broken)
+    assert drained_after({}, not_given)
+    assert not drained_after(not_given, {})
+
+
 def test_a_check_without_load_clears_its_own_fault(node, measure, history):
     node.amd({})
     for errors in (2, 0):

@@ -28,6 +28,10 @@ class Digest(Details):
     vgpus: list[str] = []
     behind_iommu: list[str] = []
     """Of a node check: the GPUs whose copies an IOMMU translates."""
+    seen_cards: list[str] = []
+    """Of a node check: the PCI addresses of the GPUs that the driver showed it."""
+    unseen_cards: list[str] = []
+    """Of a node check: those of the other GPUs on the bus, such as other jobs'."""
     untested: list[str] = []
     """Of a node check: the checks, or layers, in which it cannot clear an earlier fault."""
     faults: list[str] = []

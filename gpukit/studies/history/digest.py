@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gpukit.masking import OWN_MASK, Secrets, map_texts
+from gpukit.parse.common import card_of
 from gpukit.records import Finding, Measurement, Scalar, Trial
 from gpukit.studies import study_named
 from gpukit.studies.history.details import WHOLE_NODE, Digest, FigureDetails
@@ -93,7 +94,11 @@ def _node_state(run: RecordedRun) -> dict[str, Any]:
     findings = run.findings if run.stored_summary.verdict == "fail" else []
     faults = [finding.check for finding in findings if finding.drains]
     gpus = evidence.gpus.items()
+    seen = {card_of(gpu.address) for gpu in evidence.machine.gpus if gpu.address}
+    on_bus = {card_of(card.address) for card in evidence.machine.cards or ()}
     return {
+        "seen_cards": sorted(seen),
+        "unseen_cards": sorted(on_bus - seen),
         "busy": busy,
         "vgpus": [label for label, gpu in gpus if gpu.vgpu],
         "behind_iommu": [

@@ -63,12 +63,20 @@ def judge(_params: History, info: RunInfo, trials: Sequence[Trial]) -> Summary:
 
 def _with_faults(trials: Sequence[Trial]) -> list[str]:
     """List the hosts with a fault that no later run of the same name has tested and found gone."""
-    faults: dict[tuple[str, str | None], list[str]] = defaultdict(list)
+    faulty: dict[tuple[str, str | None], list[Digest]] = defaultdict(list)
     for run in sorted((t for t in trials if not t.failure), key=lambda run: run.started):
         digest, key = Digest.of(run), (host_of(run), run.case)
-        left = [check for check in faults[key] if check.startswith(tuple(digest.untested))]
-        faults[key] = digest.faults + left
-    return [host for (host, _), checks in faults.items() if checks]
+        faulty[key] = [earlier for earlier in faulty[key] if not _retests(digest, earlier)]
+        if digest.faults:
+            faulty[key].append(digest)
+    return [host for (host, _), runs in faulty.items() if runs]
+
+
+def _retests(later: Digest, earlier: Digest) -> bool:
+    """Tell whether a run made every test that an earlier one failed, on the same GPUs."""
+    if set(earlier.seen_cards) & set(later.unseen_cards):
+        return False
+    return not any(check.startswith(tuple(later.untested)) for check in earlier.faults)
 
 
 def _fault_of(odd: Outlier) -> Fault | None:
