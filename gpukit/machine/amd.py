@@ -108,7 +108,10 @@ def _error_counts(file: Path) -> dict[str, int]:
 
 
 def _xgmi_links(device: Path) -> list[Link] | None:
-    """List the links that are up. The file holds their number to each GPU of the hive, in hex."""
+    """List the links that were up when the driver started.
+
+    The file holds their number to each GPU of the hive, in hex.
+    """
     if (text := sysfs.read(device / "xgmi_num_links")) is None:
         return None
     return [Link(up=True)] * sum(int(each, 16) for each in re.findall(r"\b[0-9a-f]{2}\b", text))

@@ -127,6 +127,18 @@ BROKEN_UNDER_LOAD = {
         "fail hardware",
         "should give 382",
     ),
+    "an xGMI link at half speed": (
+        lambda node: node.amd(*[{}] * 7, {"peers": {"0": {"value": 24}}}),
+        "speed.gpu_to_gpu",
+        "fail hardware",
+        "Slow: GPU 0 to GPU 7, 24.0 GB/s",
+    ),
+    "xGMI links that were lost after boot": (
+        lambda node: node.amd(*[{}] * 7, {"peer": {"value": 3}}),
+        "speed.gpu_to_gpu",
+        "fail hardware",
+        "the links of GPU 0",
+    ),
     "peer access off": (
         pair({"peer": {"value": 25, "direct": False}}),
         "speed.gpu_to_gpu",
