@@ -13,20 +13,17 @@ from gpukit import limits
 from gpukit.errors import Refused
 
 _BLOCK_CHARS = 1 << 20
+_SAMPLE_BYTES = 1 << 20  # how much of a saved file tells its encoding
 _TAIL_BYTES = 1 << 16
-# Latin-1 is there for the five bytes that Windows-1252 lacks, so that every file has an encoding.
-_RARITY = {"utf_8": 0, "cp1252": 1, "latin_1": 2, "utf_16": 3, "utf_16_le": 3, "utf_16_be": 3}
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _ESCAPES_AND_CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f\ufeff]")
 
 
 def _encoding_of(data: bytes) -> str:
-    import charset_normalizer
+    import chardet
 
-    # With no threshold it lists every encoding that fits. Its own ranking takes a lone ✗ or µ for
-    # garbage, so the commonest one wins, unless its text is full of NULs.
-    fits = charset_normalizer.from_bytes(data, threshold=math.inf, cp_isolation=list(_RARITY))
-    best = min(fits, key=lambda fit: (str(fit).count("\0") > len(data) / 10, _RARITY[fit.encoding]))
-    return best.encoding
+    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=_SAMPLE_BYTES)
+    return found["encoding"] or "utf-8"  # a log full of colour codes is "binary", and has none
 
 
 def decode(data: bytes) -> str:
@@ -45,7 +42,7 @@ def blocks(path: Path, *, saved: bool = False) -> Iterator[str]:
     A log is UTF-8. A carriage return ends a line.
     """
     try:
-        with io.BufferedReader(io.FileIO(path), _BLOCK_CHARS) as raw:
+        with io.BufferedReader(io.FileIO(path), _SAMPLE_BYTES) as raw:
             encoding = _encoding_of(raw.peek()) if saved else "utf_8"
             read_chars, max_bytes = 0, limits.log_bytes()
             for block in split_blocks(io.TextIOWrapper(raw, encoding, errors="replace")):

@@ -22,7 +22,7 @@ from gpukit.params.document import dump, read_value
 from gpukit.parse import FORMATS, parse_file
 from gpukit.studies import NAMES, study_named
 from gpukit.studies.parameters import read_params
-from gpukit.text import decode
+from gpukit.text import decode, lines
 from tests.helpers import EXAMPLES
 
 MACHINE = Machine.model_validate(
@@ -106,6 +106,23 @@ def test_output_reads_the_same_however_it_was_saved(tmp_path, name, encoding):
 def test_a_short_file_with_one_symbol_is_read_right(symbol, encoding):
     text = f"notebook: smoke\ncommand: ./run.sh\ncases:\n  a:\n    expect: [contains: {symbol}]\n"
     assert decode(text.encode(encoding)) == text
+
+
+def test_a_windows_file_of_one_line_is_read_right():
+    assert decode("name: Zoé\n".encode("cp1252")) == "name: Zoé\n"
+
+
+def test_a_long_utf_8_file_is_read_right(tmp_path):
+    data = ("xx\n" + "µµµ1\n" * 200_000).encode()
+    assert data[: 1 << 20].endswith("µ".encode()[:1])  # the sample ends inside a character
+    (file := tmp_path / "log").write_bytes(data)
+    assert set(lines(file, saved=True)) == {"xx", "µµµ1"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_saved_log_full_of_colour_codes_is_read_right(tmp_path, encoding):
+    (file := tmp_path / "log").write_text("\x1b[32mok\x1b[0m 12 µs\n" * 40, encoding=encoding)
+    assert list(lines(file, saved=True)) == ["ok 12 µs"] * 40
 
 
 @pytest.mark.parametrize(
