@@ -15,15 +15,16 @@ from gpukit.errors import Refused
 _BLOCK_CHARS = 1 << 20
 _SAMPLE_BYTES = 1 << 20  # how much of a saved file tells its encoding
 _TAIL_BYTES = 1 << 16
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _ESCAPES_AND_CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f\ufeff]")
 
 
 def _encoding_of(data: bytes) -> str:
     import chardet
 
-    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=_SAMPLE_BYTES)
-    return found["encoding"] or "utf-8"  # a log full of colour codes is "binary", and has none
+    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=_SAMPLE_BYTES)["encoding"]
+    # UTF-8 may follow an ASCII sample. A log full of colour codes is "binary", and has no encoding.
+    return "utf-8" if found is None or found == "ascii" else found
 
 
 def decode(data: bytes) -> str:

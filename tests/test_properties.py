@@ -119,6 +119,11 @@ def test_a_long_utf_8_file_is_read_right(tmp_path):
     assert set(lines(file, saved=True)) == {"xx", "µµµ1"}
 
 
+def test_a_long_file_that_starts_in_ascii_is_read_as_utf_8(tmp_path):
+    (file := tmp_path / "log").write_text("x\n" * 600_000 + "12 µs\n", encoding="utf-8")
+    assert set(lines(file, saved=True)) == {"x", "12 µs"}
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_saved_log_full_of_colour_codes_is_read_right(tmp_path, encoding):
     (file := tmp_path / "log").write_text("\x1b[32mok\x1b[0m 12 µs\n" * 40, encoding=encoding)
