@@ -22,7 +22,9 @@ _ESCAPES_AND_CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f
 def _encoding_of(data: bytes) -> str:
     import chardet
 
-    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=_SAMPLE_BYTES)["encoding"]
+    found = chardet.detect(
+        data, include_encodings=_ENCODINGS, max_bytes=_SAMPLE_BYTES, prefer_superset=False
+    )["encoding"]
     # UTF-8 may follow an ASCII sample. A log full of colour codes is "binary", and has no encoding.
     return "utf-8" if found is None or found == "ascii" else found
 
@@ -44,7 +46,7 @@ def blocks(path: Path, *, saved: bool = False) -> Iterator[str]:
     """
     try:
         with io.BufferedReader(io.FileIO(path), _SAMPLE_BYTES) as raw:
-            encoding = _encoding_of(raw.peek()) if saved else "utf_8"
+            encoding = _encoding_of(raw.peek()) if saved else "utf-8"
             read_chars, max_bytes = 0, limits.log_bytes()
             for block in split_blocks(io.TextIOWrapper(raw, encoding, errors="replace")):
                 read_chars += len(block)
