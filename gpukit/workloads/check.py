@@ -21,7 +21,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--sustain", nargs="*", default=[], help="precisions to sustain")
     parser.add_argument("--shapes", type=json.loads, default={}, help="a good shape by precision")
     parser.add_argument("--turns", help="a file to lock while copying to and from the host")
-    parser.add_argument("--inject", choices=["memory", "matmul", "repeatability"])
+    parser.add_argument("--inject", choices=["memory", "matmul", "repeatability", "fingerprints"])
     parser.add_argument("--only", nargs="+", help="the stages to run")
     options = parser.parse_args(argv)
 
@@ -38,7 +38,7 @@ def main(argv: list[str]) -> None:
 def _stages(options: argparse.Namespace) -> dict[str, Callable[[], None]]:
     import torch
 
-    from . import copies, matmul, memory
+    from . import copies, fingerprints, matmul, memory
 
     torch.manual_seed(options.seed)
     device = torch.device("cuda:0" if options.device == "cuda" else "cpu")
@@ -52,25 +52,19 @@ def _stages(options: argparse.Namespace) -> dict[str, Callable[[], None]]:
             options.inject == "memory",
         ),
         "matmul": partial(matmul.check, device, options.inject == "matmul"),
+        "fingerprints": partial(fingerprints.take_twice, "fingerprints", device, False),
     }
     for name in precisions:
         stages[f"matmul_{name}"] = partial(matmul.burst, name, device, options.shapes.get(name))
-    stages["triad"] = partial(memory.triad, device)
+    stages["triad"] = partial(memory.bandwidth, device)
     if device.type == "cuda":
         stages["copies"] = partial(copies.host_copies, device, options.turns)
-    for name in [p for p in options.sustain if p in precisions] or [
-        _heaviest_precision(precisions)
-    ]:
+    sustained = [name for name in options.sustain if name in precisions]
+    for name in sustained or [matmul.usual_precision(device)]:
         stages[f"sustained_{name}"] = partial(
             matmul.sustained, name, device, options.sustain_s, options.inject == "repeatability"
         )
+    stages["hot_fingerprints"] = partial(
+        fingerprints.take_twice, "hot_fingerprints", device, options.inject == "fingerprints"
+    )
     return stages
-
-
-def _heaviest_precision(precisions: list[str]) -> str:
-    """Choose the precision that loads the device hardest. Before Volta, fp16 hardly loads it."""
-    import torch
-
-    if "bf16" in precisions:
-        return "bf16"
-    return "fp16" if "fp16" in precisions and torch.cuda.get_device_capability()[0] >= 7 else "fp32"

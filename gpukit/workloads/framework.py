@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import platform
 from contextlib import suppress
 from typing import Any
@@ -14,6 +15,8 @@ def require_torch(device: str) -> None:
     """Report the versions and the GPUs in sight. Exit if `device` cannot run a kernel."""
     emit_stage("framework")
     emit_variables()
+    # Older releases refuse to multiply deterministically without this. It is Hopper's default.
+    os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
     facts: dict[str, Any] = {"versions": {"python": platform.python_version()}}
     try:
         problem = _inspect(device, facts)
@@ -34,6 +37,12 @@ def versions() -> dict[str, str]:
     return {name: str(version) for name, version in found.items() if version}
 
 
+def torch_is_at_least(major: int, minor: int) -> bool:
+    import torch
+
+    return tuple(map(int, torch.__version__.split(".")[:2])) >= (major, minor)
+
+
 def _inspect(device: str, facts: dict[str, Any]) -> tuple[str, str] | None:
     import torch
 
@@ -46,12 +55,12 @@ def _inspect(device: str, facts: dict[str, Any]) -> tuple[str, str] | None:
         torch.cuda.init()
         facts["gpus"] = [_identify(index) for index in range(torch.cuda.device_count())]
     except RuntimeError as error:
-        return "no_gpu", _first_line(error)
+        return "no_gpu", first_line(error)
     facts["built_for"] = torch.cuda.get_arch_list()
     try:
         (torch.ones(8, device=device) * 2).sum().item()
     except RuntimeError as error:
-        text = _first_line(error)
+        text = first_line(error)
         unsupported = "no kernel image" in text or "invalid device function" in text
         return "no_kernels" if unsupported else "unusable", text
     return None
@@ -75,5 +84,5 @@ def _identify(index: int) -> dict[str, Any]:
     return identity
 
 
-def _first_line(error: Exception) -> str:
+def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]

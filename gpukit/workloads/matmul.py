@@ -5,10 +5,13 @@ from __future__ import annotations
 import math
 import statistics
 import time
+from functools import lru_cache
 from typing import Sequence
 
 import torch
+from torch import Tensor
 
+from .framework import torch_is_at_least
 from .protocol import emit_fact, emit_figure
 from .timing import free_bytes, seconds_each, steps_filling
 
@@ -31,12 +34,22 @@ def precisions(device: torch.device) -> list[str]:
     else:
         bf16 = tf32 = gpu.major >= 8
         fp8 = (gpu.major, gpu.minor) >= (8, 9)
-    fp8 = fp8 and tuple(map(int, torch.__version__.split(".")[:2])) >= (2, 5)
+    fp8 = fp8 and torch_is_at_least(2, 5)
     has = {"bf16": bf16, "fp16": True, "fp8": fp8, "tf32": tf32, "fp32": True, "fp64": True}
     return [name for name in has if has[name]]
 
 
-def _dtype(precision: str, device: torch.device) -> torch.dtype:
+def usual_precision(device: torch.device) -> str:
+    """Choose the precision that a device trains in. Before Volta, fp16 is no faster than fp32."""
+    available = precisions(device)
+    if "bf16" in available:
+        return "bf16"
+    if "fp16" in available and torch.cuda.get_device_capability(device)[0] >= 7:
+        return "fp16"
+    return "fp32"
+
+
+def dtype_of(precision: str, device: torch.device) -> torch.dtype:
     if precision == "fp8":
         arch = torch.cuda.get_device_properties(device).gcnArchName if torch.version.hip else ""
         return torch.float8_e4m3fnuz if arch.startswith("gfx94") else torch.float8_e4m3fn
@@ -44,27 +57,49 @@ def _dtype(precision: str, device: torch.device) -> torch.dtype:
     return by_name.get(precision, torch.float32)
 
 
+def result_dtype(dtype: torch.dtype) -> torch.dtype:
+    return torch.bfloat16 if torch.finfo(dtype).bits == 8 else dtype
+
+
+def multiply(precision: str, a: Tensor, b: Tensor, out: Tensor) -> None:
+    """Multiply `a` by the transpose of `b`."""
+    if precision == "fp8":
+        one = _one(a.device)
+        torch._scaled_mm(a, b.t(), one, one, out_dtype=out.dtype, use_fast_accum=True, out=out)
+    else:
+        torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+        torch.mm(a, b.t(), out=out)
+
+
+@lru_cache(maxsize=None)  # noqa: UP033
+def _one(device: torch.device) -> Tensor:
+    return torch.ones(1, device=device)
+
+
 class Product:
     """An m×k by k×n product, on enough sets of random inputs in turn to outgrow the cache."""
 
     def __init__(
-        self, precision: str, shape: Sequence[int], device: torch.device, outputs: int = 1
+        self,
+        precision: str,
+        shape: Sequence[int],
+        device: torch.device,
+        outputs: int = 1,
+        sets: int = 8,
     ) -> None:
         m, n, k = self.shape = tuple(shape)
         self.precision = precision
         self.teraflop = 2 * m * n * k / 1e12
-        dtype = _dtype(precision, device)
+        dtype = dtype_of(precision, device)
         pair_bytes = (m + n) * k * torch.empty(0, dtype=dtype).element_size()
-        sets = min(8, math.ceil((512 << 20) / pair_bytes)) if device.type == "cuda" else 1
+        sets = min(sets, math.ceil((512 << 20) / pair_bytes)) if device.type == "cuda" else 1
         self.inputs = [
             tuple(torch.randn(rows, k, device=device).to(dtype) for rows in (m, n))
             for _ in range(sets)
         ]
-        out_dtype = torch.bfloat16 if precision == "fp8" else dtype
+        out_dtype = result_dtype(dtype)
         self.outputs = torch.full((outputs, sets, m, n), math.nan, dtype=out_dtype, device=device)
         self._targets = self.outputs.flatten(0, 1).unbind()
-        self._one = torch.ones(1, device=device)
-        torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
 
     def __len__(self) -> int:
         """Count the steps that write every output once."""
@@ -72,13 +107,7 @@ class Product:
 
     def step(self, index: int) -> None:
         a, b = self.inputs[index % len(self.inputs)]
-        out = self._targets[index % len(self._targets)]
-        if self.precision == "fp8":
-            torch._scaled_mm(
-                a, b.t(), self._one, self._one, out_dtype=out.dtype, use_fast_accum=True, out=out
-            )
-        else:
-            torch.mm(a, b.t(), out=out)
+        multiply(self.precision, a, b, self._targets[index % len(self._targets)])
 
 
 def check(device: torch.device, corrupt: bool) -> None:
@@ -100,7 +129,7 @@ def check(device: torch.device, corrupt: bool) -> None:
     emit_fact("matmul", precisions=errors)
 
 
-def _shapes(precision: str, device: torch.device) -> list[tuple[int, ...]]:
+def shapes(precision: str, device: torch.device) -> list[tuple[int, ...]]:
     """Shapes worth trying. A precision that is slow on this device gets a smaller one."""
     if device.type != "cuda":
         return [(1024, 1024, 1024)]
@@ -116,11 +145,11 @@ def _shapes(precision: str, device: torch.device) -> list[tuple[int, ...]]:
 def burst(precision: str, device: torch.device, known_shape: Sequence[int] | None) -> None:
     """Measure bursts too short for the power limit to act: their median, at the best shape."""
     since = time.monotonic()
-    shapes = _shapes(precision, device)
-    if known_shape and len(shapes) > 1:
-        shapes[0] = tuple(known_shape)
+    tried = shapes(precision, device)
+    if known_shape and len(tried) > 1:
+        tried[0] = tuple(known_shape)
     rates = {}
-    for shape in shapes:
+    for shape in tried:
         product = Product(precision, shape, device)
         steps = steps_filling(_BURST_S, product.step, device)
         times = []
@@ -137,7 +166,7 @@ def sustained(precision: str, device: torch.device, duration_s: float, corrupt: 
 
     The rate is that of the second half, by when the power limit has acted.
     """
-    product = Product(precision, _shapes(precision, device)[-1], device, outputs=4)
+    product = Product(precision, shapes(precision, device)[-1], device, outputs=4)
     seconds_each(product.step, len(product), device)
     first = product.outputs[0].clone()
     times: list[float] = []

@@ -64,17 +64,24 @@ def _allocate(like: torch.Tensor, wanted: int) -> list[torch.Tensor]:
     return blocks
 
 
-def triad(device: torch.device) -> None:
-    """STREAM's triad, a = b + s × c, on random arrays far larger than any cache."""
-    size = min(4 << 30, free_bytes(device) // 4) // (4 << 20) << 20
-    b, c = torch.rand(size, device=device), torch.rand(size, device=device)
-    a = torch.empty_like(b)
+class Triad:
+    """STREAM's triad, a = b + s × c, on random arrays of about some size."""
 
-    def step(_: int) -> None:
-        torch.add(b, c, alpha=0.4, out=a)
+    def __init__(self, array_bytes: int, device: torch.device) -> None:
+        size = array_bytes // (4 << 20) << 20
+        self._b, self._c = torch.rand(size, device=device), torch.rand(size, device=device)
+        self.result = torch.empty_like(self._b)
+        self.array_bytes = size * self.result.element_size()
 
-    steps = steps_filling(0.04, step, device)
+    def step(self, _: int) -> None:
+        torch.add(self._b, self._c, alpha=0.4, out=self.result)
+
+
+def bandwidth(device: torch.device) -> None:
+    """Time the triad on arrays far larger than any cache."""
+    triad = Triad(min(4 << 30, free_bytes(device) // 4), device)
+    steps = steps_filling(0.02, triad.step, device)
     since = time.monotonic()
-    seconds = statistics.median(seconds_each(step, steps, device) for _ in range(5))
-    array_bytes = size * a.element_size()
-    emit_figure("triad", 3 * array_bytes / seconds / 1e9, "GB/s", since, array_bytes=array_bytes)
+    seconds = statistics.median(seconds_each(triad.step, steps, device) for _ in range(5))
+    rate = 3 * triad.array_bytes / seconds / 1e9
+    emit_figure("triad", rate, "GB/s", since, array_bytes=triad.array_bytes)

@@ -6,37 +6,43 @@ import torch
 from torch import Tensor, nn
 
 
-def _convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> list[nn.Module]:
-    layer = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False)
-    return [layer, nn.BatchNorm2d(outputs)]
+def _convolution(
+    inputs: int, outputs: int, size: int, device: torch.device, stride: int = 1
+) -> list[nn.Module]:
+    layer = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False, device=device)
+    return [layer, nn.BatchNorm2d(outputs, device=device)]
 
 
 class Bottleneck(nn.Module):
-    def __init__(self, inputs: int, width: int, stride: int) -> None:
+    def __init__(self, inputs: int, width: int, stride: int, device: torch.device) -> None:
         super().__init__()
         self.residual = nn.Sequential(
-            *_convolution(inputs, width, 1),
+            *_convolution(inputs, width, 1, device),
             nn.ReLU(inplace=True),
-            *_convolution(width, width, 3, stride),
+            *_convolution(width, width, 3, device, stride),
             nn.ReLU(inplace=True),
-            *_convolution(width, 4 * width, 1),
+            *_convolution(width, 4 * width, 1, device),
         )
-        reshapes = stride != 1 or inputs != 4 * width
-        self.shortcut = nn.Sequential(*_convolution(inputs, 4 * width, 1, stride) * reshapes)
+        self.shortcut = nn.Sequential()
+        if stride != 1 or inputs != 4 * width:
+            self.shortcut = nn.Sequential(*_convolution(inputs, 4 * width, 1, device, stride))
 
     def forward(self, images: Tensor) -> Tensor:
         return torch.relu_(self.residual(images).add_(self.shortcut(images)))
 
 
-def resnet50() -> nn.Module:
+def resnet50(device: torch.device) -> nn.Module:
     """ResNet-50 v1.5, which strides in the 3×3 convolution, for 1,000 classes."""
-    layers = [*_convolution(3, 64, 7, stride=2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)]
+    # ReLU gives the same after the pooling as before it, on a quarter of the values.
+    layers = [*_convolution(3, 64, 7, device, stride=2), nn.MaxPool2d(3, 2, 1), nn.ReLU()]
     channels = 64
     for width, blocks in ((64, 3), (128, 4), (256, 6), (512, 3)):
         for block in range(blocks):
-            layers.append(Bottleneck(channels, width, 2 if block == 0 and width > 64 else 1))
+            stride = 2 if block == 0 and width > 64 else 1
+            layers.append(Bottleneck(channels, width, stride, device))
             channels = 4 * width
-    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 1000))
+    classes = nn.Linear(channels, 1000, device=device)
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), classes)
 
 
 class WordModel(nn.Module):

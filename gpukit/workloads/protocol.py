@@ -13,6 +13,7 @@ from typing import Any, Iterator
 BATCH_BYTES = 512 << 20
 MOST_MESSAGES = 512
 WAITING_STAGE = "waiting for the other rank"
+LEARNT_BELOW = 0.99  # a model has learnt once its loss is this share of the first
 
 
 def emit(**record: Any) -> None:

@@ -13,21 +13,32 @@ def synchronize(device: torch.device) -> None:
         torch.cuda.synchronize(device)
 
 
+class Mark:
+    """The moment at which a device has done all that it has been given so far."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._time = time.perf_counter()
+        self._event = torch.cuda.Event(enable_timing=True) if device.type == "cuda" else None
+        if self._event:
+            self._event.record()
+
+    def seconds_since(self, earlier: Mark) -> float:
+        """Wait for this moment, and return the time since an earlier one."""
+        if not self._event:
+            return self._time - earlier._time
+        self._event.synchronize()
+        assert earlier._event
+        return float(earlier._event.elapsed_time(self._event)) / 1000
+
+
 def seconds_each(step: Callable[[int], object], steps: int, device: torch.device) -> float:
     """Return the mean time of `step(0)` to `step(steps - 1)`, run back to back."""
-    if device.type != "cuda":
-        began = time.perf_counter()
-        for index in range(steps):
-            step(index)
-        return (time.perf_counter() - began) / steps
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    step(steps - 1)  # keeps the GPU busy while the first timed step is being launched
-    start.record()
+    if device.type == "cuda":
+        step(steps - 1)  # keeps the GPU busy while the first timed step is being launched
+    start = Mark(device)
     for index in range(steps):
         step(index)
-    end.record()
-    end.synchronize()
-    return float(start.elapsed_time(end)) / 1000 / steps
+    return Mark(device).seconds_since(start) / steps
 
 
 def steps_filling(duration_s: float, step: Callable[[int], object], device: torch.device) -> int:

@@ -10,15 +10,19 @@ from typing import Any, Callable
 
 import torch
 import torch.distributed as dist
-from torch import Tensor, nn
+from torch import Tensor
 
-from . import models, ranks
-from .protocol import emit_fact, emit_figure, emit_stage
+from . import gpt2, matmul, ranks, sgd
+from .framework import torch_is_at_least
+from .protocol import LEARNT_BELOW, emit_fact, emit_figure, emit_stage
 from .timing import free_bytes, synchronize
+from .train import Run
 from .variables import emit_variables
 
-_SEQUENCE_WORDS = 35
-_LEARNING_RATES = {"resnet50": 0.005, "lstm": 0.3}
+_UNITS = {"gpt2": "tokens/s", "resnet50": "images/s", "lstm": "words/s"}
+_ROUND_STEPS = 5
+_MOST_STEPS = 100
+_STEADY_WITHIN = 0.01
 # Memory for each 224×224 image of a batch, and for what does not grow with the batch.
 _IMAGE_BYTES = {"fp16": 45e6, "bf16": 45e6, "fp32": 88e6}
 _FIXED_BYTES = 1e9
@@ -30,119 +34,134 @@ def train_all(options: argparse.Namespace, rank: int) -> None:
     torch.backends.cudnn.allow_tf32 = not options.strict_fp32
     torch.backends.cuda.matmul.allow_tf32 = not options.strict_fp32
     torch.manual_seed(options.seed + rank)
-    emit_fact("plan", stages=["_".join(run.split(":")[:2]) for run in options.runs])
-    for run in options.runs:
-        model, precision, batch = run.split(":")
-        emit_stage(f"{model}_{precision}")
-        fitted = int(batch)
-        if options.fit and model == "resnet50" and device.type == "cuda":
-            fitted = _fit(fitted, precision, device)
-        figure = _train(model, precision, fitted, device, options)
+    runs = [_with_precision(run, device, options.ranks) for run in options.runs]
+    emit_fact("plan", stages=[f"{run.model}_{run.precision}" for run in runs])
+    for run in runs:
+        metric = f"{run.model}_{run.precision}"
+        emit_stage(metric)
+        batch = _fit(run, device, options) if options.fit and device.type == "cuda" else run.batch
+        if reason := _why_not(run.model, batch):
+            emit_fact(metric, not_trained=reason)
+            continue
+        figure = _train(run._replace(batch=batch), device, options)
         if rank == 0:
-            emit_figure(f"{model}_{precision}", **figure, wanted_batch=int(batch))
+            emit_figure(metric, **figure, wanted_batch=run.batch)
     if dist.is_initialized():
         dist.destroy_process_group()
 
 
-def _fit(batch: int, precision: str, device: torch.device) -> int:
-    """Halve the batch until it fits the GPU that has the least free memory."""
+def _with_precision(run: Run, device: torch.device, ranks: int) -> Run:
+    """Replace `auto` by the fastest precision that the GPUs of all the ranks have."""
+    if run.precision != "auto":
+        return run
+    devices = [device]
+    if device.type == "cuda":
+        devices = [torch.device("cuda", n) for n in range(min(ranks, torch.cuda.device_count()))]
+    usual = [matmul.usual_precision(each) for each in devices]
+    return run._replace(precision=max(usual, key=["bf16", "fp16", "fp32"].index))
+
+
+def _why_not(model: str, batch: int) -> str | None:
+    if not batch:
+        return "it does not fit the free memory, even with a batch of 1"
+    if model == "gpt2" and not torch_is_at_least(*gpt2.OLDEST_TORCH):
+        return "it needs PyTorch {}.{} or later".format(*gpt2.OLDEST_TORCH)
+    return None
+
+
+def _sizes(options: argparse.Namespace) -> gpt2.Sizes:
+    return gpt2.Sizes(options.width, options.layers, options.sequence)
+
+
+def _fit(run: Run, device: torch.device, options: argparse.Namespace) -> int:
+    """Halve the batch until it fits the GPU that has the least free memory. 0 is for none."""
     gc.collect()
-    free = torch.tensor(free_bytes(device), device=device)
+    sharing = math.ceil(options.ranks / torch.cuda.device_count())
+    free = torch.tensor(free_bytes(device) // sharing, device=device)
     if dist.is_initialized():
         dist.all_reduce(free, dist.ReduceOp.MIN)
-    while batch > 2 and _FIXED_BYTES + batch * _IMAGE_BYTES[precision] > int(free):
-        batch //= 2
+    batch, room = run.batch, int(free) - _FIXED_BYTES
+    if run.model == "gpt2":
+        while batch and _sizes(options).memory_bytes(batch, run.precision) > room:
+            batch //= 2
+    elif run.model == "resnet50":
+        while batch > 2 and batch * _IMAGE_BYTES[run.precision] > room:
+            batch //= 2
     return batch
 
 
-def _train(
-    name: str, precision: str, batch: int, device: torch.device, options: argparse.Namespace
-) -> dict[str, Any]:
-    model, inputs, labels = _problem(name, precision, batch, options.image_size, device)
+def _train(run: Run, device: torch.device, options: argparse.Namespace) -> dict[str, Any]:
+    training: gpt2.Training | sgd.Training
+    if run.model == "gpt2":
+        sizes, random = _sizes(options), torch.Generator(device).manual_seed(torch.initial_seed())
+        training = gpt2.Training(sizes, run.precision, run.batch, random, options.compile)
+        details = {**sizes._asdict(), "flops_per_token": sizes.flops_per_token}
+    else:
+        training = sgd.Training(run, options.image_size, device, options.compile)
+        details = {}
     if options.inject_nan:
-        next(model.parameters()).data.fill_(math.nan)
-    step = _stepper(model, inputs, labels, precision, options.compile, _LEARNING_RATES[name])
-    losses = [step() for _ in range(3 if device.type == "cuda" else 1)]
-    synchronize(device)
+        next(training.model.parameters()).data.fill_(math.nan)
+    timer = _Timer(training.step, device)
+    timer.time(2 if device.type == "cuda" else 1)
     since = time.monotonic()
-    losses += [step() for _ in range(options.steps)]
-    synchronize(device)
-    seconds = time.monotonic() - since
-
-    history = torch.stack(losses)
-    if dist.is_initialized():
-        dist.all_reduce(history)  # a NaN on any rank then shows on the first
-    finite = bool(history.isfinite().all())
+    if options.steps:
+        steps, step_s = options.steps, timer.time(options.steps)
+    else:
+        steps, step_s = timer.time_until_steady()
+    losses = timer.losses()
+    has_tf32 = not options.strict_fp32 and "tf32" in matmul.precisions(device)
     return {
-        "value": labels.numel() * options.ranks * options.steps / seconds,
-        "unit": "images/s" if name == "resnet50" else "words/s",
+        "value": training.samples * options.ranks / step_s,
+        "unit": _UNITS[run.model],
         "since": since,
-        "batch": batch,
-        "steps": options.steps,
+        "batch": run.batch,
+        "steps": steps,
         "ranks": options.ranks,
-        "learning_rate": _LEARNING_RATES[name],
+        "learning_rate": training.learning_rate,
         "compiled": options.compile,
-        "tf32": precision == "fp32" and not options.strict_fp32 and _has_tf32(device),
-        "parameters": sum(weights.numel() for weights in model.parameters()),
-        "loss": [float(history[i]) / options.ranks for i in (0, -1)] if finite else None,
+        "tf32": run.precision == "fp32" and has_tf32,
+        "parameters": sum(weights.numel() for weights in training.model.parameters()),
+        "loss": [losses[0], losses[-1]] if all(map(math.isfinite, losses)) else None,
+        **details,
     }
 
 
-def _has_tf32(device: torch.device) -> bool:
-    from .matmul import precisions
+class _Timer:
+    """Times training steps. It tells all ranks the same, so that they stop together."""
 
-    return "tf32" in precisions(device)
+    def __init__(self, step: Callable[[], Tensor], device: torch.device) -> None:
+        self._step, self._device = step, device
+        self._losses: list[Tensor] = []
 
+    def time(self, steps: int) -> float:
+        """Take some steps, and return the seconds of each."""
+        began = time.monotonic()
+        self._losses += [self._step() for _ in range(steps)]
+        synchronize(self._device)
+        seconds = torch.tensor(time.monotonic() - began, device=self._device)
+        if dist.is_initialized():
+            dist.all_reduce(seconds, dist.ReduceOp.MAX)
+        return float(seconds) / steps
 
-def _problem(
-    name: str, precision: str, batch: int, image_size: int, device: torch.device
-) -> tuple[nn.Module, Tensor, Tensor]:
-    """Make a new model, and a batch of random inputs and labels for it."""
-    if name == "lstm":
-        vocabulary = models.WordModel.VOCABULARY
-        # As in real text, a few words are common and most are rare, so there is much to learn.
-        words = (vocabulary ** torch.rand(batch, _SEQUENCE_WORDS + 1, device=device)).long() - 1
-        return models.WordModel().to(device), words[:, :-1], words[:, 1:].flatten()
-    model = models.resnet50().to(device)
-    images = torch.randn(batch, 3, image_size, image_size, device=device)
-    # Tensor cores want channels last. Plain fp32 convolutions are faster with channels first.
-    tf32 = torch.backends.cudnn.allow_tf32 and _has_tf32(device)
-    if device.type == "cuda" and (precision != "fp32" or tf32):
-        model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        images = images.contiguous(memory_format=torch.channels_last)
-    return model, images, torch.randint(1000, (batch,), device=device)
+    def time_until_steady(self) -> tuple[int, float]:
+        """Train until two rounds in a row take the same time, and the loss has fallen.
 
+        Return the number of steps, and the seconds of each in those two rounds. If the most steps
+        come first, it is the seconds of each in all the rounds.
+        """
+        rounds = [self.time(_ROUND_STEPS)]
+        while len(rounds) * _ROUND_STEPS < _MOST_STEPS:
+            rounds.append(self.time(_ROUND_STEPS))
+            first, *_, last = self.losses()
+            is_steady = math.isclose(*rounds[-2:], rel_tol=_STEADY_WITHIN)
+            if not math.isfinite(last) or (is_steady and last <= LEARNT_BELOW * first):
+                return len(rounds) * _ROUND_STEPS, sum(rounds[-2:]) / 2
+        return _MOST_STEPS, sum(rounds) / len(rounds)
 
-def _stepper(
-    model: nn.Module,
-    inputs: Tensor,
-    labels: Tensor,
-    precision: str,
-    compiled: bool,
-    learning_rate: float,
-) -> Callable[[], Tensor]:
-    """Return a function that takes one step of SGD with momentum, and never waits for the GPU."""
-    device = inputs.device
-    weights: list[Tensor] = list(model.parameters())
-    velocities = [torch.zeros_like(tensor) for tensor in weights]
-    forward: Callable[[Tensor], Tensor] = model
-    if dist.is_initialized():
-        forward = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
-    if compiled:
-        forward = torch.compile(forward)
-    half = torch.bfloat16 if precision == "bf16" or device.type == "cpu" else torch.float16
-    loss_scale = 128.0 if precision == "fp16" else 1.0
-
-    # torch.optim is not used: its first call imports the compiler, which takes seconds.
-    def step() -> Tensor:
-        model.zero_grad(set_to_none=True)
-        with torch.autocast(device.type, half, enabled=precision != "fp32"):
-            loss = nn.functional.cross_entropy(forward(inputs), labels)
-        (loss * loss_scale).backward()
-        with torch.no_grad():
-            torch._foreach_mul_(velocities, 0.9)
-            torch._foreach_add_(velocities, [w.grad for w in weights if w.grad is not None])
-            torch._foreach_add_(weights, velocities, alpha=-learning_rate / loss_scale)
-        return loss.detach()
-
-    return step
+    def losses(self) -> list[float]:
+        """Return the mean over the ranks of each step's loss. A NaN on any rank shows in it."""
+        losses = torch.stack(self._losses)
+        if dist.is_initialized():
+            dist.all_reduce(losses)
+            losses /= dist.get_world_size()
+        return losses.tolist()

@@ -8,7 +8,7 @@ import re
 from .protocol import emit_fact
 
 _EVERY_FIGURE = ""
-_COLLECTIVES = "all_|resnet50|lstm"
+_COLLECTIVES = "all_|resnet50|lstm|gpt2"
 _COPIES = "(host|device|gpu)_to_"
 _ON = "(?!0$)."
 # Each with a pattern for the metrics that it can lower, and one for the values with which it does.
@@ -19,8 +19,8 @@ _VARIABLES = {
     "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE": (_EVERY_FIGURE, "(?!100$)."),
     "HSA_CU_MASK": (_EVERY_FIGURE, "."),
     "ROC_GLOBAL_CU_MASK": (_EVERY_FIGURE, "."),
-    "NVIDIA_TF32_OVERRIDE": (".*_tf32|(resnet50|lstm)_fp32", "0$"),
-    "PYTORCH_NO_CUDA_MEMORY_CACHING": ("resnet50|lstm", _ON),
+    "NVIDIA_TF32_OVERRIDE": (".*_tf32|(resnet50|lstm|gpt2)_fp32", "0$"),
+    "PYTORCH_NO_CUDA_MEMORY_CACHING": ("resnet50|lstm|gpt2", _ON),
     "AMD_SERIALIZE_COPY": (_COPIES, _ON),
     "HSA_ENABLE_SDMA": (_COPIES, "0$"),
     "NCCL_P2P_DISABLE": (_COLLECTIVES, _ON),
