@@ -91,10 +91,13 @@ class Run(RecordedRun):
         folder.begin(info)
         return cls(folder, info, ())
 
-    def measure(self, judge: Judge | None = None) -> Self:
+    def measure(
+        self, judge: Judge | None = None, meanwhile: Callable[[], None] = lambda: None
+    ) -> Self:
         """Run the trials that have no record yet, and return the run as it then stands.
 
         `judge` is a notebook's own. The study's is called later, when `summary` is first read.
+        `meanwhile` is called if there is a moment at which its work would disturb no figure.
         """
         if self.complete:
             return self.load(self.path)
@@ -102,6 +105,7 @@ class Run(RecordedRun):
             made_by = self.info.own.file or "a notebook of your own"
             raise Refused(f"this run is judged by {made_by}, and cannot finish without it")
         with Runner.open(self.folder) as runner:
+            runner.meanwhile = meanwhile
             study_named(self.info.notebook).measure(self._params_with(runner.secrets), runner)
             runner.update_info(**self._ending(list(runner.done.values()), judge))
         saved_secrets.delete(self.info.ticket)

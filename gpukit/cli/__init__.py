@@ -180,7 +180,8 @@ def _start(source: str | dict[str, Any], changes: list[str], options: argparse.N
     if options.dry_run:
         print(*describe_plan(resolve_request(source, changes).params), sep="\n")
         return 0
-    return _conclude(run_request(read_request(source, changes), options.out), options.strict)
+    run = run_request(read_request(source, changes), options.out, announce=_print_verdict)
+    return _conclude(run, options.strict)
 
 
 def _resume(options: argparse.Namespace) -> int:
@@ -189,13 +190,17 @@ def _resume(options: argparse.Namespace) -> int:
     run = gpukit.load(options.run)
     with run.folder.lock():
         run.check_resumable()
-        return _conclude(resume(run), options.strict)
+        return _conclude(resume(run, _print_verdict), options.strict)
+
+
+def _print_verdict(run: "Run") -> None:
+    from gpukit.cli.console import describe_summary
+
+    echo("", *describe_summary(run.summary), stderr=run.stands_in_for_patatrack)
 
 
 def _conclude(run: "Run", strict: bool) -> int:
-    from gpukit.cli.console import describe_run
-
-    echo(*describe_run(run), stderr=run.stands_in_for_patatrack)
+    echo(f"Report: {run.folder.report}", stderr=run.stands_in_for_patatrack)
     return run.exit_status(strict)
 
 

@@ -120,6 +120,8 @@ class Runner:
         self.root = Path(self.info.root)
         self.done = {t.id: unmask_trial(t, self.secrets) for t in folder.read_trials()}
         self.progress = Progress(self.secrets)
+        self.meanwhile: Callable[[], None] = lambda: None
+        """Work of the caller's, which a study may do while its jobs are still starting up."""
         self._journal = journal
         self._launcher = launcher
         self._resources = resources

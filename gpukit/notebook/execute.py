@@ -1,6 +1,7 @@
 """Having a notebook measure its run, for `gpukit run` and `gpukit resume`."""
 
 import shlex
+from collections.abc import Callable
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -10,13 +11,20 @@ from gpukit.masking import Secrets
 from gpukit.notebook import reports
 from gpukit.notebook.kernel import Execution
 from gpukit.notebook.request import ResolvedRequest, RunRequest, read_request
+from gpukit.report import html
 from gpukit.runs import Run, check_plan
 from gpukit.studies.parameters import Changes, Source, read_params
 from gpukit.text import echo
 
+Announce = Callable[[Run], None]
+"""Is given a run as soon as it has been measured, before its report is drawn."""
+
 
 def run_request(
-    request: RunRequest, out: str | PathLike[str] | None = None, root: Path | None = None
+    request: RunRequest,
+    out: str | PathLike[str] | None = None,
+    root: Path | None = None,
+    announce: Announce | None = None,
 ) -> Run:
     """Run the notebook, which makes a new run and measures it."""
     root = root or Path.cwd()
@@ -24,14 +32,17 @@ def run_request(
         check_plan(request.params, root)  # to refuse without waiting for a kernel
     caller = request.caller("measure", root, out)
     secrets = Secrets.find_in(request.given)
-    return _run_and_report(Execution(request.notebook, caller, request.variables, secrets))
+    execution = Execution(request.notebook, caller, request.variables, secrets)
+    if request.params and request.params.notebook == "node_check":  # it times nothing at first
+        execution.on_event["began"] = lambda _: html.prepare()
+    return _run_and_report(execution, announce)
 
 
-def resume(run: Run) -> Run:
+def resume(run: Run, announce: Announce | None = None) -> Run:
     """Run an existing run's notebook, which measures what the run still lacks."""
     own = run.info.own
     file = Path(own.file) if own and own.file and Path(own.file).is_file() else None
-    return _run_and_report(reports.execution_on(run, file, "resume"), run.path)
+    return _run_and_report(reports.execution_on(run, file, "resume"), announce, run.path)
 
 
 def resolve_request(source: Source, assignments: Changes = ()) -> ResolvedRequest:
@@ -51,8 +62,12 @@ def resolve_request(source: Source, assignments: Changes = ()) -> ResolvedReques
     return ResolvedRequest(read_params(checked.params), own, request.given)
 
 
-def _run_and_report(execution: Execution, path: Path | None = None) -> Run:
+def _run_and_report(
+    execution: Execution, announce: Announce | None, path: Path | None = None
+) -> Run:
     """Run a notebook. However that ends, a run that has begun gets its report."""
+    if announce:
+        execution.on_event["ended"] = lambda event: announce(Run.load(event.run_folder))
     notebook, stopped_by = None, None
     try:
         notebook = execution.run()
@@ -67,11 +82,15 @@ def _run_and_report(execution: Execution, path: Path | None = None) -> Run:
         raise stopped_by
     try:
         if notebook:
-            return reports.publish(Run.load(path), notebook)
-        echo(f"gpukit: {stopped_by}", stderr=True)
-        return reports.rebuild_with_fallback(Run.load(path).wait_for_jobs(), execution.file)
+            run = reports.publish(Run.load(path), notebook)
+        else:
+            echo(f"gpukit: {stopped_by}", stderr=True)
+            run = reports.rebuild_with_fallback(Run.load(path).wait_for_jobs(), execution.file)
     except (Refused, OSError) as error:
         raise RunStopped(str(error), path) from None
+    if announce and "ended" in execution.on_event:  # the notebook did not get so far
+        announce(run)
+    return run
 
 
 def report_interruption(run: Run, file: Path | None = None) -> None:

@@ -43,6 +43,8 @@ class Execution:
     variables: Mapping[str, Any]
     """For the notebook's `parameters` cell."""
     secrets: Secrets
+    on_event: dict[str, Callable[[Event], object]] = field(default_factory=dict)
+    """What to do, once, when `lab.start` has sent an event of a kind."""
     _cells: list["NotebookNode"] = field(default_factory=list)
 
     def run(self) -> "NotebookNode":
@@ -66,6 +68,7 @@ class Execution:
             raise Refused(self._all_secrets().mask(self._describe(error))) from None
         except RuntimeError as error:  # nbclient's DeadKernelError, or a death before any cell
             raise Refused(f"the notebook's kernel was lost: {error}") from None
+        self._react_to("ended")
         return self._masked(executed)
 
     def event(self, kind: str) -> Event | None:
@@ -75,7 +78,12 @@ class Execution:
         return next((event for event in events if event.kind == kind), None)
 
     def _note_cell(self, cell: "NotebookNode", cell_index: int) -> None:
+        self._react_to("ended")
         self._cells.append(cell)
+
+    def _react_to(self, kind: str) -> None:
+        if kind in self.on_event and (event := self.event(kind)):
+            self.on_event.pop(kind)(event)
 
     def _all_secrets(self) -> Secrets:
         began = self.event("began")
@@ -86,6 +94,7 @@ class Execution:
 
         def write(text: str) -> None:
             echo(self._all_secrets().mask_markup(text), end="", stderr=stderr)
+            self._react_to("began")
 
         return SimpleNamespace(write=write, flush=lambda: None)
 

@@ -1,5 +1,6 @@
 """The first and the last call of every notebook, however it was started."""
 
+import importlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -141,15 +142,21 @@ def _measure(run: Run, judge: Judge | None, caller: Caller | None) -> Run:
     if caller and run.info.own and run.info.own.file:
         echo(f"Notebook: {run.info.own.file}", stderr=aside)
     try:
-        run = run.measure(judge)
+        run = run.measure(judge, meanwhile=_import_for_report)
     except KeyboardInterrupt:
         if not caller:
             _write_report(run.wait_for_jobs())
         raise
-    Event(kind="ended").send()
+    Event(kind="ended", run_folder=str(run.path)).send()
     if not caller:  # an interruption may have left a report, which `finish` is to replace
         run.folder.report.unlink(missing_ok=True)
     return run
+
+
+def _import_for_report() -> None:
+    """Import what the cells after `start` will need."""
+    for module in ("altair", "scrapbook", "pyarrow.parquet", "gpukit.report.show"):
+        importlib.import_module(module)
 
 
 def _write_report(run: Run) -> None:

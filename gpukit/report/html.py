@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import importlib
 import json
 from functools import cache
 from pathlib import Path
@@ -37,6 +38,12 @@ def render(notebook: "NotebookNode", title: str, **footer: str) -> str:
     )
     resources = {"title": title, "vega": _vega(), "chart": CHART_TYPE, **footer}
     return templates.get_template("report.html.j2").render(nb=notebook, resources=resources)
+
+
+def prepare() -> None:
+    """Do now the seconds of work that every first report takes."""
+    importlib.import_module("nbconvert.filters")
+    _vega()
 
 
 @cache
