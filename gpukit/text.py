@@ -131,6 +131,14 @@ def format_size(size_bytes: int) -> str:
     return f"{round(size_bytes / 1024**power, 1):g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
 
 
+def format_duration(seconds: float) -> str:
+    """Write a time in the largest unit of which it has two or more."""
+    for unit, size in (("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{round(seconds / size, 1):g} {unit}"
+    return f"{seconds:g} s"
+
+
 def join_truncated(names: Sequence[str], most: int, joint: str = "; ") -> str:
     """Join the first few names, and say how many more there are."""
     shown = list(names[:most])

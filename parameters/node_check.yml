@@ -1,4 +1,4 @@
-# Is this machine healthy, and as fast as it should be? About 30 s on an H100.
+# Is this machine healthy, and as fast as it should be? About 20 s on an H100.
 # Every parameter is optional. docs/node-check.md explains them all.
 notebook: node_check
 
@@ -20,7 +20,8 @@ notebook: node_check
 
 memory_fraction: 90%  # of the free GPU memory, for the pattern test
 sustain: 3s           # of matrix products without a pause
+# burn_in: 10min      # of mixed load, to see whether a GPU errs or fades when hot
 training:
-  steps: 100
-  fp16_batch: 256     # for each GPU; halved until it fits
+  gpt2: {batch: 32}   # for each GPU; halved until it fits
+  fp16_batch: 256     # and these are ResNet-50's
   fp32_batch: 128

@@ -3,6 +3,6 @@
 notebook: node_check
 memory_fraction: 95%
 memory_passes: 200
-sustain: 1h
+burn_in: 1h
 timeout: 2h
 training: {steps: 2000, lstm: true}

@@ -24,6 +24,9 @@ Metric = Literal[
     "host_to_device",
     "device_to_host",
     "gpu_to_gpu",
+    "gpt2_bf16",
+    "gpt2_fp16",
+    "gpt2_fp32",
     "resnet50_fp16",
     "resnet50_fp32",
 ]

@@ -1,4 +1,5 @@
-# What GPUs should reach. Matrix rates are dense TFLOP/s, memory and copies GB/s, training images/s.
+# What GPUs should reach. Matrix rates are dense TFLOP/s, memory and copies GB/s, and training
+# images/s or tokens/s on one GPU.
 # Links' counts and rates are from stas00/ml-engineering (network/README.md), and those of bridges
 # from Azure/azurehpc-health-checks. A matrix or memory rate that is missing here is derived.
 # docs/node-check.md says how the figures are used, and how to add your own.
@@ -110,6 +111,9 @@ gpus:
         values:
           {matmul_fp16: 805, matmul_tf32: 435, matmul_fp32: 52.3, matmul_fp64: 65.1,
            resnet50_fp16: 4942, resnet50_fp32: 2456}
+      - kind: peak
+        source: *peaks
+        values: {matmul_tf32: 494.5, matmul_fp16: 989, matmul_bf16: 989}
 
   - name: H200 SXM
     pci_ids: ["10de:2335"]
@@ -124,6 +128,9 @@ gpus:
         values:
           {matmul_fp16: 779, matmul_tf32: 428, matmul_fp32: 52.2, matmul_fp64: 64.8,
            resnet50_fp16: 6095, resnet50_fp32: 3027}
+      - kind: peak
+        source: *peaks
+        values: {matmul_tf32: 494.5, matmul_fp16: 989, matmul_bf16: 989}
 
   - name: H100 NVL
     pci_ids: ["10de:2321"]

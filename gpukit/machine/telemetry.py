@@ -4,15 +4,19 @@ import os
 import statistics
 import subprocess
 import threading
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
+from operator import attrgetter
 from typing import Any
 
 from pydantic import ValidationError
 
 from gpukit.machine import probe
 from gpukit.records import Sample, Usage
+
+_time_of = attrgetter("time_s")
 
 
 class Telemetry:
@@ -44,10 +48,12 @@ class Telemetry:
             os.sched_setaffinity(self._process.pid, allowed.difference(cpus) or allowed)
 
     def between(self, since: float, until: float, gpu_ids: Collection[str]) -> list[Sample]:
-        return [s for s in self._samples[:] if since <= s.time_s <= until and s.gpu in gpu_ids]
+        first = bisect_left(self._samples, since, key=_time_of)
+        end = bisect_right(self._samples, until, key=_time_of)
+        return [sample for sample in self._samples[first:end] if sample.gpu in gpu_ids]
 
     def forget_before(self, moment: float) -> None:
-        del self._samples[: sum(sample.time_s < moment for sample in self._samples[:])]
+        del self._samples[: bisect_left(self._samples, moment, key=_time_of)]
 
     def close(self) -> None:
         assert self._process.stdin

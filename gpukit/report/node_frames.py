@@ -1,5 +1,6 @@
 """The node check's records as DataFrames to draw."""
 
+from collections import defaultdict
 from typing import Any
 
 import pandas as pd
@@ -7,9 +8,11 @@ import pandas as pd
 from gpukit.machine.gpu import Link
 from gpukit.runs import Run
 from gpukit.studies.node_check import links as link_layer
+from gpukit.studies.node_check.burn_in import at_start, curves
 from gpukit.studies.node_check.container_findings import all_tried, describe_bounds
-from gpukit.studies.node_check.details import PeerCopyDetails
-from gpukit.studies.node_check.evidence import Evidence
+from gpukit.studies.node_check.details import BurnInDetails, PeerCopyDetails
+from gpukit.studies.node_check.evidence import Evidence, join_labels
+from gpukit.studies.node_check.fingerprints import latest_test
 from gpukit.studies.node_check.grades import grade_all
 from gpukit.studies.node_check.peer_copies import statuses_of
 from gpukit.studies.node_check.speed import title
@@ -23,6 +26,8 @@ _YARDSTICKS = {
     "c2c": "floor for C2C",
     "peers": "other GPUs",
 }
+_BURN_IN_COLUMNS = ["device", "part", "time_s", "value", "unit", "share"]
+_BURN_IN_COLUMNS += ["temperature_c", "power_w", "clock_mhz"]
 
 
 def references(run: Run) -> pd.DataFrame:
@@ -134,6 +139,34 @@ def sensors(run: Run) -> pd.DataFrame:
         for sample in trial.samples
     ]
     return pd.DataFrame(rows, columns=["device", *columns])
+
+
+def burn_in(run: Run) -> pd.DataFrame:
+    """Return each reading of the burn-in, with its share of the first speed and the sensors."""
+    rows = []
+    for label, trial in Evidence(run.params, run.info, run.trials).by_device("burn_in").items():
+        for part, readings in curves(trial).items():
+            first = at_start(readings).value
+            for reading in readings:
+                speed = [reading.value, reading.unit, reading.value / first]
+                row = [label, part, BurnInDetails.of(reading).time_s, *speed]
+                for usage in reading.usage[:1]:
+                    row += [usage.peak_temperature_c, usage.mean_power_w, usage.mean_clock_mhz]
+                rows.append(dict(zip(_BURN_IN_COLUMNS, row, strict=False)))
+    return pd.DataFrame(rows, columns=_BURN_IN_COLUMNS)
+
+
+def fingerprints(run: Run) -> pd.DataFrame:
+    """Return each checksum that a kernel gave, with the devices that gave it."""
+    evidence = Evidence(run.params, run.info, run.trials)
+    devices: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for label, details in (*evidence.checks.items(), *evidence.burn_ins.items()):
+        test = latest_test(details)
+        for kernel, counts in test.checksums.items() if test else ():
+            for checksum in counts:
+                devices[kernel, checksum].append(label)
+    rows = [[*key, join_labels(dict.fromkeys(labels))] for key, labels in sorted(devices.items())]
+    return pd.DataFrame(rows, columns=["kernel", "checksum", "given by"])
 
 
 def framework_versions(run: Run) -> list[dict[str, str]]:

@@ -42,13 +42,17 @@ def write_prometheus(path: Path, info: RunInfo, summary: Summary, trials: Sequen
 
 
 def _figures(trials: Sequence[Trial]) -> Iterator[tuple[tuple[str, str, str], list[float]]]:
-    """Group the values by metric, unit and point. Users' axes may be named as no label can be."""
+    """Group the values by metric, unit and point. Users' axes may be named as no label can be.
+
+    A burn-in's readings are one group, or each would start a series of its own.
+    """
     groups = defaultdict(list)
     for trial in trials:
         if trial.warmup or trial.failure:
             continue
         for each in trial.measurements:
-            pairs = [f"{name}={value}" for name, value in (trial.axes | each.labels).items()]
+            labels = {name: value for name, value in each.labels.items() if name != "time_s"}
+            pairs = [f"{name}={value}" for name, value in (trial.axes | labels).items()]
             point = join_given(trial.stack, trial.case, *pairs)
             groups[each.metric, each.unit, point].append(each.value)
     yield from groups.items()

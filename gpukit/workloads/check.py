@@ -38,11 +38,12 @@ def main(argv: list[str]) -> None:
 def _stages(options: argparse.Namespace) -> dict[str, Callable[[], None]]:
     import torch
 
-    from . import copies, fingerprints, matmul, memory
+    from . import copies, matmul, memory
+    from .fingerprints import Fingerprints
 
     torch.manual_seed(options.seed)
     device = torch.device("cuda:0" if options.device == "cuda" else "cpu")
-    precisions = matmul.precisions(device)
+    precisions, fingerprints = matmul.precisions(device), Fingerprints(device)
     stages: dict[str, Callable[[], None]] = {
         "memory": partial(
             memory.pattern_test,
@@ -52,7 +53,7 @@ def _stages(options: argparse.Namespace) -> dict[str, Callable[[], None]]:
             options.inject == "memory",
         ),
         "matmul": partial(matmul.check, device, options.inject == "matmul"),
-        "fingerprints": partial(fingerprints.take_twice, "fingerprints", device, False),
+        "fingerprints": partial(fingerprints.take_twice, "fingerprints"),
     }
     for name in precisions:
         stages[f"matmul_{name}"] = partial(matmul.burst, name, device, options.shapes.get(name))
@@ -65,6 +66,6 @@ def _stages(options: argparse.Namespace) -> dict[str, Callable[[], None]]:
             matmul.sustained, name, device, options.sustain_s, options.inject == "repeatability"
         )
     stages["hot_fingerprints"] = partial(
-        fingerprints.take_twice, "hot_fingerprints", device, options.inject == "fingerprints"
+        fingerprints.take_twice, "hot_fingerprints", options.inject == "fingerprints"
     )
     return stages

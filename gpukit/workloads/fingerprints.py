@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import uuid
 from collections import Counter, defaultdict
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -39,6 +40,7 @@ class Fingerprints:
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
         self.errors: dict[str, str] = {}
         """Why a kernel could not run."""
+        self._software = ""
 
     def take(self, flip: Collection[str] = ()) -> None:
         """Run each kernel once. In the results of those in `flip`, one lowest bit is flipped."""
@@ -49,6 +51,12 @@ class Fingerprints:
                     sums[name] = checksum(results, flip=name in flip)
         for name, value in sums.items():  # only now is the GPU waited for
             self.counts[name][f"{int(value) % 2**64:016x}"] += 1
+        self._software = self._software or _software()  # by now the libraries are loaded
+
+    def take_twice(self, fact: str, corrupt: bool = False) -> None:
+        self.take()
+        self.take(flip=self.kernels if corrupt else ())
+        self.emit(fact)
 
     def _run(self, name: str, kernel: Kernel) -> list[Tensor]:
         """Return a kernel's results, or none if these libraries cannot run it on this GPU."""
@@ -65,14 +73,8 @@ class Fingerprints:
             return []
 
     def emit(self, fact: str) -> None:
-        emit_fact(fact, checksums=self.counts, errors=self.errors, software=_software())
-
-
-def take_twice(fact: str, device: torch.device, corrupt: bool) -> None:
-    fingerprints = Fingerprints(device)
-    fingerprints.take()
-    fingerprints.take(flip=fingerprints.kernels if corrupt else ())
-    fingerprints.emit(fact)
+        """Report all that has been counted so far."""
+        emit_fact(fact, checksums=self.counts, errors=self.errors, software=self._software)
 
 
 def checksum(results: list[Tensor], flip: bool = False) -> Tensor:
@@ -109,4 +111,6 @@ def _software() -> str:
             libraries.add(f"{library.name} {library.stat().st_size}")
     settings = (f"{name}={value}" for name, value in os.environ.items())
     parts += sorted(libraries) + sorted(text for text in settings if re.fullmatch(_VARIABLES, text))
+    if os.environ.get("PYTORCH_TUNABLEOP_ENABLED") == "1":  # each process times and picks kernels
+        parts.append(uuid.uuid4().hex)
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]

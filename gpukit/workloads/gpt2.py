@@ -103,7 +103,8 @@ class Gpt2(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         hidden = self.blocks(functional.embedding(tokens[:, :-1], self.embedding) + self.positions)
         hidden = _norm(hidden, self.gain).flatten(0, 1)
-        loss: Tensor = OutputLoss.apply(hidden, self.embedding, tokens[:, 1:].flatten())
+        targets = tokens[:, 1:].flatten()
+        loss: Tensor = OutputLoss.apply(hidden, self.embedding, targets)  # type: ignore[no-untyped-call]
         return loss
 
 

@@ -71,7 +71,7 @@ def multiply(precision: str, a: Tensor, b: Tensor, out: Tensor) -> None:
         torch.mm(a, b.t(), out=out)
 
 
-@lru_cache(maxsize=None)  # noqa: UP033
+@lru_cache(maxsize=None)
 def _one(device: torch.device) -> Tensor:
     return torch.ones(1, device=device)
 

@@ -19,7 +19,7 @@ from .memory import Triad
 from .protocol import emit_fact, emit_figure
 from .timing import Mark, free_bytes, steps_filling
 
-_READINGS = 60  # of each part's speed, unless that would be more than one a second
+_READINGS = 60  # of each part's speed, roughly, unless that would be more than one a second
 _FINGERPRINTS_EVERY_S = 3
 _TURNS_S = {"bf16": 0.01, "fp16": 0.01, "fp8": 0.005, "tf32": 0.005}
 _OTHER_TURN_S = 0.002
@@ -64,9 +64,10 @@ def burn_in(kind: str, duration_s: float, seed: int) -> None:
     if training := _training(device, seed):
         parts.append(training)
 
-    reading_s = max(1, duration_s / _READINGS)
     began = since = fingerprinted = time.monotonic()
     while since < began + duration_s:
+        # The first readings are short, to catch the speed of a GPU that is still cool.
+        reading_s = max(1, min((since - began) / 4, duration_s / _READINGS))
         while time.monotonic() < since + reading_s:
             for part in parts:
                 part.take_turn()
@@ -116,6 +117,7 @@ def _training(device: torch.device, seed: int) -> _Part | None:
     if sizes.memory_bytes(batch, precision) > free_bytes(device) / 2:
         sizes, batch = gpt2.Sizes(width=256, layers=2, sequence=256, vocabulary=4096), 4
     training = gpt2.Training(sizes, precision, batch, torch.Generator(device).manual_seed(seed))
+    training.learning_rate /= 30  # so that even days of it cannot overflow on a healthy GPU
 
     def step(_: int) -> Tensor:
         torch.backends.cuda.matmul.allow_tf32 = False

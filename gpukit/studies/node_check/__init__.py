@@ -9,15 +9,15 @@ from gpukit.studies.node_check.params import NodeCheck
 from gpukit.studies.node_check.trials import measure, plan, size
 from gpukit.studies.study import Study, Tracked
 from gpukit.sweep.metrics import speed_metrics
-from gpukit.text import format_size
+from gpukit.text import format_size, join_given
 from gpukit.workloads.variables import lowering
 
 _CONTAINER_KEYS = {"image", "runtime", "options", "gpus", "command", "parser"}
+_WARMS_UP_S = 5  # a GPU that is loaded for longer gets hot, and so a little slower
 # `containers` only adds figures, so a file that gains one stays on its timeline.
 _FIGURE_KEYS = {
     "container": {*_CONTAINER_KEYS, "workloads"},
-    "training": {"steps", "fp16_batch", "fp32_batch", "tf32", "compile"},
-    "sustain": True,
+    "training": {"fp16_batch", "fp32_batch", "tf32", "compile"},
     "inject": True,
     "load": True,
     "ranks_per_gpu": True,
@@ -34,7 +34,9 @@ def _track_container(container: ContainerRun, measurement: Measurement) -> Track
     return Tracked(higher_is_better=higher_is_better, definition=definition)
 
 
-def _track(params: NodeCheck, trial: Trial, measurement: Measurement) -> Tracked:
+def _track(params: NodeCheck, trial: Trial, measurement: Measurement) -> Tracked | None:
+    if trial.case == "burn_in":  # its rates are a curve, which the run itself judges
+        return None
     if trial.case == case_of(None, "command"):
         return _track_container(params.container, measurement)
     for name, container in by_name(params.containers).items():
@@ -42,12 +44,22 @@ def _track(params: NodeCheck, trial: Trial, measurement: Measurement) -> Tracked
             return _track_container(container, measurement)
     device = (trial.axes | measurement.labels).get("device")
     size_bytes = measurement.labels.get("size_bytes")
+    # Under a variable that lowers it, it is another figure.
+    variables = lowering(measurement.metric, VariableDetails.of(trial).variables)
     return Tracked(
         point=format_size(int(size_bytes)) if size_bytes else "",
         device=None if device is None else str(device),
-        # Under a variable that lowers it, it is another figure.
-        definition=lowering(measurement.metric, VariableDetails.of(trial).variables),
+        definition=join_given(variables, _settings(params, measurement.metric)),
     )
+
+
+def _settings(params: NodeCheck, metric: str) -> str:
+    """Write the parameters that bear on one figure alone."""
+    if metric.startswith("gpt2_"):
+        return params.training.gpt2.model_dump_json()
+    if metric.startswith("sustained_") and params.sustain > _WARMS_UP_S:
+        return f"for {params.sustain:g} s"
+    return ""
 
 
 STUDY = Study(NodeCheck, plan, measure, judge, size, figure_keys=_FIGURE_KEYS, track=_track)

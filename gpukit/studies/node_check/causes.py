@@ -14,6 +14,7 @@ from gpukit.studies.node_check.tenants import STOP_IT, other_process_on
 from gpukit.workloads.variables import lowering
 
 IOMMU = "the IOMMU translates every address", "Ask for the kernel option iommu=pt."
+REPLACE_IT = "Check again after a reboot. If it recurs, have the GPU replaced."
 
 
 class Excuse(NamedTuple):

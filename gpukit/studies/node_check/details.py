@@ -56,6 +56,24 @@ class SustainedTest(Record):
     mismatches: int
 
 
+class FingerprintTest(Record):
+    checksums: dict[str, dict[str, int]]
+    """For each kernel, how many times it gave each checksum."""
+    errors: dict[str, str] = {}
+    """Why a kernel could not run."""
+    software: str
+    """A hash of all that may rightly change a checksum."""
+
+
+class BurnInPart(Record):
+    steps: int
+    wrong: int
+
+
+class BurnInTest(Record):
+    parts: dict[str, BurnInPart]
+
+
 class VariableDetails(Details):
     """Of any trial that ran a workload."""
 
@@ -73,6 +91,10 @@ class CheckDetails(VariableDetails):
     memory: MemoryTest | None = None
     matmul: MatmulTest | None = None
     copies: CopyTest | None = None
+    fingerprints: FingerprintTest | None = None
+    hot_fingerprints: FingerprintTest | None = None
+    """After the load. It counts those that the same process took before it too."""
+    burn_in: BurnInTest | None = None
     sustained: list[SustainedTest] = []
     """Stored under one key for each precision, such as `sustained_bf16`."""
 
@@ -115,6 +137,27 @@ class CollectiveDetails(Details):
     """How many values arrived wrong, on all the ranks."""
 
 
+class BurnInDetails(Details):
+    """Of a rate in the burn-in."""
+
+    time_s: float
+    """When it began to be measured, from the start of the load."""
+
+
+class UntrainedDetails(Details):
+    """Of the training trial."""
+
+    untrained: dict[str, str] = {}
+    """By metric, why a model was left out. Each is stored under its metric."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather(cls, values: dict[str, Any]) -> dict[str, Any]:
+        facts = {key: fact for key, fact in values.items() if isinstance(fact, dict)}
+        reasons = {key: fact["not_trained"] for key, fact in facts.items() if "not_trained" in fact}
+        return {"untrained": reasons} | values
+
+
 class TrainingDetails(Details):
     """Of a training rate."""
 
@@ -127,3 +170,8 @@ class TrainingDetails(Details):
     tf32: bool
     loss: tuple[float, float] | None
     """The first and the last. None if any was not finite."""
+    parameters: int | None = None
+    width: int | None = None
+    """This and the rest are GPT-2's."""
+    layers: int | None = None
+    flops_per_token: int | None = None

@@ -17,6 +17,7 @@ from gpukit.studies.node_check.displays import for_computing
 from gpukit.studies.node_check.params import NodeCheck
 
 CPU = "CPU"
+DEVICE_CASES = ("check", "retry", "burn_in")  # the trials that have one device each
 
 
 class GpuFinding(NamedTuple):
@@ -127,7 +128,7 @@ class Evidence:
         return framework.gpus[0] if framework and framework.gpus else None
 
     def by_device(self, case: str) -> dict[str, Trial]:
-        """Return each device's trial of one kind: `check` or `retry`."""
+        """Return each device's trial of one kind: any of `DEVICE_CASES`."""
         found = {str(trial.axes["device"]): trial for trial in self.trials if trial.case == case}
         return {label: found[label] for label in (*self.devices, CPU) if label in found}
 
@@ -138,6 +139,11 @@ class Evidence:
     def checks(self) -> dict[str, CheckDetails]:
         """What the check of each device reported."""
         return {label: CheckDetails.of(trial) for label, trial in self.by_device("check").items()}
+
+    @cached_property
+    def burn_ins(self) -> dict[str, CheckDetails]:
+        """What the burn-in of each device reported."""
+        return {label: CheckDetails.of(each) for label, each in self.by_device("burn_in").items()}
 
     def facts(self, name: str) -> dict[str, dict[str, Any]]:
         """Return one part of `checks` as plain data, for the devices that have it."""

@@ -117,6 +117,18 @@ def reference_for(label: str, metric: str, evidence: Evidence) -> Threshold | No
     return Threshold(basis, value, warn_below * scale, fail_below * scale, source)
 
 
+def peak_for(label: str, metric: str, evidence: Evidence) -> Threshold | None:
+    """Find a device's peak for a metric: the datasheet's, or else a derived one."""
+    reference = evidence.reference(label)
+    for figures in reference.figures if reference else ():
+        for name, value in figures.values.items():
+            if name == metric and figures.kind == "peak":
+                return Threshold("peak", value, *_THRESHOLDS["peak"], figures.source)
+    if derived := _derived_peak(label, metric, evidence):
+        return Threshold("derived", derived[0], *_THRESHOLDS["derived"], derived[1])
+    return None
+
+
 def _derived_peak(label: str, metric: str, evidence: Evidence) -> tuple[float, str] | None:
     """Derive a device's peak, and say from what. A MIG instance has its share of the memory's."""
     gpu, seen = evidence.gpu(label), evidence.seen_by_torch(label)

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from gpukit.records import Finding, RunInfo, Summary, Trial, verdict_of, worst
 from gpukit.studies.node_check import (
+    burn_in,
     collectives,
     container_findings,
+    fingerprints,
     hardware,
     health,
     host_link,
@@ -44,8 +46,10 @@ LAYERS: dict[str, Callable[[Evidence], Iterable[Finding]]] = {
     "network": _joined(ports.findings, link_errors.port_findings),
     "container": container_findings.findings,
     "framework": software.framework_findings,
-    "correctness": software.correctness_findings,
-    "speed": _joined(speed.findings, peer_copies.findings),
+    "correctness": _joined(
+        software.correctness_findings, fingerprints.findings, burn_in.correctness_findings
+    ),
+    "speed": _joined(speed.findings, burn_in.speed_findings, peer_copies.findings),
     "collectives": collectives.findings,
     "training": training.findings,
 }
@@ -96,6 +100,8 @@ def _headline(findings: Sequence[Finding], evidence: Evidence) -> str:
     listed = by_name(evidence.params.containers) if evidence.params.load else {}
     if skipped := [name for name, each in listed.items() if each.lacks_data]:
         sentences.append(f"Not run, for want of a data set: {', '.join(skipped)}.")
+    if untrained := training.untrained(evidence):
+        sentences.append(f"Not trained: {', '.join(untrained)}.")
     ports = evidence.interconnect.ports if evidence.interconnect else ()
     down = sum(not port.active for port in ports)
     if down and evidence.params.expect.ports is None:

@@ -9,6 +9,7 @@ from gpukit.machine.references import Precision
 from gpukit.params.model import Params, Section
 from gpukit.params.types import (
     Count,
+    Duration,
     Fraction,
     PciId,
     Positive,
@@ -40,6 +41,7 @@ def _as_gbit_s(value: Any) -> Any:
 
 
 Memory = Annotated[int, BeforeValidator(as_bytes), AfterValidator(_check_has_unit)]
+PlantedFault = Literal["memory", "matmul", "repeatability", "fingerprints", "collectives", "loss"]
 
 
 class Expect(Section):
@@ -82,13 +84,26 @@ class Collectives(Section):
     """For all of them together."""
 
 
+class Gpt2(Section):
+    enabled: bool = True
+    """Whether to train it."""
+    batch: Positive = 32
+    """Rows of 1,024 tokens for each GPU. It is halved until it fits."""
+    width: Positive = Field(default=768, multiple_of=64, le=65_536)
+    """A multiple of 64. GPT-2's larger sizes have 1024, 1280 and 1600."""
+    layers: Positive = Field(default=12, le=1000)
+    """Those sizes have 24, 36 and 48."""
+
+
 class Training(Section):
     enabled: bool = True
     """Whether to train at all."""
-    steps: Positive = 100
-    """Timed steps in each precision."""
+    steps: Positive | None = None
+    """Timed steps of each model. The default is until the rate is steady, and at most 100."""
+    gpt2: Gpt2 = Gpt2()
+    """The transformer. By default it is GPT-2 124M."""
     fp16_batch: Positive = Field(default=256, ge=2)
-    """Images for each GPU. It is halved until it fits."""
+    """ResNet-50's images for each GPU. It is halved until it fits."""
     fp32_batch: Positive = Field(default=128, ge=2)
     """The same, in fp32."""
     tf32: bool = True
@@ -118,13 +133,15 @@ class NodeCheck(Params):
     """How long to multiply matrices without a pause, in each of `sustain_precisions`."""
     sustain_precisions: Annotated[list[Precision], BeforeValidator(one_or_many)] = []
     """The default is the one that loads the GPU hardest."""
+    burn_in: Duration = 0
+    """How long to load every GPU with a mix of all precisions, memory traffic and training."""
     collectives: Collectives = Collectives()
     """All-reduce, all-gather and all-to-all over all GPUs, through NCCL or RCCL."""
     ranks_per_gpu: Positive = Field(default=1, le=8)
     """For collectives and training. More than 1 tries NCCL on a single GPU, at no useful speed."""
     training: Training = Training()
-    """ResNet-50 on synthetic data, over all GPUs."""
+    """GPT-2 and ResNet-50 on synthetic data, over all GPUs."""
     timeout: Timeout = 900
-    """For each process, beyond the time that it is asked to sustain."""
-    inject: Literal["memory", "matmul", "repeatability", "collectives", "loss"] | None = None
+    """For each process, beyond the time that it is asked to sustain or burn in."""
+    inject: PlantedFault | None = None
     """Plant a fault, to see that the check catches it."""

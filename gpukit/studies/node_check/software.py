@@ -6,15 +6,20 @@ from gpukit.machine import torch_builds
 from gpukit.machine.gpu import Gpu
 from gpukit.parse.common import card_of
 from gpukit.records import Fault, Finding, Trial
-from gpukit.studies.node_check.causes import stopped
+from gpukit.studies.node_check.causes import REPLACE_IT, stopped
 from gpukit.studies.node_check.details import CheckDetails, Framework, SeenGpu
-from gpukit.studies.node_check.evidence import CPU, Evidence, GpuFinding, group_findings
+from gpukit.studies.node_check.evidence import (
+    CPU,
+    DEVICE_CASES,
+    Evidence,
+    GpuFinding,
+    group_findings,
+)
 from gpukit.studies.node_check.tenants import STOP_IT, other_process_on
 from gpukit.text import count, format_number
 from gpukit.workloads.variables import forcing_tf32
 
 _INSTALL = "Install a {} build of PyTorch, or name an interpreter that has one with `python`."
-_REPLACE = "Check again after a reboot. If it recurs, have the GPU replaced."
 
 
 def framework_findings(evidence: Evidence) -> list[Finding]:
@@ -103,10 +108,11 @@ def correctness_findings(evidence: Evidence) -> Iterator[Finding]:
                 label: _with_coverage(each, label, evidence) for label, each in by_gpu.items()
             }
         yield from group_findings(f"correctness.{name}", by_gpu)
-    for case in ("check", "retry"):
+    for case in DEVICE_CASES:
         trials = evidence.by_device(case).items()
         by_gpu = {label: _crash(trial, label, evidence) for label, trial in trials}
-        yield from group_findings("correctness.load", by_gpu)
+        check = "correctness.burn_in" if case == "burn_in" else "correctness.load"
+        yield from group_findings(check, by_gpu)
 
 
 def _memory(details: CheckDetails, fault: Fault) -> GpuFinding | None:
@@ -116,7 +122,7 @@ def _memory(details: CheckDetails, fault: Fault) -> GpuFinding | None:
     if test.errors:
         where = f"the first at byte {test.first_offset_bytes or 0:,} of {tested}"
         message = f"{count(test.errors, 'word')} read back wrong, {where}."
-        return GpuFinding("fail", message, _REPLACE, fault)
+        return GpuFinding("fail", message, REPLACE_IT, fault)
     message = f"{tested} of memory kept every bit of a random pattern and its inverse."
     return GpuFinding("pass", message)
 
@@ -148,7 +154,7 @@ def _matmul(details: CheckDetails, fault: Fault) -> GpuFinding | None:
             wrong.append(f"{precision} is off by {error} where {result.tolerance:g} is allowed")
     if wrong:
         return GpuFinding(
-            "fail", f"matrix products are wrong: {'; '.join(wrong)}.", _REPLACE, fault
+            "fail", f"matrix products are wrong: {'; '.join(wrong)}.", REPLACE_IT, fault
         )
     if was_tf32:
         message = f"fp32 is untested: its products were made in TF32, under {forced}."
@@ -163,7 +169,7 @@ def _copies(details: CheckDetails, fault: Fault) -> GpuFinding | None:
         return None
     if details.copies.intact:
         return GpuFinding("pass", "data came back intact from host memory.")
-    return GpuFinding("fail", "data changed on its way to host memory and back.", _REPLACE, fault)
+    return GpuFinding("fail", "data changed on its way to host memory and back.", REPLACE_IT, fault)
 
 
 def _repeatability(details: CheckDetails, fault: Fault) -> GpuFinding | None:
@@ -172,7 +178,7 @@ def _repeatability(details: CheckDetails, fault: Fault) -> GpuFinding | None:
     if mismatches := sum(test.mismatches for test in details.sustained):
         products = sum(test.products for test in details.sustained)
         message = f"{mismatches:,} of {products:,} products of the same inputs differed under load."
-        return GpuFinding("fail", message, _REPLACE, fault)
+        return GpuFinding("fail", message, REPLACE_IT, fault)
     return GpuFinding("pass", "the same inputs gave the same bits throughout the load.")
 
 

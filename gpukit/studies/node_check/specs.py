@@ -17,7 +17,12 @@ from gpukit.machine.inventory import Machine
 from gpukit.parse import workload
 from gpukit.records import Failure, Measurement, Scalar
 from gpukit.shipped import WORKLOADS
-from gpukit.studies.node_check.details import CheckDetails, CollectiveDetails, PeerCopyDetails
+from gpukit.studies.node_check.details import (
+    BurnInDetails,
+    CheckDetails,
+    CollectiveDetails,
+    PeerCopyDetails,
+)
 from gpukit.studies.node_check.evidence import CPU, Evidence
 from gpukit.studies.node_check.params import NodeCheck
 from gpukit.studies.node_check.tenants import free_devices
@@ -73,6 +78,8 @@ class Workloads:
         ]
         if params.inject in ("memory", "matmul", "repeatability"):
             arguments += ["--inject", params.inject]
+        if params.inject == "fingerprints" and device in (None, *free_devices(self.machine)[:1]):
+            arguments += ["--inject", params.inject]
         job = self._job([*arguments, *self._common(), *more], [device] if device else [])
         return TrialSpec(
             id=f"check-{slug(label)}",
@@ -95,6 +102,19 @@ class Workloads:
             keep_samples=False,
         )
 
+    def burn_in(self, device: Device | None) -> TrialSpec:
+        params, label = self.params, device.label if device else CPU
+        arguments = ["burn_in", "--duration-s", str(params.burn_in), *self._common()]
+        return TrialSpec(
+            id=f"burn-in-{slug(label)}",
+            title=f"{label}: burn-in",
+            jobs=[self._job(arguments, [device] if device else [])],
+            read=partial(_read, ()),
+            timeout_s=params.timeout + params.burn_in,
+            case="burn_in",
+            axes={"device": label},
+        )
+
     def peers(self) -> TrialSpec:
         jobs, read = [self._job(["copies"], self.team)], partial(_read, self.team)
         return TrialSpec(
@@ -115,11 +135,15 @@ class Workloads:
         training = self.params.training
         if self.team:
             runs = [f"resnet50:fp16:{training.fp16_batch}", f"resnet50:fp32:{training.fp32_batch}"]
-            lstm = "lstm:fp32:64"
-            size = ["--steps", str(training.steps), "--ranks", str(self.ranks), "--fit"]
+            gpt2, lstm = f"gpt2:auto:{training.gpt2.batch}", "lstm:fp32:64"
+            size = ["--steps", str(training.steps or "auto"), "--ranks", str(self.ranks), "--fit"]
+            size += ["--width", str(training.gpt2.width), "--layers", str(training.gpt2.layers)]
         else:
-            runs, lstm = ["resnet50:fp32:8"], "lstm:fp32:4"
-            size = ["--steps", str(min(training.steps, 5)), "--image-size", "64"]
+            runs, gpt2, lstm = ["resnet50:fp32:8"], "gpt2:fp32:2", "lstm:fp32:4"
+            size = ["--steps", str(min(training.steps or 5, 5)), "--image-size", "64"]
+            size += ["--width", "128", "--layers", "2", "--sequence", "32"]
+        if training.gpt2.enabled:
+            runs.insert(0, gpt2)
         if training.lstm:
             runs.append(lstm)
         switches = {
@@ -171,4 +195,6 @@ def _labels(figure: Measurement, team: Sequence[Device]) -> dict[str, Scalar]:
         return {"device": team[ends.source].label, "target": team[ends.target].label}
     if figure.metric.startswith("all_"):
         return {"size_bytes": CollectiveDetails.of(figure).size_bytes}
+    if figure.metric.startswith("burn_in_"):
+        return {"time_s": BurnInDetails.of(figure).time_s}
     return {}

@@ -96,7 +96,7 @@ def span(values: Sequence[float], pattern: str = "") -> str:
     return " to ".join(dict.fromkeys(ends))
 
 
-def _against(values: Sequence[float], threshold: Threshold) -> str:
+def against(values: Sequence[float], threshold: Threshold) -> str:
     shares = span([value / threshold.value for value in values], ".0%")
     return f"{shares} of {_BASES[threshold.basis]} {format_number(threshold.value)}"
 
@@ -104,7 +104,7 @@ def _against(values: Sequence[float], threshold: Threshold) -> str:
 def _together(grades: Sequence[Grade]) -> Finding:
     first, values = grades[0], [grade.best.value for grade in grades]
     if first.reference and all(grade.reference == first.reference for grade in grades):
-        judged = f", {_against(values, first.reference)}"
+        judged = f", {against(values, first.reference)}"
     elif first.status == "pass":
         judged = ", each in line with the other GPUs or its reference"
     else:
@@ -121,7 +121,7 @@ def _low_figure(grade: Grade, evidence: Evidence) -> Finding:
     readings = ", and measured again ".join(
         f"{format_number(r.value)} {r.unit}" for r in grade.readings
     )
-    judged = " and ".join(_against([grade.best.value], each) for each in grade.thresholds)
+    judged = " and ".join(against([grade.best.value], each) for each in grade.thresholds)
     message = f"{grade.device}: {title(grade.metric)}: {readings}, which is {judged}."
     finding = partial(Finding, check=f"speed.{grade.metric}")
     trial = evidence.by_device("check")[grade.device]

@@ -3,7 +3,7 @@
 from gpukit.machine.gpu import Device, Gpu
 from gpukit.machine.inventory import Machine
 from gpukit.records import Finding
-from gpukit.studies.node_check.evidence import Evidence, GpuFinding, group_findings
+from gpukit.studies.node_check.evidence import DEVICE_CASES, Evidence, GpuFinding, group_findings
 from gpukit.text import format_number
 
 STOP_IT = "Stop that process, or wait for it, and check again."
@@ -60,6 +60,6 @@ def other_process_on(label: str, evidence: Evidence) -> str | None:
         return "another process took most of its memory as the check began"
     for trial in evidence.trials:
         during = [u for m in trial.measurements for u in m.usage if u.gpu == gpu.id]
-        if trial.case in ("check", "retry") and any((u.peak_processes or 0) > 1 for u in during):
+        if trial.case in DEVICE_CASES and any((u.peak_processes or 0) > 1 for u in during):
             return "another process began to use it during the check"
     return None

@@ -2,6 +2,7 @@
 
 import fcntl
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from gpukit.errors import Refused
@@ -18,7 +19,7 @@ from gpukit.studies.node_check.grades import COPIES, grade_all
 from gpukit.studies.node_check.params import NodeCheck
 from gpukit.studies.node_check.specs import Workloads, team_of
 from gpukit.studies.node_check.tenants import free_devices
-from gpukit.text import expand_user
+from gpukit.text import expand_user, format_duration
 
 _SAMPLE_INTERVAL_S = 0.05
 _MAX_RETRY_S = 60  # a short second reading could not clear a GPU that fades in a long one
@@ -39,13 +40,16 @@ def plan(params: NodeCheck, machine: Machine, root: Path) -> list[str]:
     labels = join_labels(device.label for device in free_devices(machine))
     where = CPU if has_no_gpu(machine) else labels or "nothing"
     steps += container_layer.describe(params, machine, root)
-    steps.append(f"Test the framework, memory, matrix products and speeds on: {where}")
+    steps.append(f"Test the framework, memory, results and speeds on: {where}")
+    if params.burn_in:
+        steps.append(f"Burn in for {format_duration(params.burn_in)}: {where}")
     if _has_collectives(params, machine):
         steps.append("Run all-reduce, all-gather and all-to-all over them")
     elif params.inject == "collectives":
         raise Refused("inject: no collectives would run; on one GPU, set ranks_per_gpu=2")
     if params.training.enabled:
-        steps.append(f"Train ResNet-50 on: {where}")
+        models = "GPT-2 and ResNet-50" if params.training.gpt2.enabled else "ResNet-50"
+        steps.append(f"Train {models} on: {where}")
     return steps
 
 
@@ -80,7 +84,8 @@ def _load_if_possible(params: NodeCheck, runner: Runner, machine: Machine) -> bo
 def size(params: NodeCheck, machine: Machine) -> int:
     devices = len(machine.devices)
     together = (devices > 1) + _has_collectives(params, machine) + params.training.enabled
-    return container_layer.trial_count(params) + max(1, devices) + together if params.load else 0
+    apart = max(1, devices) * (2 if params.burn_in else 1)
+    return container_layer.trial_count(params) + apart + together if params.load else 0
 
 
 def _has_collectives(params: NodeCheck, machine: Machine) -> bool:
@@ -88,8 +93,9 @@ def _has_collectives(params: NodeCheck, machine: Machine) -> bool:
 
 
 def _load(workloads: Workloads) -> None:
-    """Test the devices side by side, then each slow one alone, then copies and training."""
-    runner, devices = workloads.runner, free_devices(workloads.machine)
+    """Test the devices side by side, then each slow one alone, then burn them in and train."""
+    runner = workloads.runner
+    devices: Sequence[Device | None] = free_devices(workloads.machine) or [None]
     train = workloads.train()
     workloads.turns.touch()
     # Training starts now and waits at a gate, so that its seconds of imports are not waited for.
@@ -97,10 +103,15 @@ def _load(workloads: Workloads) -> None:
         fcntl.flock(gate, fcntl.LOCK_EX)
         if workloads.params.training.enabled:
             runner.start(train, early=True)
-        specs = [workloads.check(device) for device in devices] or [workloads.check(None)]
+        specs = [workloads.check(device) for device in devices]
+        for spec in specs:
+            runner.start(spec, early=True)
+        runner.meanwhile()  # they take seconds to import PyTorch, and time nothing at first
         checks = runner.run_together(specs)
         for device, stages in _slow_stages(workloads).items():
             runner.run(workloads.retry(device, stages))
+        if workloads.params.burn_in and not any(trial.failure for trial in checks):
+            checks += runner.run_together([workloads.burn_in(device) for device in devices])
         if any(trial.failure for trial in checks):
             runner.cancel(train)
             return
