@@ -1,6 +1,7 @@
 """The keys of `details` in a history, each of whose trials stands for a whole run."""
 
 from gpukit.records import Details, Outcome, Verdict
+from gpukit.studies.node_check.fingerprints import Fingerprint
 
 WHOLE_NODE = "node"
 
@@ -36,6 +37,20 @@ class Digest(Details):
     """Of a node check: the checks, or layers, in which it cannot clear an earlier fault."""
     faults: list[str] = []
     """Of a node check: the failed checks that are the hardware's or the driver's fault."""
+
+
+class GpuFingerprint(Fingerprint):
+    label: str
+    gpu: str
+    """The id of the card."""
+    address: str
+    """Where in its node the card is."""
+
+
+class FingerprintDetails(Details):
+    """Of a node check's trial. They are not in the digest, which is read far more often."""
+
+    fingerprints: list[GpuFingerprint] = []
 
 
 class FigureDetails(Details):

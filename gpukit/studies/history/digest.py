@@ -11,9 +11,16 @@ from gpukit.masking import OWN_MASK, Secrets, map_texts
 from gpukit.parse.common import card_of
 from gpukit.records import Finding, Measurement, Outcome, Scalar, Trial
 from gpukit.studies import study_named
-from gpukit.studies.history.details import WHOLE_NODE, Digest, FigureDetails
+from gpukit.studies.history.details import (
+    WHOLE_NODE,
+    Digest,
+    FigureDetails,
+    FingerprintDetails,
+    GpuFingerprint,
+)
 from gpukit.studies.node_check.details import CheckDetails
 from gpukit.studies.node_check.evidence import CPU, Evidence
+from gpukit.studies.node_check.fingerprints import fingerprints_of
 from gpukit.studies.node_check.layers import layer_of
 from gpukit.studies.node_check.tenants import free_devices, other_process_on
 from gpukit.studies.recorded_run import RecordedRun
@@ -59,7 +66,7 @@ def digest(run: RecordedRun, path: str) -> Trial:
         case=f"{info.name} (no load)" if info.parameters.get("load") is False else info.name,
         axes={"host": run.machine.host},
         measurements=tuple(_figures(run, _as_used(model, run))),
-        details=details.as_dict(),
+        details=details.as_dict() | _fingerprints(run).as_dict(),
     )
 
 
@@ -120,6 +127,17 @@ def _node_state(run: RecordedRun) -> dict[str, Any]:
     }
 
 
+def _fingerprints(run: RecordedRun) -> FingerprintDetails:
+    if run.info.notebook != "node_check":
+        return FingerprintDetails()
+    evidence, found = Evidence(run.params, run.info, run.trials), []
+    for label, fingerprint in fingerprints_of(evidence).items():
+        if gpu := evidence.gpu(label):
+            card = {"label": label, "gpu": gpu.id, "address": gpu.address or gpu.id}
+            found.append(GpuFingerprint(**dict(fingerprint), **card))
+    return FingerprintDetails(fingerprints=found)
+
+
 def _untested(evidence: Evidence, busy: Sequence[str], findings: Sequence[Finding]) -> list[str]:
     """List what needs load, and was not tested on every GPU, undisturbed and to the end."""
     if not evidence.params.load:  # it is followed apart from those with load
@@ -132,6 +150,9 @@ def _untested(evidence: Evidence, busy: Sequence[str], findings: Sequence[Findin
     collectives = evidence.trial("collectives")
     if gpus > 1 and (not collectives or collectives.failure):
         untested.append("collectives")
+    burnt_in = [trial for trial in evidence.by_device("burn_in").values() if not trial.failure]
+    if len(burnt_in) < len(ended):
+        untested += ["correctness.burn_in", "speed.burn_in"]
     return untested
 
 

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from itertools import islice, pairwise
 
 from gpukit.records import Fault, Finding, RunInfo, Summary, Trial, verdict_of, worst
-from gpukit.studies.history import rules, series
+from gpukit.studies.history import rules, series, votes
 from gpukit.studies.history.details import WHOLE_NODE, Digest
 from gpukit.studies.history.gather import History
 from gpukit.studies.history.hostlist import hostlist
@@ -32,11 +32,14 @@ def judge(_params: History, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     odd, trends = series.outliers(runs), series.trends(lines)
     suspects = _with_faults(trials)
     suspects += [host_of(each.run) for each in odd if _fault_of(each) == "hardware"]
+    vote = votes.count_votes(trials)
+    suspects += vote.faulty_hosts
     drain = hostlist(host.partition(".")[0] for host in suspects)
     newest = max((run.started for run in runs), default=info.started)
     kinds = [
         _drain(drain),
         _gaps(trials),
+        vote.findings,
         _fleet(runs, odd, causes),
         _steps(trends),
         _verdicts(runs),
