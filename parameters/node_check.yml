@@ -19,7 +19,7 @@ notebook: node_check
 #   - {image: "docker.io/nvidia/cuda:12.4.1-base-ubuntu22.04"}
 
 memory_fraction: 90%  # of the free GPU memory, for the pattern test
-sustain: 3s           # of matrix products without a pause
+sustain: 2s           # of matrix products without a pause
 # burn_in: 10min      # of mixed load, to see whether a GPU errs or fades when hot
 training:
   gpt2: {batch: 32}   # for each GPU; halved until it fits

@@ -11,6 +11,7 @@ import shlex
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -160,16 +161,22 @@ def _parser() -> argparse.ArgumentParser:
 def _run(options: argparse.Namespace) -> int:
     if cluster.wants_slurm(options):
         return cluster.run_on_slurm(options)
-    return _start(options.params, options.set, options)
+    with _asking_nvml_early():
+        return _start(options.params, options.set, options)
 
 
 def _health(options: argparse.Namespace) -> int:
-    from gpukit.machine import probe
-
-    with probe.asked_early(probe.module("nvml_probe")):  # it takes as long as the next import
+    with _asking_nvml_early():
         from gpukit.cli.health import check_health
 
         return check_health(options)
+
+
+def _asking_nvml_early() -> AbstractContextManager[None]:
+    """Ask NVML now, since it takes as long to answer as the next imports do."""
+    from gpukit.machine import probe
+
+    return probe.asked_early(probe.module("nvml_probe"))
 
 
 def _start(source: str | dict[str, Any], changes: list[str], options: argparse.Namespace) -> int:

@@ -110,7 +110,7 @@ gpus:
         source: gpukit on one H100 80GB HBM3, with PyTorch 2.11 and CUDA 13.0
         values:
           {matmul_fp16: 805, matmul_tf32: 435, matmul_fp32: 52.3, matmul_fp64: 65.1,
-           resnet50_fp16: 4942, resnet50_fp32: 2456}
+           gpt2_bf16: 517000, resnet50_fp16: 5015, resnet50_fp32: 2480}
       - kind: peak
         source: *peaks
         values: {matmul_tf32: 494.5, matmul_fp16: 989, matmul_bf16: 989}
@@ -127,7 +127,7 @@ gpus:
         source: gpukit on one H200, with PyTorch 2.11 and CUDA 13.0
         values:
           {matmul_fp16: 779, matmul_tf32: 428, matmul_fp32: 52.2, matmul_fp64: 64.8,
-           resnet50_fp16: 6095, resnet50_fp32: 3027}
+           gpt2_bf16: 537000, resnet50_fp16: 6095, resnet50_fp32: 3027}
       - kind: peak
         source: *peaks
         values: {matmul_tf32: 494.5, matmul_fp16: 989, matmul_bf16: 989}

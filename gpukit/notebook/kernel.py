@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
@@ -28,6 +28,7 @@ from gpukit.shipped import NOTEBOOKS
 from gpukit.text import echo, strip_ansi
 
 if TYPE_CHECKING:
+    from jupyter_client.manager import AsyncKernelManager
     from nbformat import NotebookNode
 
 _KERNELSPEC = {"name": "python3", "display_name": "Python 3", "language": "python"}
@@ -49,8 +50,15 @@ class Execution:
 
     def run(self) -> "NotebookNode":
         """Return the executed notebook, with its secrets masked. Its errors raise Refused."""
-        import papermill
+        with own_kernel(self.file) as manager:
+            executed = self._execute(manager)
+        self._react_to("ended")
+        return self._masked(executed)
 
+    def _execute(self, manager: "AsyncKernelManager") -> "NotebookNode":
+        import papermill  # which takes about as long as the kernel does to start
+
+        logging.getLogger("papermill").setLevel(logging.CRITICAL)  # gpukit says what went wrong
         notebook = project.read_notebook(self.file)
         notebook.metadata.kernelspec = _KERNELSPEC
         written = [project.literals(cell.source) for cell in project.code_cells(notebook)]
@@ -60,16 +68,14 @@ class Execution:
         if self.caller.mode in ("measure", "resume"):
             options |= {"stdout_file": self._console(False), "stderr_file": self._console(True)}
         try:
-            with own_kernel(None if self.file.parent == NOTEBOOKS else self.file.parent) as kernel:
-                executed = papermill.execute_notebook(
-                    notebook, None, parameters, **options, **kernel
-                )
+            executed: NotebookNode = papermill.execute_notebook(
+                notebook, None, parameters, km=manager, **options
+            )
         except papermill.PapermillExecutionError as error:
             raise Refused(self._all_secrets().mask(self._describe(error))) from None
         except RuntimeError as error:  # nbclient's DeadKernelError, or a death before any cell
             raise Refused(f"the notebook's kernel was lost: {error}") from None
-        self._react_to("ended")
-        return self._masked(executed)
+        return executed
 
     def event(self, kind: str) -> Event | None:
         """Return the first event of a kind that `lab.start` has sent so far."""
@@ -145,21 +151,11 @@ def _without_progress(outputs: Sequence["NotebookNode"]) -> Iterator["NotebookNo
 
 
 @contextmanager
-def own_kernel(modules: Path | None = None) -> Iterator[dict[str, Any]]:
-    """Yield papermill's options for one kernel, which a signal to this process ends at once.
-
-    It can import from the folder `modules`, as one in JupyterLab can from its notebook's.
-    """
+def own_kernel(notebook: Path) -> Iterator["AsyncKernelManager"]:
+    """Start a kernel for a notebook, without waiting for it. A signal to this process ends it."""
     from jupyter_client.kernelspec import KernelSpec
     from jupyter_client.manager import AsyncKernelManager
-    from traitlets.config import Config
-
-    # IPython's history would keep the cells, and any secret in them, in the user's home.
-    command = [sys.executable, "-m", "ipykernel_launcher", "--HistoryManager.enabled=False"]
-    if modules:
-        command.append(f"--IPKernelApp.exec_lines=__import__('sys').path.append({str(modules)!r})")
-    ensure_home()
-    managers: list[AsyncKernelManager] = []
+    from jupyter_core.utils import run_sync
 
     class Manager(AsyncKernelManager):
         @property
@@ -167,29 +163,40 @@ def own_kernel(modules: Path | None = None) -> Iterator[dict[str, Any]]:
             """gpukit's own interpreter, whichever one another environment has named `python3`."""
             return KernelSpec(argv=[*command, "-f", "{connection_file}"], language="python")
 
-        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-            managers.append(self)
-            # Without this, the debugger of an older ipykernel prints a warning at every start.
-            env = user_environment() | {"PYDEVD_DISABLE_FILE_VALIDATION": "1"}
-            await super().start_kernel(**options | {"env": env})
+        def client(self, **options: Any) -> Any:
+            client = super().client(**options)
+            stack.callback(client.stop_channels)
+            return client
 
     def kill() -> None:
-        for manager in managers:
-            if process := getattr(manager.provisioner, "process", None):
-                process.kill()
+        if process := getattr(manager.provisioner, "process", None):
+            process.kill()
 
-    logging.getLogger("papermill").setLevel(logging.CRITICAL)  # gpukit says what went wrong
+    ensure_home()
+    # Sockets in a private folder, where the default is TCP ports that any user can reach.
+    manager = Manager(transport="ipc")
     short = None if len(os.fsencode(tempfile.gettempdir())) <= _MAX_FOLDER_BYTES else "/tmp"
-    with _signals_deferred(kill), tempfile.TemporaryDirectory("", "gpukit-", short) as private:
-        # Sockets in a private folder, where the default is TCP ports that any user can reach.
-        if not os.access(Path.home(), os.W_OK):
-            command.append(f"--ipython-dir={private}")
-        connection = {"transport": "ipc", "connection_file": str(Path(private, "kernel.json"))}
-        yield {
-            "kernel_manager_class": Manager,
-            "config": Config(KernelManager=connection),
-            "shutdown_kernel": "immediate",
-        }
+    with _signals_deferred(kill), ExitStack() as stack:
+        private = stack.enter_context(tempfile.TemporaryDirectory("", "gpukit-", short))
+        command = _kernel_command(notebook, private)
+        manager.connection_file = str(Path(private, "kernel.json"))
+        # Without this, the debugger of an older ipykernel prints a warning at every start.
+        env = user_environment() | {"PYDEVD_DISABLE_FILE_VALIDATION": "1"}
+        run_sync(manager.start_kernel)(env=env)
+        stack.callback(run_sync(manager.shutdown_kernel), now=True)
+        yield manager
+
+
+def _kernel_command(notebook: Path, private_folder: str) -> list[str]:
+    if notebook.parent == NOTEBOOKS:
+        first_line = "__import__('gpukit.notebook.lab')"  # while it would only be waiting
+    else:  # as in JupyterLab, a notebook can import from its own folder
+        first_line = f"__import__('sys').path.append({str(notebook.parent)!r})"
+    # IPython's history would keep the cells, and any secret in them, in the user's home.
+    options = ["--HistoryManager.enabled=False", f"--IPKernelApp.exec_lines={first_line}"]
+    if not os.access(Path.home(), os.W_OK):
+        options.append(f"--ipython-dir={private_folder}")
+    return [sys.executable, "-m", "ipykernel_launcher", *options]
 
 
 @contextmanager

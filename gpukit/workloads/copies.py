@@ -12,6 +12,8 @@ from .protocol import emit_fact, emit_figure, emit_stage, turn
 from .timing import free_bytes, seconds_each, steps_filling, synchronize
 from .variables import emit_variables
 
+_STEADY_WITHIN = 1.005
+
 
 def _random_block(device: torch.device) -> torch.Tensor:
     size_bytes = min(512 << 20, free_bytes(device) // 4)
@@ -22,10 +24,12 @@ def _rate_gb_s(source: torch.Tensor, target: torch.Tensor, timer: torch.device) 
     def step(_: int) -> None:
         target.copy_(source, non_blocking=True)
 
-    # The best of several: a neighbour on the link or on the host's memory can only slow a copy.
     steps = steps_filling(0.03, step, timer)
-    seconds = min(seconds_each(step, steps, timer) for _ in range(8))
-    return source.numel() * source.element_size() / seconds / 1e9
+    times = [seconds_each(step, steps, timer) for _ in range(3)]
+    if max(times) > _STEADY_WITHIN * min(times):
+        times += [seconds_each(step, steps, timer) for _ in range(5)]
+    # The best counts: a neighbour on the link or on the host's memory can only slow a copy.
+    return source.numel() * source.element_size() / min(times) / 1e9
 
 
 def host_copies(device: torch.device, lock_path: str | None) -> None:

@@ -1,7 +1,7 @@
 """The load of the `burn_in` workload: products in every precision, memory traffic and training.
 
-The parts take turns of a few milliseconds. A GPU averages its power over longer than that, so the
-mix holds it at its limit although some parts alone would not.
+The parts take turns of a second, since a GPU stays below its power limit if its load keeps changing.
+Memory traffic and training do not reach that limit alone, so products fill most of their turns.
 """
 
 from __future__ import annotations
@@ -17,12 +17,12 @@ from .fingerprints import Fingerprints
 from .framework import torch_is_at_least
 from .memory import Triad
 from .protocol import emit_fact, emit_figure
-from .timing import Mark, free_bytes, steps_filling
+from .timing import Mark, free_bytes, seconds_each
 
-_READINGS = 60  # of each part's speed, roughly, unless that would be more than one a second
-_FINGERPRINTS_EVERY_S = 3
-_TURNS_S = {"bf16": 0.01, "fp16": 0.01, "fp8": 0.005, "tf32": 0.005}
-_OTHER_TURN_S = 0.002
+_READINGS = 60  # of each part's speed, roughly, unless there are fewer rounds
+_FEWEST_ROUNDS = 5
+_TURN_S = 1.0
+_PRODUCTS_SHARE = 2  # in a turn that they fill, they take so many times as long as its own part
 
 
 class _Part:
@@ -33,23 +33,30 @@ class _Part:
     ) -> None:
         self.name, self._unit, self._work, self._step = name, unit, work, step
         self._device = device
-        self._turn_steps = steps_filling(_TURNS_S.get(name, _OTHER_TURN_S), step, device)
-        self._turns: list[tuple[Mark, Mark]] = []
+        step(0)
+        self.step_s = min(seconds_each(step, 1, device) for _ in range(3))
+        self._timed: list[tuple[Mark, Mark, int]] = []
         self.steps = 0
         self.wrong = torch.zeros((), dtype=torch.int64, device=device)
 
-    def take_turn(self) -> None:
-        start = Mark(self._device)
-        for _ in range(self._turn_steps):
+    def steps_in(self, duration_s: float) -> int:
+        return max(1, round(duration_s / self.step_s))
+
+    def run(self, steps: int) -> None:
+        for _ in range(steps):
             self.wrong += self._step(self.steps)
             self.steps += 1
-        self._turns.append((start, Mark(self._device)))
+
+    def time(self, steps: int) -> None:
+        start = Mark(self._device)
+        self.run(steps)
+        self._timed.append((start, Mark(self._device), steps))
 
     def emit_speed(self, since: float, began: float) -> None:
-        """Report its speed in the turns since the last report."""
-        seconds = sum(end.seconds_since(start) for start, end in self._turns)
-        rate = self._work * self._turn_steps * len(self._turns) / seconds
-        self._turns.clear()
+        """Report its speed in the steps that were timed since the last report."""
+        seconds = sum(end.seconds_since(start) for start, end, _ in self._timed)
+        rate = self._work * sum(steps for _, _, steps in self._timed) / seconds
+        self._timed.clear()
         time_s = round(since - began, 1)
         emit_figure(f"burn_in_{self.name}", rate, self._unit, since, time_s=time_s)
 
@@ -59,45 +66,56 @@ def burn_in(kind: str, duration_s: float, seed: int) -> None:
     torch.manual_seed(seed)
     fingerprints = Fingerprints(device)
     fingerprints.take()
-    parts = [_products(precision, device) for precision in matmul.precisions(device)]
-    parts.append(_memory_traffic(device))
+    products = {name: _products(name, device) for name in matmul.precisions(device)}
+    others = [_memory_traffic(device)]
     if training := _training(device, seed):
-        parts.append(training)
+        others.append(training)
+    parts, filler = [*products.values(), *others], products[matmul.usual_precision(device)]
+    turn_s = min(_TURN_S, duration_s / _FEWEST_ROUNDS / len(parts))
 
-    began = since = fingerprinted = time.monotonic()
+    began = since = time.monotonic()
     while since < began + duration_s:
+        for part in products.values():
+            part.time(part.steps_in(turn_s))
+        for part in others:
+            _take_filled_turn(part, filler, turn_s)
+        fingerprints.take()  # this waits for the GPU
         # The first readings are short, to catch the speed of a GPU that is still cool.
-        reading_s = max(1, min((since - began) / 4, duration_s / _READINGS))
-        while time.monotonic() < since + reading_s:
+        reading_s = min((since - began) / 4, duration_s / _READINGS)
+        if time.monotonic() >= min(since + reading_s, began + duration_s):
             for part in parts:
-                part.take_turn()
-            if time.monotonic() > fingerprinted + _FINGERPRINTS_EVERY_S:
-                fingerprints.take()
-                fingerprinted = time.monotonic()
-        for part in parts:
-            part.emit_speed(since, began)
-        since = time.monotonic()
-    fingerprints.take()
+                part.emit_speed(since, began)
+            since = time.monotonic()
     fingerprints.emit("hot_fingerprints")
     counts = {part.name: {"steps": part.steps, "wrong": int(part.wrong)} for part in parts}
     emit_fact("burn_in", parts=counts)
 
 
+def _take_filled_turn(part: _Part, filler: _Part, turn_s: float) -> None:
+    filler_steps = filler.steps_in(_PRODUCTS_SHARE * part.step_s)
+    for _ in range(part.steps_in(turn_s / (1 + _PRODUCTS_SHARE))):
+        part.time(1)
+        filler.run(filler_steps)
+
+
 def _products(precision: str, device: torch.device) -> _Part:
-    product = matmul.Product(precision, matmul.shapes(precision, device)[-1], device, sets=1)
-    result = product.outputs[0, 0]
-    product.step(0)
-    first = result.clone()
+    # Comparing draws little power, so where there is room it is done for many products at once.
+    outputs, sets = (4, 8) if free_bytes(device) > 16 << 30 else (1, 1)
+    shape = matmul.shapes(precision, device)[-1]
+    product = matmul.Product(precision, shape, device, outputs, sets)
 
-    def step(index: int) -> Tensor:
-        product.step(index)
-        return (result != first).any()
+    def multiply_all() -> Tensor:
+        for index in range(len(product)):
+            product.step(index)
+        return product.outputs
 
-    return _Part(precision, "TFLOP/s", product.teraflop, step, device)
+    first = multiply_all()[0].clone()
+    teraflop = product.teraflop * len(product)
+    return _Part(precision, "TFLOP/s", teraflop, lambda _: (multiply_all() != first).any(), device)
 
 
 def _memory_traffic(device: torch.device) -> _Part:
-    triad = Triad(min(512 << 20, free_bytes(device) // 32), device)
+    triad = Triad(min(1 << 30, free_bytes(device) // 32), device)
     triad.step(0)
     first = triad.result.clone()
 

@@ -4,13 +4,36 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 
 def _convolution(
     inputs: int, outputs: int, size: int, device: torch.device, stride: int = 1
 ) -> list[nn.Module]:
     layer = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False, device=device)
-    return [layer, nn.BatchNorm2d(outputs, device=device)]
+    return [layer, _norm(outputs, device)]
+
+
+def _norm(channels: int, device: torch.device) -> nn.Module:
+    norm = nn.BatchNorm2d(channels, device=device)
+    norm.num_batches_tracked = None  # nothing reads it, and counting takes a kernel in each layer
+    return norm
+
+
+class FirstConvolution(nn.Conv2d):
+    """Takes images of three channels, or with a fourth of zeros, which suits tensor cores."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__(3, 64, 7, stride=2, padding=3, bias=False, device=device)
+
+    def forward(self, images: Tensor) -> Tensor:
+        filters = with_channels(self.weight, images.shape[1])
+        return functional.conv2d(images, filters, stride=self.stride, padding=self.padding)
+
+
+def with_channels(images: Tensor, channels: int) -> Tensor:
+    """Add channels of zeros, up to a number."""
+    return functional.pad(images, [0, 0, 0, 0, 0, channels - images.shape[1]])
 
 
 class Bottleneck(nn.Module):
@@ -34,7 +57,7 @@ class Bottleneck(nn.Module):
 def resnet50(device: torch.device) -> nn.Module:
     """ResNet-50 v1.5, which strides in the 3×3 convolution, for 1,000 classes."""
     # ReLU gives the same after the pooling as before it, on a quarter of the values.
-    layers = [*_convolution(3, 64, 7, device, stride=2), nn.MaxPool2d(3, 2, 1), nn.ReLU()]
+    layers = [FirstConvolution(device), _norm(64, device), nn.MaxPool2d(3, 2, 1), nn.ReLU()]
     channels = 64
     for width, blocks in ((64, 3), (128, 4), (256, 6), (512, 3)):
         for block in range(blocks):

@@ -70,5 +70,5 @@ def _images(run: Run, size: int, device: torch.device) -> tuple[nn.Module, Tenso
     tf32 = torch.backends.cudnn.allow_tf32 and "tf32" in precisions(device)
     if device.type == "cuda" and (run.precision != "fp32" or tf32):
         model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        images = images.contiguous(memory_format=torch.channels_last)
+        images = models.with_channels(images, 4).contiguous(memory_format=torch.channels_last)
     return model, images, torch.randint(1000, (run.batch,), device=device)

@@ -129,7 +129,7 @@ class NodeCheck(Params):
     """The share of the free GPU memory that the pattern test fills."""
     memory_passes: Positive = 1
     """How many patterns, each with its inverse, are written and read back."""
-    sustain: Timeout = 3
+    sustain: Timeout = 2
     """How long to multiply matrices without a pause, in each of `sustain_precisions`."""
     sustain_precisions: Annotated[list[Precision], BeforeValidator(one_or_many)] = []
     """The default is the one that loads the GPU hardest."""
