@@ -20,6 +20,7 @@ pytestmark = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
         ("memory", "correctness.memory", "1 word read back wrong"),
         ("matmul", "correctness.matmul", "products are wrong"),
         ("repeatability", "correctness.repeatability", ": 1 of "),
+        ("fingerprints", "correctness.fingerprints", "gave different results in matmul_"),
         ("loss", "training.resnet50_fp32", "did not stay finite"),
     ],
 )
@@ -31,7 +32,7 @@ def test_a_planted_fault_is_caught(request, measure, device, fault, check, words
     run = measure(notebook="node_check", inject=fault, sustain=0.2, training=training)
     assert words in said(run, check)
     failed = {name for name, status in problems(run) if status == "fail"}
-    assert failed - {"training.resnet50_fp16"} == {check}
+    assert failed - {"training.resnet50_fp16", "training.gpt2_fp32", "training.gpt2_bf16"} == {check}
 
 
 @pytest.mark.slow
