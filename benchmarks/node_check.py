@@ -72,14 +72,17 @@ def check_and_compare(options):
 
 
 def mean_power_w(command, folder=None):
-    """Run a command, and return the first GPU's mean power in the middle 60% of that time."""
+    """Run a command, and return the first GPU's mean power in the middle 60% of its load."""
     pynvml.nvmlInit()
     gpu, readings = pynvml.nvmlDeviceGetHandleByIndex(0), []
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=folder) as process:
         while process.poll() is None:
             readings.append(pynvml.nvmlDeviceGetPowerUsage(gpu) / 1000)
             time.sleep(0.2)
-    return statistics.mean(readings[len(readings) // 5 : -len(readings) // 5])
+    high_w = 0.9 * max(readings)
+    high = [index for index, watts in enumerate(readings) if watts > high_w]
+    loaded = readings[high[0] : high[-1] + 1]  # gpu-burn idles for long before it exits
+    return statistics.mean(loaded[len(loaded) // 5 : -len(loaded) // 5])
 
 
 def burn_in(options):

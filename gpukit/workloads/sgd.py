@@ -40,7 +40,7 @@ class Training:
     def step(self) -> Tensor:
         """Take a step, and return its loss without waiting for the GPU."""
         kind = self._inputs.device.type
-        half = torch.bfloat16 if self._precision == "bf16" or kind == "cpu" else torch.float16
+        half = _half_type(self._precision, kind)
         loss_scale = 128.0 if self._precision == "fp16" else 1.0
         self.model.zero_grad(set_to_none=True)
         with torch.autocast(kind, half, enabled=self._precision != "fp32"):
@@ -56,6 +56,10 @@ class Training:
         return loss.detach()
 
 
+def _half_type(precision: str, kind: str) -> torch.dtype:
+    return torch.bfloat16 if precision == "bf16" or kind == "cpu" else torch.float16
+
+
 def _words(batch: int, device: torch.device) -> tuple[nn.Module, Tensor, Tensor]:
     vocabulary = models.WordModel.VOCABULARY
     # As in real text, a few words are common and most are rare, so there is much to learn.
@@ -66,6 +70,8 @@ def _words(batch: int, device: torch.device) -> tuple[nn.Module, Tensor, Tensor]
 def _images(run: Run, size: int, device: torch.device) -> tuple[nn.Module, Tensor, Tensor]:
     model = models.resnet50(device)
     images = torch.randn(run.batch, 3, size, size, device=device)
+    if run.precision != "fp32":  # as a loader on the GPU would give them
+        images = images.to(_half_type(run.precision, device.type))
     # Tensor cores want channels last. Plain fp32 convolutions are faster with channels first.
     tf32 = torch.backends.cudnn.allow_tf32 and "tf32" in precisions(device)
     if device.type == "cuda" and (run.precision != "fp32" or tf32):
