@@ -9,7 +9,7 @@ from tests.helpers import EXAMPLES
 
 CHARTS = {
     "compare-h100": 2,
-    "node_check-h100": 4,
+    "node_check-h100": 8,
     "scan-h100": 2,
     "smoke-h100": 2,
     "transfer-h200": 2,

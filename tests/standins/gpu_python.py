@@ -94,7 +94,16 @@ def changes_to(fact, gpu, only):
         if gpu.get("only_tf32"):
             errors["fp32"]["error"] = errors["tf32"]["error"]
         return {"precisions": errors}
+    if fact["fact"].endswith("fingerprints"):
+        return {"checksums": fact["checksums"] | gpu.get("checksums", {})}
     return {}
+
+
+def burn_in(gpu):
+    for record in captured("burn_in"):
+        if "fact" in record and record["fact"] != "plan":
+            record |= changes_to(record, gpu, None)
+        emit(**record)
 
 
 def copies(gpus):
@@ -125,7 +134,7 @@ def train(gpus):
     for record in captured("train"):
         if "metric" in record:
             record |= {"value": record["value"] * len(gpus), "ranks": len(gpus)}
-            record |= {"learning_rate": 0.005} | gpus[0].get("training", {})
+            record |= gpus[0].get("training", {})
         emit(**record)
 
 
@@ -140,6 +149,7 @@ leave_traces()
 emit_variables()
 WORKLOADS = {
     "check": lambda gpus: check(*gpus),
+    "burn_in": lambda gpus: burn_in(*gpus),
     "copies": copies,
     "collectives": collectives,
     "train": train,
