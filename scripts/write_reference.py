@@ -46,8 +46,9 @@ def takes(entry: Parameter) -> str:
 def rows(entries: list[Parameter], prefix: str = "") -> Iterator[str]:
     for entry in entries:
         if entry.shape == "section" and entry.model:
-            yield f"| `{entry.name}` | | | {entry.help} |"
-            yield from rows([e for e in describe_model(entry.model) if e.help], f"{entry.name}.")
+            name = prefix + entry.name
+            yield f"| `{name}` | | | {entry.help} |"
+            yield from rows([e for e in describe_model(entry.model) if e.help], f"{name}.")
         else:
             default = entry.to_text(entry.default)
             cells = [

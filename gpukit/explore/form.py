@@ -134,8 +134,10 @@ class Form:
         for key, field in self.fields.items():
             try:
                 if (value := field.read()) is not None:
-                    holder = values.setdefault(str(key[0]), {}) if key[1:] else values
-                    holder[str(key[-1])] = value
+                    section = values
+                    for name in key[:-1]:
+                        section = section.setdefault(str(name), {})
+                    section[str(key[-1])] = value
             except Refused as refusal:
                 errors[key] = str(refusal)
         errors = errors or problems(self._model, Document(values))
@@ -145,10 +147,11 @@ class Form:
     def _show(self, errors: Mapping[Key, str]) -> None:
         shown: dict[Key, list[str]] = {}
         for key, message in errors.items():
-            at = next((key[:length] for length in (2, 1) if key[:length] in self.fields), ())
+            path = [key[:length] for length in range(1, len(key) + 1)]
+            at = next((start for start in path if start in self.fields), ())
             inside = ".".join(map(str, key[len(at) :]))
             shown.setdefault(at, []).append(f"{inside}: {message}" if inside else message)
-            folds = {key[:1], ()} if at and at[0] in self._more else {key[:1]}
+            folds = {*path, ()} if at and at[0] in self._more else set(path)
             for fold in folds & self._folds.keys():
                 self._folds[fold].selected_index = 0
         for key, field in self.fields.items():

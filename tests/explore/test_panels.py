@@ -28,6 +28,15 @@ def test_a_file_means_the_same_after_the_form_has_saved_it(file, tmp_path):
     assert read_params(tmp_path / file.name) == read_params(file)
 
 
+def test_a_section_inside_a_section_has_its_own_fields():
+    form = form_of(notebook="node_check")
+    width = form.fields["training", "gpt2", "width"]
+    width.input.value = "100"
+    assert form.values() is None and "multiple of 64" in width.error.value
+    width.input.value = "1024"
+    assert form.values()["training"] == {"gpt2": {"width": 1024}}
+
+
 def test_each_error_stands_beside_its_field():
     form = form_of(notebook="scan", command="true")
     form.fields["layout", "gpus_per_job"].input.value = "-1"
