@@ -31,7 +31,6 @@ DELETED_NAMES = {
     "gpukit.project": {"measures_as_shipped", "preamble", "refuse_slips"},
     "gpukit.report.execute": {"variables_at_start"},
     "gpukit.report.kernel": {"Role"},
-    "gpukit.report.page": {"prepare"},
     # Guessing at secrets in logs, timing a regex by a signal, and matching on words:
     "gpukit.secrecy.spotting": {"replace_in"},
     "gpukit.text": {"searching"},

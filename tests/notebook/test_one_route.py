@@ -16,7 +16,7 @@ from gpukit.report.html import CHART_TYPE
 from gpukit.runs import Run
 from gpukit.shipped import NOTEBOOKS
 from gpukit.studies.parameters import read_params
-from tests.helpers import papermill, write_notebook
+from tests.helpers import eventually, papermill, write_notebook
 
 QUICK = {"command": "echo 5", "repeats": 1, "warmup": 0, "metrics": {"n": {"regex": "{number}"}}}
 PARAMETERS = "\n".join(f"{name} = {value!r}" for name, value in QUICK.items())
@@ -77,6 +77,20 @@ def test_under_the_command_a_second_start_is_refused(node, gpukit):
     result = gpukit("run", "two.ipynb", "--out", "run")
     assert result.returncode == 1 and "call lab.start once" in result.stderr
     assert library.load("run").folder.report.exists()
+
+
+@pytest.mark.slow
+def test_the_verdict_is_printed_before_the_report_is_drawn(node):
+    slow_chart = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.05)"
+    write_notebook("mine.ipynb", PARAMETERS, START, slow_chart)
+    command = [sys.executable, "-m", "gpukit", "run", "mine.ipynb", "--out", "run"]
+    with Path("out").open("w") as out, subprocess.Popen(command, stdout=out):
+        try:
+            eventually(lambda: "PASS: " in Path("out").read_text())
+            assert not Path("run/report.html").exists()
+        finally:
+            Path("go").touch()
+    assert Path("out").read_text().count("PASS: ") == 1 and Path("run/report.html").exists()
 
 
 @pytest.mark.slow

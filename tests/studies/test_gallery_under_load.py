@@ -26,6 +26,14 @@ def test_a_healthy_machine_passes_under_load(node, check, name):
     )
 
 
+def test_a_burn_in_runs_on_every_gpu_and_one_gpu_is_outvoted(node, check):
+    node.nvidia({}, {"checksums": {"training_bf16": {"bad": 2}}}, {})
+    run = check(burn_in="1s")
+    assert problems(run) == [("correctness.agreement", "fail")]
+    assert "GPU 1: outvoted by 2 GPUs of the same model in training_bf16" in run.summary.headline
+    assert set(run.results.query("metric == 'burn_in_bf16'").device) == {"GPU 0", "GPU 1", "GPU 2"}
+
+
 def pair(changes, both=None):
     return lambda node: node.nvidia(both or {}, (both or {}) | changes)
 
@@ -211,7 +219,7 @@ BROKEN_UNDER_LOAD = {
         "stopped in joining the ranks",
     ),
     "no learning": (
-        pair({}, {"training": {"loss": [7.09, 7.08]}}),
+        pair({}, {"training": {"loss": [7.09, 7.08], "steps": 100}}),
         "training.resnet50_fp16",
         "fail software",
         "did not learn",

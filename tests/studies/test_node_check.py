@@ -22,6 +22,8 @@ def test_healthy_gpus_pass_side_by_side(node, check):
         run, "speed.matmul_bf16"
     )
     assert "on 4 GPUs" in said(run, "training.resnet50_fp16")
+    gpt2 = said(run, "training.gpt2_bf16")
+    assert "2,035,577 tokens/s on 4 GPUs" in gpt2 and "44% of the datasheet's peak of 989" in gpt2
     assert len(run.results.query("metric == 'gpu_to_gpu'")) == 12
 
 

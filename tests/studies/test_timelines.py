@@ -165,6 +165,22 @@ def test_a_step_in_a_transfer_is_set_beside_an_upgrade_of_mercury(node, history)
     assert "mercury 2.4.1 → 2.5.0; libfabric 2.3.1 → 2.4.0" in said(history(), "step")
 
 
+def test_node_checks_of_release_0_1_share_a_timeline_with_those_that_train_gpt2(node, history):
+    add_nights(
+        RELEASE / "runs/node_check-h100", range(7), lambda info: info["machine"].update(host="host")
+    )
+    add_nights(EXAMPLES / "node_check-h100", [7])
+    assert history().verdict == "pass"
+    file = Path("nights/7/trials.jsonl")
+    trials = [json.loads(line) for line in file.read_text().splitlines()]
+    for figure in trials[0]["measurements"] + trials[-1]["measurements"]:
+        if figure["metric"] in ("sustained_bf16", "resnet50_fp16"):
+            figure["value"] *= 0.8
+    file.write_text("".join(json.dumps(trial) + "\n" for trial in trials))
+    drops = [f.message for f in history().findings if f.check == "step" and f.status == "fail"]
+    assert "sustained_bf16" in str(drops) and "resnet50_fp16" in str(drops)
+
+
 def as_this_machines(scan_folder):
     machine = json.loads((scan_folder / "run.json").read_text())["machine"]
     return lambda info: info.update(machine=machine)
@@ -205,7 +221,7 @@ def test_values_that_release_0_1_masked_by_mistake_are_never_taken_for_one(scan,
 # The parameters that a history need not match on, since they change no figure.
 WITHOUT_BEARING = {
     "node_check": "expect references memory_fraction memory_passes sustain_precisions collectives "
-    "containers",
+    "containers burn_in sustain",  # a long `sustain` makes only its own figure another
     "scan": "axes metrics repeats warmup wait telemetry patatrack",
     "compare": "axes metrics repeats warmup wait telemetry margin alpha",
     "smoke": "keep select rerun parallel cases_per_gpu timeout_factor timeout_floor",

@@ -32,7 +32,9 @@ def test_a_planted_fault_is_caught(request, measure, device, fault, check, words
     run = measure(notebook="node_check", inject=fault, sustain=0.2, training=training)
     assert words in said(run, check)
     failed = {name for name, status in problems(run) if status == "fail"}
-    assert failed - {"training.resnet50_fp16", "training.gpt2_fp32", "training.gpt2_bf16"} == {check}
+    assert failed - {"training.resnet50_fp16", "training.gpt2_fp32", "training.gpt2_bf16"} == {
+        check
+    }
 
 
 @pytest.mark.slow

@@ -1,0 +1,134 @@
+"""Verdicts on fingerprints, from records: on one GPU, in a node, and in a history."""
+
+import pytest
+
+from tests.helpers import faults, problems, said
+from tests.standins.checks import always, fingerprints, healthy, once, write_check
+
+
+def failures(run, check):
+    return [f.message for f in run.findings if f.check == check and f.status == "fail"]
+
+
+def test_gpus_that_agree_pass():
+    run = write_check(healthy, healthy, healthy)
+    assert run.verdict == "pass" and "agree" in said(run, "correctness.agreement")
+
+
+def test_a_kernel_that_changes_when_hot_is_named_with_its_gpu():
+    run = write_check(healthy, once("check", "matmul_fp8_large"))
+    (message,) = failures(run, "correctness.fingerprints")
+    assert message.startswith("GPU 1: ") and "matmul_fp8_large. They had repeated" in message
+    assert faults(run) == {"correctness.fingerprints": "hardware"}
+
+
+def test_a_planted_fault_is_not_put_down_to_the_gpu():
+    run = write_check(once("check"), inject="fingerprints")
+    assert run.verdict == "fail" and set(faults(run).values()) == {"input"}
+
+
+def test_a_kernel_that_repeats_on_no_gpu_is_put_down_to_the_software():
+    run = write_check(*[once("check")] * 4)
+    assert run.verdict == "warn" and faults(run) == {"correctness.fingerprints": "software"}
+
+
+def test_the_gpu_that_is_outvoted_is_named_with_its_kernel():
+    run = write_check(healthy, healthy, always("bad"), healthy)
+    assert failures(run, "correctness.agreement") == [
+        "GPU 2: outvoted by 3 GPUs of the same model in attention_bf16."
+    ]
+    assert faults(run) == {"correctness.agreement": "hardware"}
+
+
+def test_of_two_that_differ_neither_is_singled_out():
+    (message,) = failures(write_check(healthy, always("bad")), "correctness.agreement")
+    assert "one of the two is wrong" in message
+
+
+def test_an_even_split_only_warns():
+    run = write_check(healthy, healthy, always("other"), always("other"))
+    assert run.verdict == "warn" and faults(run) == {"correctness.agreement": "software"}
+
+
+def another_model(trials):
+    always("other")(trials)
+    for trial in trials.values():
+        trial["details"]["framework"]["gpus"][0]["processors"] = 114
+
+
+@pytest.mark.parametrize("odd", [always("other", software="newer"), another_model])
+def test_other_software_or_another_model_is_no_fault(odd):
+    assert problems(write_check(healthy, healthy, odd)) == []
+
+
+def test_a_kernel_that_could_not_run_is_called_untested():
+    def lacks_attention(trials):
+        for test in fingerprints(trials):
+            del test["checksums"]["attention_bf16"]
+            test["errors"] = {"attention_bf16": "No available kernel."}
+
+    run = write_check(lacks_attention)
+    assert "untested in attention_bf16" in said(run, "correctness.kernels")
+    assert run.verdict == "warn"
+
+
+@pytest.fixture
+def history(node, measure):
+    return lambda: measure(notebook="history", runs="runs")
+
+
+def test_a_history_drains_the_node_that_others_outvote(history):
+    for host, gpu in {"n1": healthy, "n2": always("bad"), "n3": healthy}.items():
+        assert write_check(gpu, host=host).verdict == "pass"
+    run = history()
+    assert "n2 GPU 0 was outvoted" in said(run, "fingerprints") and run.summary.drain == "n2"
+    assert "attention_bf16" in said(run, "fingerprints")
+
+
+def test_a_history_settles_which_of_a_pair_is_wrong(history):
+    write_check(healthy, always("bad"))
+    write_check(healthy, host="n2")
+    run = history()
+    assert "n1 GPU 1 was outvoted" in said(run, "fingerprints") and run.summary.drain == "n1"
+
+
+def test_many_nights_of_one_faulty_gpu_do_not_outvote_two_others(history):
+    for night in range(5):
+        write_check(always("bad"), night=night)
+    write_check(healthy, healthy, host="n2", night=4)
+    assert history().summary.drain == "n1"
+
+
+def test_a_gpu_is_outvoted_by_its_own_earlier_nights(history):
+    for night, gpu in enumerate([healthy, healthy, always("bad")]):
+        write_check(gpu, night=night)
+    run = history()
+    assert "2 of its own runs" in said(run, "fingerprints") and run.summary.drain == "n1"
+
+
+def test_a_fault_that_came_and_went_warns(history):
+    for night, gpu in enumerate([healthy, always("bad"), healthy]):
+        write_check(gpu, night=night)
+    run = history()
+    assert said(run, "fingerprints").startswith("warn") and not run.summary.drain
+
+
+def test_a_card_that_was_replaced_is_forgotten(history):
+    write_check(healthy, healthy, host="n2", night=1)
+    write_check(always("bad"))
+    write_check(healthy, night=1, cards=["new"])
+    assert history().verdict == "pass"
+
+
+def test_an_upgrade_of_one_node_is_no_fault(history):
+    for night in range(3):
+        write_check(healthy, healthy, night=night)
+        write_check(always("other", software="newer") if night else healthy, host="n2", night=night)
+    assert history().verdict == "pass"
+
+
+def test_two_lone_gpus_that_differ_drain_neither(history):
+    write_check(healthy)
+    write_check(always("bad"), host="n2")
+    run = history()
+    assert "n1 against n2" in said(run, "fingerprints") and not run.summary.drain
