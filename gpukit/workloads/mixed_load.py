@@ -1,6 +1,6 @@
 """The load of the `burn_in` workload: products in every precision, memory traffic and training.
 
-The parts take turns of a second, since a GPU stays below its power limit if its load keeps changing.
+The parts take turns of a second, since a GPU stays below its power limit if its load changes fast.
 Memory traffic and training do not reach that limit alone, so products fill most of their turns.
 """
 

@@ -220,7 +220,7 @@ BROKEN_UNDER_LOAD = {
     ),
     "no learning": (
         pair({}, {"training": {"loss": [7.09, 7.08], "steps": 100}}),
-        "training.resnet50_fp16",
+        "training.gpt2_bf16",
         "fail software",
         "did not learn",
     ),

@@ -36,7 +36,7 @@ def test_gpt2_trains_as_with_pytorchs_own_loss_and_adamw():
         plain, batches = copy.deepcopy(ours.model), []
         ours.model.register_forward_pre_hook(lambda _, inputs: batches.append(inputs[0]))
         losses = [float(ours.step()) for _ in range(5)]
-        gpt2.OutputLoss.apply = lambda hidden, words, right: cross_entropy(hidden @ words.t(), right)
+        gpt2.OutputLoss.apply = lambda rows, words, right: cross_entropy(rows @ words.t(), right)
         adamw = torch.optim.AdamW(plain.parameters(), ours.learning_rate, (0.9, 0.95))
         for tokens, loss in zip(batches, losses):
             adamw.zero_grad()
