@@ -18,7 +18,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
-from gpukit.records import Trial
+from gpukit.records import JobResult, Measurement, Trial
 from gpukit.secret_patterns import (
     Span,
     assignments,
@@ -151,9 +151,15 @@ def mask_trial(trial: Trial, secrets: Secrets) -> Trial:
     """Return a trial as it may be recorded."""
     changes = secrets.mask_own(trial.model_dump(include=_FROM_PARAMETERS))
     changes |= secrets.mask(trial.model_dump(include={"details", "failure"}))
-    changes["jobs"] = [
-        dict(job) | secrets.mask(job.model_dump(include={"command", "error"})) for job in trial.jobs
-    ]
+
+    def mask_job(job: JobResult) -> dict[str, Any]:
+        return {**dict(job), **secrets.mask(job.model_dump(include={"command", "error"}))}
+
+    changes["jobs"] = list(map(mask_job, trial.jobs))
+    changes["services"] = list(map(mask_job, trial.services))
+    changes["before"] = trial.before and mask_job(trial.before)
+    changes["after"] = trial.after and mask_job(trial.after)
+    changes["measurements"] = _with_row_names(trial, secrets.mask)
     return Trial.model_validate(dict(trial) | changes)
 
 
@@ -162,7 +168,16 @@ def unmask_trial(trial: Trial, secrets: Secrets) -> Trial:
     if not secrets.own:
         return trial
     masked = trial.model_dump(include={*_FROM_PARAMETERS, "details", "failure"})
-    return Trial.model_validate(dict(trial) | secrets.unmask(masked))
+    measurements = {"measurements": _with_row_names(trial, secrets.unmask)}
+    return Trial.model_validate(dict(trial) | secrets.unmask(masked) | measurements)
+
+
+def _with_row_names(trial: Trial, change: Callable[[str], str]) -> list[Measurement]:
+    """Change the names such as `mean[ROW]`, which hold a program's own text."""
+    return [
+        m.model_copy(update={"metric": change(m.metric)}) if "[" in m.metric else m
+        for m in trial.measurements
+    ]
 
 
 def map_texts(value: Any, change: Callable[[str | None, str], str], name: str | None = "") -> Any:

@@ -13,6 +13,7 @@ Scalar = bool | int | float | str
 Status = Literal["ok", "failed", "crashed", "timeout", "invalid", "skipped"]
 Verdict = Literal["pass", "warn", "fail"]
 Outcome = Literal["pass", "warn", "fail", "skip"]
+Lifetime = Literal["trial", "point", "run"]
 Fault = Literal["hardware", "driver", "software", "tenant", "input"]
 
 
@@ -108,6 +109,15 @@ class JobResult(Record):
     """Processes that were still running when the job's own had ended, and were stopped."""
 
 
+class ServiceResult(JobResult):
+    """A server that ran beside a trial. If it went on to the next, its end is not known."""
+
+    name: str
+    per: Lifetime = "trial"
+    startup_s: float | None = None
+    """How long it took to get ready, if it was started for this trial."""
+
+
 class Failure(Record):
     """Why a trial does not count."""
 
@@ -115,6 +125,8 @@ class Failure(Record):
     """The same for failures of the same kind: no times, addresses or process ids."""
     message: str
     tail: str = ""
+    log: str | None = None
+    """The standard error of the service, `before` or `after` that failed, if no job did."""
 
 
 class Trial(Record):
@@ -130,6 +142,9 @@ class Trial(Record):
     case: str | None = None
     axes: dict[str, Scalar] = {}
     jobs: tuple[JobResult, ...] = ()
+    services: tuple[ServiceResult, ...] = ()
+    before: JobResult | None = None
+    after: JobResult | None = None
     measurements: tuple[Measurement, ...] = ()
     details: dict[str, Any] = {}
     usage: tuple[Usage, ...] = ()

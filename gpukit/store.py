@@ -50,6 +50,12 @@ def make_fresh(workdir: Path) -> None:
     workdir.mkdir(parents=True)
 
 
+def set_aside(path: Path) -> Path:
+    """Rename a file or folder to NAME.old1, or the next such name that is free."""
+    names = (path.with_name(f"{path.name}.old{number}") for number in count(1))
+    return path.rename(next(name for name in names if not name.exists()))
+
+
 def empty_folder(path: Path) -> Path:
     """Make a folder for a run or a batch, or take one that is empty."""
     try:
@@ -156,6 +162,10 @@ class RunFolder:
 
     def log(self, trial_id: str, job: int, stream: str) -> Path:
         return self.logs / f"{trial_id}.job{job}.{stream}"
+
+    def named_logs(self, trial_id: str, name: str) -> tuple[Path, Path]:
+        """Return the standard output and error of a trial's service, `before` or `after`."""
+        return self.logs / f"{trial_id}.{name}.out", self.logs / f"{trial_id}.{name}.err"
 
     @property
     def work(self) -> Path:

@@ -174,7 +174,7 @@ def _logs(folder: Path, trial: Trial) -> Iterator[str]:
     """Show the end of each log. A record from elsewhere cannot name a file outside its folder."""
     if trial.failure:
         yield error_html(trial.failure.message)
-    for job in trial.jobs:
+    for job in filter(None, [*trial.jobs, *trial.services, trial.before, trial.after]):
         for name in (job.stdout, job.stderr):
             log = (folder / name).resolve()
             is_there = log.is_relative_to(folder.resolve()) and log.is_file()

@@ -133,6 +133,15 @@ class Launcher:
         with suppress(OSError):
             _send(sock, {"timeout_s": timeout_s})
 
+    def is_running(self, sock: socket.socket) -> bool:
+        """Ask a job's supervisor. It answers with a space, or else with its report."""
+        with suppress(OSError):
+            _send(sock, {"ping": True})
+            if sock.recv(1, socket.MSG_PEEK) == b" ":
+                sock.recv(1)
+                return True
+        return False
+
     def stop(self, sock: socket.socket) -> None:
         """End a job early, and wait until it has gone."""
         with suppress(OSError):

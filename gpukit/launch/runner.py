@@ -7,19 +7,21 @@ running again from the top, and takes every decision that it took before.
 import select
 import socket
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from gpukit import saved_secrets
 from gpukit.errors import Refused
 from gpukit.launch.failures import JobOutput, TimeRanBackwards, failure_of, status_of
+from gpukit.launch.fixtures import Fixtures
 from gpukit.launch.launcher import NO_TIMEOUT_S, Job, Launcher
 from gpukit.launch.progress import Progress
+from gpukit.launch.services import RunningService, ServiceSpec
 from gpukit.machine import telemetry
 from gpukit.machine.inventory import Machine
 from gpukit.masking import mask_trial, unmask_trial
@@ -37,6 +39,7 @@ from gpukit.store import Journal, RunFolder
 
 _KEPT_SAMPLES = 600
 _ANNOUNCE_AFTER_MS = 500
+_FIXTURE_CHECK_MS = 20
 _PARTNER_GRACE_S = 2
 _MIN_CLOCK_STEP_S = 0.25
 
@@ -94,17 +97,25 @@ class TrialSpec:
     """Its figure may rest on the time of day, so it runs again if the clock is set meanwhile."""
     reread: bool = False
     """A later trial reads its logs, so it is the study that masks them."""
+    services: Sequence[ServiceSpec] = ()
+    before: Job | None = None
+    after: Job | None = None
+    tidy: Callable[[], None] | None = None
+    """Puts the jobs' files away, once they have been read and `after` has run."""
 
 
 @dataclass
 class _RunningTrial:
-    """A trial whose jobs have started. `waiting` and `outputs` go by the jobs' indices."""
+    """A trial that has started. `waiting` and `outputs` go by the jobs' indices."""
 
     spec: TrialSpec
     started: datetime
     began: float
     waiting: dict[socket.socket, int]
     outputs: dict[int, JobOutput] = field(default_factory=dict)
+    steps: Generator[None, None, Trial] | None = None
+    """What is left to do, if it has fixtures."""
+    time_ran_backwards: bool = False
 
 
 class Runner:
@@ -129,6 +140,7 @@ class Runner:
         self._running: list[_RunningTrial] = []
         self._early: dict[str, _RunningTrial] = {}
         self._run_again: set[str] = set()
+        self._lasting: list[RunningService] = []
 
     @classmethod
     @contextmanager
@@ -187,53 +199,107 @@ class Runner:
         if spec.prepare:
             spec.prepare()
         if self._telemetry:
-            self._telemetry.keep_off([cpu for job in spec.jobs for cpu in job.cpus])
+            self._telemetry.keep_off([cpu for job in _measured_jobs(spec) for cpu in job.cpus])
         running = _RunningTrial(spec, datetime.now(UTC), time.monotonic(), {})
         if early:
             self._early[spec.id] = running
         else:
             self._running.append(running)
-        for index, job in enumerate(spec.jobs):
-            logs = self._logs(spec, index)
-            timeout_s = NO_TIMEOUT_S if early else spec.timeout_s
+        if spec.services or spec.before or spec.after or self._lasting:
+            running.steps = self._steps_with_fixtures(running)
+        else:
+            self._launch(running, NO_TIMEOUT_S if early else spec.timeout_s)
+
+    def _launch(self, running: _RunningTrial, timeout_s: float) -> None:
+        running.started, running.began = datetime.now(UTC), time.monotonic()
+        for index, job in enumerate(running.spec.jobs):
+            logs = self._logs(running.spec, index)
             running.waiting[self._launcher.start(job, *logs, timeout_s)] = index
+
+    def _steps_with_fixtures(self, running: _RunningTrial) -> Generator[None, None, Trial]:
+        """Set a trial up, run its jobs and tear it down, yielding whenever there is a wait."""
+        spec = running.spec
+        fixtures = Fixtures(spec.id, self.folder, self._launcher, self.secrets, self._lasting)
+        fixtures.take_over(spec.services)
+        yield from fixtures.set_up(spec.services, spec.before, spec.timeout_s)
+        if fixtures.have_failed():
+            self._skip_jobs(running)
+        else:
+            self._launch(running, spec.timeout_s)
+        while running.waiting:
+            yield
+            if fixtures.have_failed():  # the jobs might wait for their server for ever
+                for sock in running.waiting:
+                    self._launcher.set_timeout(sock, 0)
+        trial = self._trial(running)
+        yield from fixtures.tear_down(trial, spec.after, spec.timeout_s)
+        return fixtures.added_to(trial)
+
+    def _skip_jobs(self, running: _RunningTrial) -> None:
+        for index, job in enumerate(running.spec.jobs):
+            logs = self._logs(running.spec, index)
+            for log in logs:
+                log.write_bytes(b"")
+            running.outputs[index] = JobOutput.from_report(job, *logs, {"error": "not started"})
+
+    def stop_services(self) -> None:
+        """Stop the services that outlived the last trial, and mask the logs of all that ran."""
+        while self._lasting:
+            self._lasting.pop().stop()
+        for log in self.folder.logs.glob("*.service-*"):  # with those of an interrupted attempt
+            self.secrets.mask_file(log)
 
     def wait(self, titles: Sequence[str]) -> Trial:
         """Return the next of the started trials to end. The titles show if that takes a while."""
+        began = time.monotonic()
         while True:
-            running, sock = self._next_job_to_end(titles)
-            spec, index = running.spec, running.waiting.pop(sock)
-            report = self._launcher.collect(sock)
-            output = JobOutput.from_report(spec.jobs[index], *self._logs(spec, index), report)
-            running.outputs[index] = output
-            if spec.partners and status_of(output.exit) != "ok":
-                for partner in running.waiting:
-                    self._launcher.set_timeout(partner, _PARTNER_GRACE_S)
-            if not running.waiting:
-                self._running.remove(running)
-                if trial := self._finish(running):
+            for running in list(self._running):
+                if (ended := self._advance(running)) and (trial := self._finish(running, ended)):
                     return trial
+            if not self._collect_a_job() and time.monotonic() - began >= _ANNOUNCE_AFTER_MS / 1000:
+                self.progress.waiting(titles)
 
-    def _next_job_to_end(self, titles: Sequence[str]) -> tuple[_RunningTrial, socket.socket]:
+    def _advance(self, running: _RunningTrial) -> Trial | None:
+        """Take a trial's next step. Return its record if it has none left."""
+        if not running.steps:
+            return None if running.waiting else self._trial(running)
+        try:
+            next(running.steps)
+        except StopIteration as end:
+            return cast(Trial, end.value)
+        return None
+
+    def _collect_a_job(self) -> bool:
+        """Wait a short while for a job to end, and tell whether one did."""
         poll, owners = select.poll(), {}
         for running in self._running:
             for sock in running.waiting:
                 poll.register(sock, select.POLLIN)
                 owners[sock.fileno()] = running, sock
-        while not (ready := poll.poll(_ANNOUNCE_AFTER_MS)):
-            self.progress.waiting(titles)
-        return owners[ready[0][0]]
+        only_jobs_run = all(running.waiting for running in self._running)
+        if not (ready := poll.poll(_ANNOUNCE_AFTER_MS if only_jobs_run else _FIXTURE_CHECK_MS)):
+            return False
+        running, sock = owners[ready[0][0]]
+        spec, index = running.spec, running.waiting.pop(sock)
+        report = self._launcher.collect(sock)
+        output = JobOutput.from_report(spec.jobs[index], *self._logs(spec, index), report)
+        running.outputs[index] = output
+        if spec.partners and status_of(output.exit) != "ok":
+            for partner in running.waiting:
+                self._launcher.set_timeout(partner, _PARTNER_GRACE_S)
+        return True
 
-    def _finish(self, running: _RunningTrial) -> Trial | None:
-        """Record a trial whose jobs have ended, unless it has to be run again."""
+    def _finish(self, running: _RunningTrial, trial: Trial) -> Trial | None:
+        """Record a trial that has ended, unless it has to be run again."""
         spec = running.spec
-        self.folder.check_writable()
-        trial, time_ran_backwards = self._trial(running)
+        self._running.remove(running)
+        if spec.tidy:
+            spec.tidy()
         if not spec.reread:
             for output in running.outputs.values():
                 self.secrets.mask_file(output.stdout)
                 self.secrets.mask_file(output.stderr)
-        clock_matters = not trial.failure or time_ran_backwards
+        clock_matters = not trial.failure or running.time_ran_backwards
         if ClockDetails.of(trial).clock_step_s and clock_matters and spec.id not in self._run_again:
             self._run_again.add(spec.id)
             self.progress.say(f"{spec.title}: the clock was set meanwhile, so it runs again")
@@ -262,20 +328,20 @@ class Runner:
     def _logs(self, spec: TrialSpec, index: int) -> tuple[Path, Path]:
         return self.folder.log(spec.id, index, "out"), self.folder.log(spec.id, index, "err")
 
-    def _trial(self, running: _RunningTrial) -> tuple[Trial, bool]:
-        """Make a trial's record, and tell whether it failed because its time ran backwards."""
+    def _trial(self, running: _RunningTrial) -> Trial:
+        """Make the record of a trial whose jobs have ended."""
         spec = running.spec
+        self.folder.check_writable()
         outputs = [running.outputs[index] for index in range(len(spec.jobs))]
         wall_s = max(output.exit.wall_s for output in outputs)
-        gpus = {gpu for output in outputs for gpu in output.exit.gpus}
+        gpus = {device.gpu for job in _measured_jobs(spec) for device in job.devices}
         samples = self._samples(running.began, time.monotonic(), gpus)
         clock = _clock_step(running) if spec.times_itself else ClockDetails()
-        time_ran_backwards = False
         try:
             parsed = spec.read(outputs)
         except Refused as error:
             parsed = ParsedOutput(failure=outputs[0].unusable(str(error)))
-            time_ran_backwards = isinstance(error, TimeRanBackwards)
+            running.time_ran_backwards = isinstance(error, TimeRanBackwards)
         status, failure = _outcome(outputs, parsed)
         trial = Trial(
             id=spec.id,
@@ -297,7 +363,7 @@ class Runner:
         if self._telemetry:
             oldest = min((other.began for other in self._running), default=running.began)
             self._telemetry.forget_before(oldest)
-        return trial, time_ran_backwards
+        return trial
 
     def _samples(self, since: float, until: float, gpus: set[str]) -> list[Sample]:
         return self._telemetry.between(since, until, gpus) if self._telemetry else []
@@ -310,6 +376,11 @@ class Runner:
         usage = telemetry.usage(self._samples(since, until, gpus), until - since)
         details = {key: value for key, value in measurement.details.items() if key != "window"}
         return measurement.model_copy(update={"details": details, "usage": usage})
+
+
+def _measured_jobs(spec: TrialSpec) -> list[Job]:
+    """List what runs while a trial is timed."""
+    return [*spec.jobs, *(service.job for service in spec.services)]
 
 
 def _thinned(samples: Sequence[Sample], began: float) -> tuple[Sample, ...]:

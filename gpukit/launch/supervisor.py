@@ -61,7 +61,7 @@ def _supervise_jobs(sock: socket.socket) -> None:
     signal.signal(signal.SIGCHLD, lambda *_: None)
     allowed = os.sched_getaffinity(0)
     while job := _receive(sock):
-        if "command" in job:  # or else it is a new timeout, which came after its job had ended
+        if "command" in job:  # or else it is about a job that has ended
             os.sched_setaffinity(0, allowed)
             sock.sendall(json.dumps(_run(job, sock, wakeup)).encode() + b"\n")
 
@@ -81,7 +81,10 @@ def _run(job: dict[str, Any], sock: socket.socket, wakeup: int) -> dict[str, Any
 
 def _receive(sock: socket.socket) -> Any:
     """Read one message: its length in eight bytes, then JSON. None means that gpukit hung up."""
-    length = int.from_bytes(sock.recv(8, socket.MSG_WAITALL), "big")
+    try:
+        length = int.from_bytes(sock.recv(8, socket.MSG_WAITALL), "big")
+    except ConnectionError:  # it died before it had read the answer to a ping
+        return None
     return json.loads(sock.recv(length, socket.MSG_WAITALL)) if length else None
 
 
@@ -109,9 +112,11 @@ def _watch(
             log_bytes = max(Path(job[log]).stat().st_size for log in ("stdout", "stderr"))
             if log_bytes > job["log_bytes"]:
                 return {"pid": pid, "error": job["log_error"]}
-        if sock.fileno() in select.select([sock.fileno(), wakeup], [], [], left_s)[0]:
-            if not (message := _receive(sock)):
-                return {"pid": pid}
+        message = {}
+        is_called = sock.fileno() in select.select([sock.fileno(), wakeup], [], [], left_s)[0]
+        if is_called and not (message := _receive(sock)):
+            return {"pid": pid}
+        if "timeout_s" in message:
             deadline = time.monotonic() + message["timeout_s"]
         with suppress(BlockingIOError):
             os.read(wakeup, 4096)
@@ -121,6 +126,9 @@ def _watch(
             if ended.si_pid == pid:
                 how = "code" if ended.si_code == os.CLD_EXITED else "signal"
                 return {"pid": pid, "cpus": cpus, how: ended.si_status}
+        if "ping" in message:
+            with suppress(OSError):  # gpukit has died, which the next turn finds
+                sock.sendall(b" ")
     return {"pid": pid, "cpus": sorted(os.sched_getaffinity(pid)), "timed_out": True}
 
 

@@ -1,19 +1,19 @@
 """A scan in patatrack-scripts' manner: one step after another, with its console, CSV and logs."""
 
-import itertools
 import os
 import shlex
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from gpukit.errors import Refused
 from gpukit.launch.runner import Runner
 from gpukit.machine import probe
 from gpukit.parse.patatrack_csv import ScanRow
 from gpukit.records import JobResult, Trial
-from gpukit.store import write_whole
+from gpukit.store import set_aside, write_whole
 from gpukit.studies.scan import patatrack_text
 from gpukit.studies.scan.params import Patatrack, Scan
 from gpukit.sweep import cmssw
@@ -76,7 +76,9 @@ class _Scan:
         echo(*(f"  - {name + ':':14}{value}" for name, value in chosen.items()), "")
         outputs = [self.runner.root / options.csv] if options.csv else []
         outputs += filter(None, map(self._logs, steps))
-        self.runner.remember("set_aside", lambda: [_set_aside(p) for p in outputs if p.exists()])
+        self.runner.remember(
+            "set_aside", lambda: [str(set_aside(p)) for p in outputs if p.exists()]
+        )
         self._write_csv()
 
     def step(self, builder: JobBuilder, point: Point, repeats: int, warm: bool) -> None:
@@ -117,8 +119,9 @@ class _Scan:
         name = "warmup" if warmup else f"step{repeat:04}"
         case = INPUT if builder.only_read else None
         id_ = f"{case or 'scan'}_{step}-{name}"
-        fields = {"repeat": repeat, "warmup": warmup, "case": case, "wait_s": self.params.wait}
-        spec = builder.trial_spec(id_, id_, point, self.runner.folder, **fields)
+        fields: dict[str, Any] = {"repeat": repeat, "warmup": warmup, "case": case}
+        folder, wait_s = self.runner.folder, self.params.wait
+        spec = builder.trial_spec(id_, id_, point, folder, wait_s=wait_s, **fields)
         if self.options.verbose:
             echo(*(shlex.join(self.runner.secrets.mask(job.command)) for job in spec.jobs))
         trial = self.runner.run(spec)
@@ -192,9 +195,3 @@ def _ending(job: JobResult) -> str:
     if job.signal:
         return f"was killed by signal {job.signal}"
     return job.error or f"failed with return code {job.code}"
-
-
-def _set_aside(path: Path) -> str:
-    """Rename an earlier scan's output, where patatrack-scripts would overwrite it."""
-    names = (path.with_name(f"{path.name}.old{number}") for number in itertools.count(1))
-    return str(path.rename(next(name for name in names if not name.exists())))
