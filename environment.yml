@@ -9,6 +9,7 @@ dependencies:
   - python=3.12
   - altair
   - ipywidgets
+  - jmespath
   - jupyterlab
   - nbconvert
   - pandas

@@ -11,12 +11,14 @@ VALUES = 100_000  # in a parameter file, once its aliases are expanded
 
 TRIALS = 1_000_000
 JOBS = 512
+ROWS = 1000  # of a metric with `by`, in one trial
 CASES = 10_000
 EXPECTATIONS = 10_000  # of one case, once its shared lists are expanded
 CONFIG_FOLDER_ENTRIES = 20_000  # files and folders under a smoke case's {config_dir}
 CPU_NUMBER = 65_535
 
 LISTING_CHARS = 16 << 20  # of a format that is parsed whole, such as JSON
+RESULT_FILE_BYTES = 256 << 20  # of a metric's `file`, if it is read by `key`
 REGEX_CPU_S = 5  # for one pattern, on each MiB of a log
 
 

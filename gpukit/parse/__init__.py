@@ -27,6 +27,7 @@ __all__ = ["FORMATS", "parse_file", "table", "values"]
 _HELPERS = (
     "benchmark_log",
     "common",
+    "documents",
     "numbers",
     "patterns",
     "ranks",
