@@ -12,6 +12,7 @@ from gpukit.studies.node_check.container_params import ListedContainer
 from gpukit.studies.smoke.expectation_params import Expectation
 from gpukit.studies.smoke.params import Case, Settings
 from gpukit.sweep.params import Metric, Workload
+from gpukit.sweep.service_params import Service
 from gpukit.sweep.stacks import Stack
 
 INTRODUCTION = """# Parameters
@@ -25,6 +26,7 @@ SHARED = {Params: "every notebook", Workload: "a workload", Settings: "settings"
 PARTS = {
     ListedContainer: "a container",
     Metric: "a metric",
+    Service: "a service",
     ComparedStack: "a compared stack",
     Case: "a case",
     Expectation: "an expectation",
@@ -73,6 +75,6 @@ def section(model: type[BaseModel]) -> str:
 
 if __name__ == "__main__":
     node_check, scan, compare, smoke, *rest = (study_named(name).params for name in NAMES)
-    order = [Params, node_check, ListedContainer, scan, Workload, Metric]
+    order = [Params, node_check, ListedContainer, scan, Workload, Metric, Service]
     order += [compare, Stack, ComparedStack, smoke, Settings, Case]
     print(INTRODUCTION, *map(section, [*order, Expectation, *rest]), sep="\n\n")

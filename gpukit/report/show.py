@@ -202,7 +202,9 @@ def grid(run: Run) -> None:
         seconds = {trial.case: trial.wall_s for trial in run.trials}
         tiles = [(each, each.status, [seconds.get(each.check)]) for each in run.findings]
     else:
-        comparisons = comparisons_of(run.params, results_of(run.params, run.info, run.trials))
+        comparisons = comparisons_of(
+            run.params, run.info, results_of(run.params, run.info, run.trials)
+        )
         tiles = [
             (c.finding, c.change, [c.baseline.seconds, c.candidate.seconds]) for c in comparisons
         ]

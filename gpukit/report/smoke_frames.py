@@ -51,7 +51,7 @@ def changes(run: Run) -> pd.DataFrame:
     results = results_of(run.params, run.info, run.trials)
     rows = [
         (c.candidate.name, c.candidate.stack, c.change, c.baseline.seconds, c.candidate.seconds)
-        for c in comparisons_of(run.params, results)
+        for c in comparisons_of(run.params, run.info, results)
     ]
     return pd.DataFrame(rows, columns=["case", "stack", "change", "baseline_s", "stack_s"])
 

@@ -49,11 +49,11 @@ class Study:
 
 def track_speed(workload: Workload, trial: Trial, measurement: Measurement) -> Tracked | None:
     """Follow the metrics by which a scan or a comparison judges speed."""
-    higher_is_better = speed_metrics(workload).get(measurement.metric)
+    higher_is_better = speed_metrics(workload, [trial]).get(measurement.metric)
     if higher_is_better is None or not overlapped(measurement):
         return None
-    metric = workload.metrics.get(measurement.metric)
-    no_part = {"unit", "default", "min", "max"}  # of how the figure is read
+    metric = workload.metric_for(measurement.metric)
+    no_part = {"unit", "default", "min", "max", "margin"}  # of how the figure is read
     return Tracked(
         point=join_given(trial.stack, trial.case, describe_point(trial.axes)),
         higher_is_better=higher_is_better,

@@ -9,6 +9,7 @@ from gpukit.records import Finding, Measurement, Trial
 from gpukit.sweep.cmssw import INPUT
 from gpukit.sweep.details import RateDetails, SweepDetails
 from gpukit.sweep.jobs import cpus_wanted, describe_point
+from gpukit.sweep.metrics import with_rows
 from gpukit.sweep.params import Workload
 from gpukit.sweep.points import PointResult, axes_order, by_point, differing_units, overlapped
 from gpukit.text import count, format_number, join_truncated
@@ -34,7 +35,9 @@ def conditions(workload: Workload, trials: Sequence[Trial]) -> Iterator[Finding]
     ran = [trial for trial in trials if trial.jobs and not trial.warmup]
     yield from _too_few_cpus(workload, ran)
     yield from _shared_cpus(ran)
+    yield from _cpus_shared_with_services(ran)
     yield from _left_cpus(ran)
+    yield from _missing_rows([trial for trial in ran if trial.status == "ok"], workload)
     yield from _idle_gpus(workload, [t for t in ran if t.status == "ok" and t.case != INPUT])
     yield from _tracebacks(ran)
     yield from _unvalidated(ran)
@@ -68,8 +71,10 @@ def unit_findings(trials: Sequence[Trial]) -> Iterator[Finding]:
 
 def missed_bounds(workload: Workload, trials: Sequence[Trial]) -> Iterator[tuple[PointResult, str]]:
     """Yield each point whose mean is outside a metric's `min` or `max`, with the figures."""
-    for name, metric in workload.metrics.items():
-        for point in by_point(trials, name) if metric.is_bounded else ():
+    bounded = {name: metric for name, metric in workload.metrics.items() if metric.is_bounded}
+    by_row = [name for name, metric in bounded.items() if metric.by]
+    for name, metric in with_rows(bounded, by_row, trials).items():
+        for point in by_point(trials, name):
             if point.good and (missed := metric.missed_bound(point.mean.value)):
                 yield point, f"{name} is {format_number(point.mean.value)}, {missed}"
 
@@ -114,11 +119,40 @@ def _shared_cpus(trials: Sequence[Trial]) -> Iterator[Finding]:
         yield Finding(check="pinning", status="warn", message=message, advice=advice, fault="input")
 
 
+def _cpus_shared_with_services(trials: Sequence[Trial]) -> Iterator[Finding]:
+    shared: dict[str, set[int]] = {}
+    for trial in trials:
+        for service in trial.services:
+            others = [each for each in (*trial.jobs, *trial.services) if each is not service]
+            taken = {cpu for other in others for cpu in parse_list(other.pinned or "")}
+            if both := taken.intersection(parse_list(service.pinned or "")):
+                shared.setdefault(service.name, set()).update(both)
+    for name, cpus in shared.items():
+        message = f"The service {name} shared CPUs {format_list(cpus)} with a job or a service."
+        advice = "Give each a slot of its own, or the load takes time from the server."
+        yield Finding(check="pinning", status="warn", message=message, advice=advice, fault="input")
+
+
+def _missing_rows(trials: Sequence[Trial], workload: Workload) -> Iterator[Finding]:
+    """Warn of rows that only some of a point's good repeats have."""
+    by_row = [name for name, metric in workload.metrics.items() if metric.by]
+    missing = [
+        f"{row} in {len(point.trials) - len(point.good)} of {len(point.trials)} at {point.name}"
+        for row in with_rows(dict.fromkeys(by_row), by_row, trials)
+        for point in by_point(trials, row)
+        if 0 < len(point.good) < len(point.trials)
+    ]
+    if missing:
+        message = f"Rows are missing from some repeats: {join_truncated(missing, MAX_NAMED)}."
+        advice = "Their benchmarks may have failed, or `by` names a field that changes."
+        yield Finding(check="rows", status="warn", message=message, advice=advice)
+
+
 def _left_cpus(trials: Sequence[Trial]) -> Iterator[Finding]:
     moved = [
         f"{trial.id} was given CPUs {job.pinned}, and ended on {job.cpus}"
         for trial in trials
-        for job in trial.jobs
+        for job in (*trial.jobs, *trial.services)
         if left_its_cpus(job)
     ]
     if moved:
@@ -135,7 +169,8 @@ def _idle_gpus(workload: Workload, trials: Sequence[Trial]) -> Iterator[Finding]
     idle = [trial for trial in trials if gpus_stayed_idle(trial)]
     if not idle:
         return
-    asked = workload.layout.gpus_per_job or any("nv" in s or "amd" in s for s in workload.slots)
+    slots = [*workload.slots, *(service.slot or "" for service in workload.services.values())]
+    asked = workload.layout.gpus_per_job or any("nv" in slot or "amd" in slot for slot in slots)
     yield Finding(
         check="gpu",
         status="warn" if asked else "skip",

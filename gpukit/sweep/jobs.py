@@ -1,6 +1,5 @@
 """From a workload and a point to the jobs of a trial."""
 
-import itertools
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,13 +17,15 @@ from gpukit.machine import visibility
 from gpukit.machine.cpus import format_list
 from gpukit.machine.inventory import Machine
 from gpukit.params.types import to_text
-from gpukit.records import Scalar
+from gpukit.records import Lifetime, Scalar
 from gpukit.store import RunFolder, make_fresh
-from gpukit.sweep import cmssw, metrics
-from gpukit.sweep.params import PLACEHOLDERS, Workload
+from gpukit.sweep import cmssw, metrics, result_files
+from gpukit.sweep.params import PLACEHOLDERS, Workload, combinations
+from gpukit.sweep.services import ServicePlanner, fillable
 from gpukit.text import expand_user
 
 Point = dict[str, Scalar]
+_CHOSEN_AT_LAUNCH = ("repeat", "port", "workdir")
 
 
 def describe_point(point: Mapping[str, Scalar]) -> str:
@@ -33,9 +34,13 @@ def describe_point(point: Mapping[str, Scalar]) -> str:
 
 
 def points_of(workload: Workload) -> list[Point]:
-    """List every combination of the axes' values."""
-    combinations = itertools.product(*workload.axes.values())
-    return [dict(zip(workload.axes, values, strict=True)) for values in combinations]
+    """List the combinations of the axes' values that are not excluded."""
+    return list(combinations(workload.axes, workload.exclude))
+
+
+def scopes_at(point: Point, visit: str = "") -> dict[Lifetime, str]:
+    """Return the scopes of a trial's services. No service lasts from one `visit` to another."""
+    return {"run": visit, "point": f"{visit} at {point!r}"}
 
 
 def cpus_wanted(workload: Workload, point: Point) -> int | None:
@@ -79,17 +84,38 @@ class JobBuilder:
         if workload.cmsrun.config and not (self.root / workload.cmsrun.config).is_file():
             raise Refused(f"the configuration {self.root / workload.cmsrun.config} does not exist")
         placeholders.check(self._point_texts, [*workload.axes, "jobs"])
+        if taken := set(workload.axes).intersection(self.services.port_names):
+            raise Refused(f"{min(taken)} is a service's port, so it cannot name an axis")
         places = set()
         for point in points_of(workload):
-            for slot in self.slots(point):
-                self._check_slot(slot, point)
-                values = self._values(point, slot, job=0, repeat=0, port=0, workdir=self.root)
-                job = self._job(values)
+            for job in self._checked_jobs(point):
                 places.add((job.command[0], job.cwd or self.root, job.env.get("PATH")))
         for program, cwd, search_path in places:
             if not cwd.is_dir() and "workdir" not in self.used_names:
                 raise Refused(f"cwd: the folder {cwd} does not exist")
             placeholders.require_program(program, cwd, search_path)
+
+    def _checked_jobs(self, point: Point) -> list[Job]:
+        """Refuse what is wrong at one point. Return its jobs, and its `before` and `after`."""
+        own = dict.fromkeys(["job", "repeat", "port", *self.services.port_names], 1)
+        slots = self.slots(point)
+        for slot in slots:
+            self._check_slot(slot, point)
+        values = [self._values(point, slot, **own, workdir=self.root) for slot in slots]
+        self.services.check(values[0], self._service_job, self.machine, self.root)
+        if len(slots) > 1:
+            for name, text in self._file_texts.items():
+                if not placeholders.names_in([text, self._cwd]) & {"job", "workdir"}:
+                    raise Refused(f"every job would write the file of {name}: use {{workdir}}")
+        untimed = self._untimed(values[0], Slot())
+        return [*map(self._job, values), *untimed.values()]
+
+    @cached_property
+    def services(self) -> ServicePlanner:
+        workload = self.workload
+        varying = [name for name, values in workload.axes.items() if len(values) > 1]
+        inherited = placeholders.names_in([*self.prefix, *workload.env.values()])
+        return ServicePlanner(workload.services, varying, inherited)
 
     def slots(self, point: Point) -> list[Slot]:
         """Return a slot for each job at a point."""
@@ -101,34 +127,50 @@ class JobBuilder:
         layout = workload.layout
         if self._sets_own_mask:
             layout = layout.model_copy(update={"pin_gpus": False})
-        return lay_out(layout, jobs, cpus_wanted(workload, point), self.machine)
+        return lay_out(layout, jobs, cpus_wanted(workload, point), self._left_by_services(point))
+
+    def _left_by_services(self, point: Point) -> Machine:
+        """Return the machine without the CPUs of the services' slots, unless that leaves none."""
+        cpus = self.machine.cpus
+        taken = self.services.pinned_cpus({"jobs": self.workload.jobs} | point, self.machine)
+        left = tuple(cpu for cpu in cpus.allowed if cpu.id not in taken)
+        if not taken or not left:
+            return self.machine
+        return self.machine.model_copy(update={"cpus": cpus.model_copy(update={"allowed": left})})
 
     def number(self, name: str, text: str, point: Point) -> int:
         """Return the value at a point of a parameter that is a number or an axis."""
         return _number_at(self.workload, name, text, point)
 
     def trial_spec(
-        self, id_: str, title: str, point: Point, folder: RunFolder, **fields: Any
+        self, id_: str, title: str, point: Point, folder: RunFolder, visit: str = "", **fields: Any
     ) -> TrialSpec:
         """Plan one trial at a point. `fields` are those of a TrialSpec, and include `repeat`."""
         workload, slots = self.workload, self.slots(point)
-        ports = [0] * len(slots)
-        if "port" in self.used_names:
-            ports = placeholders.free_ports(len(slots))
+        scopes = scopes_at(point, visit)
+        ports = self._ports(len(slots), scopes)
         workdirs = [folder.workdir(id_, job) for job in range(len(slots))]
-        jobs = []
+        jobs, files = [], []
         for job, slot in enumerate(slots):
-            own = {"job": job, "repeat": fields["repeat"], "port": ports[job]}
+            own = {"job": job, "repeat": fields["repeat"], **ports[job]}
             values = self._values(point, slot, workdir=workdirs[job], **own)
             jobs.append(slot.pin(self._job(values), self.machine))
-        if "workdir" in self.used_names:
-            fields["prepare"] = partial(self._prepare, point, slots, workdirs)
+            files.append(self._files(values))
+            if job == 0:
+                fields |= self._untimed(values, slot)
+                fields["services"] = self.services.specs(
+                    values, self._service_job, scopes, self.machine, Slot()
+                )
+        if "workdir" in self.used_names or self._file_texts:
+            fields["prepare"] = partial(self._prepare, point, slots, workdirs, files)
+        if self._file_texts:
+            fields["tidy"] = partial(result_files.keep, files, workdirs)
         fields["times_itself"] = bool(workload.metrics or workload.parser or workload.cmsrun.config)
         return TrialSpec(
             id=id_,
             title=title,
             jobs=jobs,
-            read=partial(metrics.read, workload),
+            read=partial(metrics.read, workload, files=files),
             timeout_s=workload.timeout,
             axes=point,
             **fields,
@@ -137,8 +179,25 @@ class JobBuilder:
     def describe_jobs(self, point: Point) -> Iterator[tuple[Sequence[str], Slot]]:
         """Yield each job's command and slot, with what is chosen at launch still in braces."""
         for job, slot in enumerate(self.slots(point)):
-            later = {name: f"{{{name}}}" for name in ("repeat", "port", "workdir")}
-            yield self._job(self._values(point, slot, job=job, **later)).command, slot
+            yield self._job(self._planned_values(point, slot, job)).command, slot
+
+    def describe_fixtures(self, point: Point) -> Iterator[str]:
+        """Yield a line of a plan for each service, and for `before` and `after`."""
+        values = self._planned_values(point, self.slots(point)[0], 0)
+        yield from self.services.describe(values, self._service_job, self.machine)
+        for name, job in self._untimed(values, Slot()).items():
+            yield f"{name}: {shlex.join(job.command)}"
+
+    def _planned_values(self, point: Point, slot: Slot, job: int) -> dict[str, Scalar]:
+        later = {name: f"{{{name}}}" for name in (*_CHOSEN_AT_LAUNCH, *self.services.port_names)}
+        return self._values(point, slot, job=job, **later)
+
+    def _ports(self, jobs: int, scopes: Mapping[Lifetime, str]) -> list[dict[str, Scalar]]:
+        """Give each job a port of its own, or else all of them the services'."""
+        if self.workload.services:
+            return [self.services.ports(scopes)] * jobs
+        ports = placeholders.free_ports(jobs) if "port" in self.used_names else [0] * jobs
+        return [{"port": port} for port in ports]
 
     @cached_property
     def _command(self) -> list[str]:
@@ -153,18 +212,27 @@ class JobBuilder:
 
     @cached_property
     def _job_texts(self) -> list[str]:
-        return [*self._command, *self.workload.env.values(), self._cwd]
+        workload = self.workload
+        untimed = [*(workload.before or ()), *(workload.after or ())]
+        files = self._file_texts.values()
+        return [*self._command, *workload.env.values(), self._cwd, *untimed, *files]
+
+    @cached_property
+    def _file_texts(self) -> dict[str, str]:
+        return {name: metric.file for name, metric in self.workload.metrics.items() if metric.file}
 
     @cached_property
     def _point_texts(self) -> list[str]:
         cmsrun = self.workload.cmsrun
         counts = [cmsrun.threads, cmsrun.streams] if cmsrun.config else []
-        return [*self.workload.slots, self.workload.layout.cpus_per_job or "", *counts]
+        slots = [*self.workload.slots, *(s.slot or "" for s in self.workload.services.values())]
+        return [*slots, self.workload.layout.cpus_per_job or "", *counts]
 
     @cached_property
     def used_names(self) -> set[str]:
-        """The names that the command, the variables and the folder use."""
-        return placeholders.names_in(self._job_texts)
+        """The names that the commands, the variables, the folder and the files use."""
+        of_services = [text for each in self.workload.services.values() for text in each.texts]
+        return placeholders.names_in([*self._job_texts, *of_services])
 
     @cached_property
     def _sets_own_mask(self) -> bool:
@@ -172,9 +240,8 @@ class JobBuilder:
 
     def _check_slot(self, slot: Slot, point: Point) -> None:
         events = [] if slot.events is None else ["events"]
-        placeholders.check(
-            self._job_texts, [*point, *PLACEHOLDERS, *self.constants, "jobs", *events]
-        )
+        known = [*point, *PLACEHOLDERS, *self.constants, *self.services.port_names, "jobs", *events]
+        placeholders.check(self._job_texts, known)
         if self.workload.cmsrun.config:
             self._configuration(point, slot)
         elif events and "events" not in self.used_names:
@@ -191,18 +258,59 @@ class JobBuilder:
         return values | {name: str(value) for name, value in {**self.constants, **own}.items()}
 
     def _job(self, values: Mapping[str, Scalar]) -> Job:
-        program, *arguments = (placeholders.fill(word, values) for word in self._command)
-        cwd = self.root / placeholders.fill(self._cwd, values)
+        return self._filled(self._command, self.workload.env, self._cwd, values)
+
+    def _untimed(self, values: Mapping[str, Scalar], slot: Slot) -> dict[str, Job]:
+        """Make the `before` and `after` commands that there are. They run as the first job does."""
+        workload, jobs = self.workload, {}
+        for name, command in (("before", workload.before), ("after", workload.after)):
+            if command:
+                job = self._filled([*self.prefix, *command], workload.env, self._cwd, values)
+                jobs[name] = slot.pin(job, self.machine)
+        return jobs
+
+    def _service_job(
+        self, command: Sequence[str], env: Mapping[str, str], values: Mapping[str, Scalar]
+    ) -> Job:
+        placeholders.check(self.prefix, values)
+        cwd = self._cwd if placeholders.names_in([self._cwd]) <= values.keys() else "{root}"
+        env = {**fillable(self.workload.env, values), **env}
+        return self._filled([*self.prefix, *command], env, cwd, values)
+
+    def _files(self, values: Mapping[str, Scalar]) -> dict[str, Path]:
+        return {
+            name: self.root
+            / placeholders.fill(self._cwd, values)
+            / expand_user(placeholders.fill(text, values))
+            for name, text in self._file_texts.items()
+        }
+
+    def _filled(
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        folder: str,
+        values: Mapping[str, Scalar],
+    ) -> Job:
+        program, *arguments = (placeholders.fill(word, values) for word in command)
+        cwd = self.root / placeholders.fill(folder, values)
         if "/" in program and not (cwd / program).exists():
             program = str(self.root / expand_user(program))
-        env = {name: placeholders.fill(text, values) for name, text in self.workload.env.items()}
+        env = {name: placeholders.fill(text, values) for name, text in env.items()}
         return Job([program, *arguments], {**self.base_env, **env}, cwd)
 
-    def _prepare(self, point: Point, slots: Sequence[Slot], workdirs: Sequence[Path]) -> None:
+    def _prepare(
+        self,
+        point: Point,
+        slots: Sequence[Slot],
+        workdirs: Sequence[Path],
+        files: result_files.Files,
+    ) -> None:
         for slot, workdir in zip(slots, workdirs, strict=True):
             make_fresh(workdir)
             if self.workload.cmsrun.config:
                 (workdir / "process.py").write_text(self._configuration(point, slot))
+        result_files.clear(files)
 
     def _configuration(self, point: Point, slot: Slot) -> str:
         cmsrun = self.workload.cmsrun
@@ -221,6 +329,8 @@ def describe_points(builder: JobBuilder) -> Iterator[str]:
     """Yield the lines of a plan: each point, with its jobs' slots and commands."""
     for point in points_of(builder.workload):
         yield f"  {describe_point(point) or 'the only point'}"
+        for line in builder.describe_fixtures(point):
+            yield f"    {line}"
         for job, (command, slot) in enumerate(builder.describe_jobs(point)):
             yield f"    job {job} on {slot}: {shlex.join(command)}"
         slots, wanted = builder.slots(point), cpus_wanted(builder.workload, point) or 0

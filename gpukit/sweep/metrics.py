@@ -4,7 +4,9 @@ import hashlib
 import math
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
 
 from gpukit.errors import ParseError
 from gpukit.launch.failures import TRACEBACK, JobOutput, status_of
@@ -13,13 +15,18 @@ from gpukit.masking import Secrets
 from gpukit.parse import cmsrun
 from gpukit.parse.numbers import units
 from gpukit.parse.numbers.readings import Converter, conversion_between
-from gpukit.records import Measurement
+from gpukit.records import Measurement, Trial
 from gpukit.stats import overlap
 from gpukit.sweep.details import RateDetails, SweepDetails
 from gpukit.sweep.params import THROUGHPUTS, Metric, Workload
+from gpukit.sweep.result_files import Files
 from gpukit.sweep.series import Series, rates
-from gpukit.sweep.values import Value, series_of, value_of
+from gpukit.sweep.values import Value, row_values, series_of, value_of
 from gpukit.text import lines, tail
+
+T = TypeVar("T")
+Logs = Sequence[Sequence[Path]]
+"""For each job, where a metric is looked for."""
 
 WALL_TIME = "wall_time"
 _NEAR = 0.05  # two streams' values that are within this of each other are of the same thing
@@ -37,26 +44,42 @@ _TIME_WORDS = {
 }
 
 
-def speed_metrics(workload: Workload) -> dict[str, bool]:
-    """Name the metrics that speed is judged by, with whether higher is better. The first leads."""
+def speed_metrics(workload: Workload, trials: Iterable[Trial] = ()) -> dict[str, bool]:
+    """Name the metrics that speed is judged by, with whether higher is better. The first leads.
+
+    A metric with `by` gives way to its rows in the trials.
+    """
     found = {"throughput": True} if workload.parser or workload.cmsrun.config else {}
     for name, metric in workload.metrics.items():
         if metric.agree is None:
             found[name] = metric.better == "higher"
-    return found or {WALL_TIME: False}
+    by_row = [name for name, metric in workload.metrics.items() if metric.by]
+    return with_rows(found, by_row, trials) or {WALL_TIME: False}
 
 
-def read(workload: Workload, outputs: Sequence[JobOutput]) -> ParsedOutput:
+def with_rows(
+    metrics: Mapping[str, T], by_row: Collection[str], trials: Iterable[Trial]
+) -> dict[str, T]:
+    """Put the rows that the trials have in the place of each metric that is read by row."""
+    rows: dict[str, dict[str, None]] = {name: {} for name in by_row}
+    for trial in trials if rows else ():
+        for measurement in trial.measurements:
+            rows.get(measurement.metric.partition("[")[0], {})[measurement.metric] = None
+    return {row: value for name, value in metrics.items() for row in rows.get(name) or [name]}
+
+
+def read(workload: Workload, outputs: Sequence[JobOutput], files: Files = ()) -> ParsedOutput:
     """Read a trial's measurements. One job that failed, or that gave no value, voids them."""
     if any(status_of(output.exit) != "ok" for output in outputs):
         return ParsedOutput()
     measurements = _parsed(workload, outputs)
     results = {}
     for name, metric in workload.metrics.items():
+        logs = _files(name, files) if metric.file else _streams(metric, outputs)
         if metric.agree is None:
-            measurements += _declared(name, metric, outputs)
+            measurements += _declared(name, metric, logs, outputs)
         else:
-            values, converter = _values(name, metric, outputs)
+            values, converter = _values(name, metric, logs)
             results[name] = [_hash_if_secret(value.printed) for value in values]
             number = values[0].require_finite(name) if metric.is_bounded else values[0].number
             if number is not None and math.isfinite(number):
@@ -98,36 +121,69 @@ def _events(output: JobOutput) -> Series:
     return Series([row.time_s or 0 for row in rows], [row.events or 0 for row in rows])
 
 
-def _declared(name: str, metric: Metric, outputs: Sequence[JobOutput]) -> list[Measurement]:
+def _streams(metric: Metric, outputs: Sequence[JobOutput]) -> Logs:
+    names = [metric.stream] if metric.stream else ["stdout", "stderr"]
+    return [[getattr(output, name) for name in names] for output in outputs]
+
+
+def _files(name: str, files: Files) -> Logs:
+    for own in files:
+        if not own[name].is_file():
+            raise ParseError(f"no value for {name}: the job did not write {own[name]}")
+        if not own[name].stat().st_size:
+            raise ParseError(f"no value for {name}: the job left {own[name]} empty")
+    return [[own[name]] for own in files]
+
+
+def _declared(
+    name: str, metric: Metric, logs: Logs, outputs: Sequence[JobOutput]
+) -> list[Measurement]:
     if metric.is_series:
-        return _of_series(name, metric, outputs)
-    values, converter = _values(name, metric, outputs)
+        return _of_series(name, metric, logs)
+    if not metric.by:
+        return [_of_all_jobs(name, metric, *_values(name, metric, logs), outputs)]
+    converter = Converter(name, metric.unit)
+    jobs = [row_values(name, metric, own, converter) for own in logs]
+    if any(rows.keys() != jobs[0].keys() for rows in jobs):
+        raise ParseError(f"the jobs have different rows of {name}")
+    return [
+        _of_all_jobs(row, metric, [rows[row] for rows in jobs], converter, outputs)
+        for row in jobs[0]
+    ]
+
+
+def _of_all_jobs(
+    name: str,
+    metric: Metric,
+    values: Sequence[Value],
+    converter: Converter,
+    outputs: Sequence[JobOutput],
+) -> Measurement:
+    """Add up the jobs' values, or average them if lower is better."""
     numbers = [value.require_finite(name) for value in values]
     for value, number in zip(values, numbers, strict=True):
         least = value.least if value.least is not None and value.least < 0 else number
         _require_possible(name, metric, least, converter.first_unit)
     if metric.better == "lower":
-        return [_measurement(name, metric, statistics.fmean(numbers), values, converter)]
+        return _measurement(name, metric, statistics.fmean(numbers), values, converter)
     total = _measurement(name, metric, sum(numbers), values, converter)
-    return [_with_details(total, _together(numbers, outputs))]
+    return _with_details(total, _together(numbers, outputs))
 
 
-def _of_series(name: str, metric: Metric, outputs: Sequence[JobOutput]) -> list[Measurement]:
+def _of_series(name: str, metric: Metric, logs: Logs) -> list[Measurement]:
     """Fit the jobs' rates, and bring them from their count's unit a second to the metric's."""
     counts = Converter(name)
-    series = [series_of(name, metric, output, counts) for output in outputs]
+    series = [series_of(name, metric, own, counts) for own in logs]
     found = rates(name, metric.unit, series, metric.skip)
     counted = counts.unit or metric.unit.partition("/")[0]
     conversion = conversion_between(f"{counted}/s", metric.unit) or units.Conversion()
     return [each.model_copy(update={"value": conversion.apply(each.value)}) for each in found]
 
 
-def _values(
-    name: str, metric: Metric, outputs: Sequence[JobOutput]
-) -> tuple[list[Value], Converter]:
+def _values(name: str, metric: Metric, logs: Logs) -> tuple[list[Value], Converter]:
     """Read each job's value, all in one unit."""
     converter = Converter(name, metric.unit, metric.regex or "")
-    return [value_of(name, metric, output, converter) for output in outputs], converter
+    return [value_of(name, metric, own, converter) for own in logs], converter
 
 
 def _measurement(
@@ -172,6 +228,7 @@ def rate_or_time(name: str, metric: Metric, printed_unit: str) -> tuple[bool, bo
             return unit.is_rate, unit.is_time
     if metric.unit:
         return False, False
+    name = name.partition("[")[0] if metric.by else name
     label = re.sub(r"\\[a-zA-Z]", " ", f"{name} {metric.regex or metric.key}")
     words = set(re.findall(r"[a-z]+", label.lower()))
     is_rate = bool(words & _RATE_WORDS or re.search(r"/s(ec)?\b|per.s", label))

@@ -1,9 +1,18 @@
 """The parameters that scans and comparisons share: a workload, its axes and its metrics."""
 
+import itertools
 import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    field_validator,
+    model_validator,
+)
 
 from gpukit import limits
 from gpukit.launch.layout import Layout
@@ -21,10 +30,14 @@ from gpukit.params.types import (
     Texts,
     Timeout,
     one_or_many,
+    to_text,
 )
 from gpukit.parse import FORMATS, format_module
+from gpukit.parse.documents import compile_query
 from gpukit.parse.patterns import compile_pattern
-from gpukit.records import RESULT_COLUMNS
+from gpukit.records import RESULT_COLUMNS, Scalar
+from gpukit.sweep.service_params import Services
+from gpukit.text import suggestion
 
 PLACEHOLDERS = ("job", "repeat", "port", "root", "workdir", "python", "workloads")
 # The formats that give one figure. cmsRun's log is a progress series, and is fitted.
@@ -42,7 +55,13 @@ class Metric(Section):
     regex: Regex | None = None
     """`{number}` or the first group is the value. Groups named `count` and `time` make a series."""
     key: Text | None = None
-    """Or the value's key in lines of JSON. It may be dotted."""
+    """Or its key in JSON or its column in CSV. It may be dotted, or JMESPath: `results[0].mean`."""
+    file: Text | None = None
+    """A file that the job writes, such as "{workdir}/out.json", to read in place of its output."""
+    by: Texts = []
+    """The fields that name a row. Each row then gives a metric of its own, called NAME[ROW]."""
+    rows: Text | None = None
+    """With `by`, the key of the list of rows, unless that is the whole document."""
     time_key: Text | None = None
     """The key of the time in seconds, which makes `key` the count of a progress series."""
     skip: Count | Fraction = 0
@@ -63,6 +82,8 @@ class Metric(Section):
     """The least that will do, in its unit."""
     max: FiniteFloat | None = None
     """The most that will do, in its unit."""
+    margin: Fraction | None = None
+    """A difference of up to this much does not matter. The default is a comparison's `margin`."""
 
     @property
     def is_bounded(self) -> bool:
@@ -100,6 +121,21 @@ class Metric(Section):
             raise ValueError("a progress series cannot have a `default`")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("`min` is over `max`, so no value would do")
+        return self
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.file and self.stream:
+            raise ValueError("give `file` or `stream`, not both")
+        if self.rows and not self.by:
+            raise ValueError("`rows` needs `by`: the fields that name a row")
+        if self.by and (self.regex or self.is_series or self.agree is not None):
+            raise ValueError("`by` is for a `key`, with no `time_key` or `agree`")
+        if self.margin is not None and self.agree is not None:
+            raise ValueError("a result has no `margin`: `agree` says how far it may differ")
+        for key in filter(None, [self.key, self.rows, *self.by]):
+            if "[?" in key:  # any other text may be a plain key
+                compile_query(key)
         return self
 
 
@@ -140,6 +176,39 @@ def _check_axes(axes: dict[str, list[Any]]) -> dict[str, list[Any]]:
 Axes = Annotated[
     dict[str, Annotated[list[AxisValue], BeforeValidator(one_or_many)]], AfterValidator(_check_axes)
 ]
+Exclusions = Annotated[
+    list[dict[str, Annotated[list[AxisValue], BeforeValidator(one_or_many)]]],
+    BeforeValidator(one_or_many),
+]
+
+
+def combinations(
+    axes: Mapping[str, Sequence[Scalar]], exclude: Sequence[Mapping[str, Sequence[Scalar]]]
+) -> Iterator[dict[str, Scalar]]:
+    """Yield each combination of the axes' values that no rule excludes."""
+    rules = [{name: set(map(to_text, values)) for name, values in r.items()} for r in exclude]
+    for values in itertools.product(*axes.values()):
+        point = dict(zip(axes, values, strict=True))
+        if not any(all(to_text(point[name]) in rule[name] for name in rule) for rule in rules):
+            yield point
+
+
+def check_exclusions(
+    axes: Mapping[str, Sequence[Scalar]], exclude: Sequence[Mapping[str, Sequence[Scalar]]]
+) -> None:
+    """Raise ValueError for a rule that can match nothing, and for rules that leave nothing."""
+    for rule in exclude:
+        for name, values in rule.items():
+            if name not in axes:
+                hint = suggestion(name, axes) if axes else "there are none"
+                raise ValueError(f"exclude: no axis is called {name}; {hint}")
+            known = list(map(to_text, axes[name]))
+            if unknown := [text for text in map(to_text, values) if text not in known]:
+                raise ValueError(f"exclude: {name} is never {unknown[0]}, only {', '.join(known)}")
+    if exclude and math.prod(map(len, axes.values())) > limits.TRIALS:
+        raise ValueError(f"the axes have over {limits.TRIALS:,} combinations, the limit")
+    if exclude and next(combinations(axes, exclude), None) is None:
+        raise ValueError("`exclude` leaves no combination")
 
 
 class Workload(Section):
@@ -149,6 +218,14 @@ class Workload(Section):
     """A list, or a string that is split as a shell would. No shell runs."""
     axes: Axes = {}
     """Lists of values, by name. Every combination is a point, and `{name}` is its value."""
+    exclude: Exclusions = []
+    """Combinations to leave out, each as values by axis. A list stands for any of its values."""
+    services: Services = {}
+    """Servers to start before the command and stop after it, by name."""
+    before: Command | None = None
+    """Runs before each trial's jobs, once the services are ready. It is not timed."""
+    after: Command | None = None
+    """Runs after them, even if the trial failed. It is not timed."""
     env: Environment = {}
     """Variables to set."""
     cwd: Text = "{root}"
@@ -174,11 +251,30 @@ class Workload(Section):
 
     @property
     def point_count(self) -> int:
+        if self.exclude:
+            return sum(1 for _ in combinations(self.axes, self.exclude))
         return math.prod(map(len, self.axes.values()))
+
+    def metric_for(self, name: str) -> Metric | None:
+        """Return the metric that gives the measurements of this name, which may be a row's."""
+        return self.metrics.get(name) or self.metrics.get(name.partition("[")[0])
+
+    @field_validator("metrics")
+    @classmethod
+    def _rows_can_be_named(cls, metrics: dict[str, Metric]) -> dict[str, Metric]:
+        by_row = {name for name, metric in metrics.items() if metric.by}
+        for name in metrics:
+            if "[" in name and by_row & {name, name.partition("[")[0]}:
+                raise ValueError(f"{name} would be taken for a row: name it without brackets")
+        return metrics
 
 
 # The keys of a workload that bear on the figure at a point. Axes and metrics only add figures.
-FIGURE_KEYS = {"command", "env", "cwd", "jobs", "slots", "layout", "parser", "cmsrun"}
+FIGURE_KEYS: dict[str, Any] = {
+    **dict.fromkeys(["command", "env", "cwd", "jobs", "slots", "layout", "parser", "cmsrun"], True),
+    **dict.fromkeys(["before", "after"], True),
+    "services": {"__all__": {"command", "env", "slot", "per"}},
+}
 
 
 EXAMPLE_METRICS: dict[str, Any] = {

@@ -86,6 +86,11 @@ def by_point(trials: Iterable[Trial], metric: str) -> list[PointResult]:
     return sorted(points, key=lambda point: (point.case or "", axes_order(point.axes)))
 
 
+def having(points: Sequence[PointResult]) -> list[PointResult]:
+    """Leave out the points that ran well without this metric, as they may without a row."""
+    return [p for p in points if p.good or all(trial.failure for trial in p.trials)]
+
+
 def axes_order(axes: dict[str, Scalar]) -> list[tuple[float, str]]:
     """Return a key that sorts points by their values, numbers before text."""
     return [(float(v), "") if is_number(v) else (math.inf, str(v)) for v in axes.values()]
@@ -101,11 +106,11 @@ def differing_units(measurements: Iterable[Measurement]) -> list[str]:
 
 
 def best_and_cheapest(
-    points: Sequence[PointResult], higher: bool
+    points: Sequence[PointResult], higher: bool, margin: float = NEAR_BEST
 ) -> tuple[PointResult, PointResult]:
-    """Find the best point, and the cheapest within 5% of it. Each needs a good repeat."""
+    """Find the best point, and the cheapest within the margin of it. Each needs a good repeat."""
     trusted = [point for point in points if overlapped(point.counted[0])] or points
     ranked = sorted(trusted, key=lambda point: point.mean.value, reverse=higher)
     top = ranked[0].mean.value
-    near = [point for point in ranked if abs(point.mean.value - top) <= NEAR_BEST * abs(top)]
+    near = [point for point in ranked if abs(point.mean.value - top) <= margin * abs(top)]
     return ranked[0], min(near, key=lambda point: point.cost)

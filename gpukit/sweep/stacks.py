@@ -1,20 +1,23 @@
 """A software stack: how it is declared, how a command enters it, and which versions it holds."""
 
+import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from gpukit.errors import Refused
 from gpukit.launch import placeholders
 from gpukit.launch.failures import JobOutput
-from gpukit.launch.runner import ParsedOutput
+from gpukit.launch.runner import ParsedOutput, Runner
 from gpukit.params.model import Section
 from gpukit.params.types import Command, Environment, Text, Words
 from gpukit.parse import ranks
-from gpukit.records import Finding, Outcome, Trial
+from gpukit.records import Finding, Outcome, RunInfo, Trial
 from gpukit.shipped import WORKLOADS
 from gpukit.sweep.details import SweepDetails
+from gpukit.sweep.service_params import Service, Services
 from gpukit.text import expand_user, shorten, tail
 
 VERSIONS = "versions-"  # how the ids of the trials that ask a stack for its versions begin
@@ -31,6 +34,27 @@ _SETUP_ERROR = re.compile(
     "|CondaError|EnvironmentNameNotFound"
 )
 _PYTHON = re.compile(r"python[\d.]*")
+# These are no environment's. In front of PATH, they would hide the user's own programs.
+_SYSTEM_FOLDERS = (Path("/bin"), Path("/usr/bin"), Path("/usr/local/bin"))
+
+
+class Commands(Protocol):
+    """What a workload and a smoke case have in common."""
+
+    @property
+    def command(self) -> list[str] | None: ...
+    @property
+    def env(self) -> dict[str, str]: ...
+    @property
+    def services(self) -> dict[str, Service]: ...
+    @property
+    def before(self) -> list[str] | None: ...
+    @property
+    def after(self) -> list[str] | None: ...
+    def model_copy(self, *, update: Mapping[str, Any]) -> Self: ...
+
+
+Shared = TypeVar("Shared", bound=Commands)
 
 
 class Launch(NamedTuple):
@@ -50,11 +74,13 @@ class Stack(Section):
     prefix: Words = []
     """Words before the command, such as a container's `exec`, or `conda run`."""
     python: Text | None = None
-    """The interpreter for `{python}`, and for a command that starts with `python`."""
+    """The interpreter for `{python}`, and for `python`. Programs beside it come first on PATH."""
     setup: Text | None = None
     """A script that bash sources first."""
     command: Command | None = None
     """Its own command, in place of the shared one. In any command, `{stack}` is its name."""
+    services: Services = {}
+    """Its own services, in place of the shared ones of those names."""
 
     @property
     def launcher(self) -> list[str]:
@@ -77,33 +103,123 @@ class Stack(Section):
 
     def command_for(self, shared: list[str] | None) -> list[str] | None:
         """Return what this stack runs in place of the command that the stacks share."""
-        command = self.command or shared
+        return self._with_python(self.command or shared)
+
+    def _with_python(self, command: list[str] | None) -> list[str] | None:
         if self.python and command and is_python(command[0]):
             return ["{python}", *command[1:]]
         return command
 
+    def applied_to(self, shared: Shared) -> Shared:
+        """Return a workload or a smoke case with the commands and variables that it has here."""
+        services = {}
+        for name, service in (shared.services | self.services).items():
+            own = {"command": self._with_python(service.command), "env": service.env | self.env}
+            services[name] = service.model_copy(update=own)
+        return shared.model_copy(
+            update={
+                "command": self.command_for(shared.command),
+                "env": shared.env | self.env,
+                "services": services,
+                "before": self._with_python(shared.before),
+                "after": self._with_python(shared.after),
+            }
+        )
+
+    def programs_folder(self, root: Path) -> Path | None:
+        """Return the folder of its interpreter, if that is an environment's on this machine."""
+        if not self.python or "/" not in self.python:
+            return None
+        folder = Path(placeholders.interpreter(root, self.python)).parent
+        return folder if folder.is_dir() and folder not in _SYSTEM_FOLDERS else None
+
+    def path_variable(self, root: Path) -> dict[str, str]:
+        """Return a PATH that starts with the programs of its interpreter's environment."""
+        folder = self.programs_folder(root)
+        return {"PATH": f"{folder}:{os.environ.get('PATH', os.defpath)}"} if folder else {}
+
+    def programs_used(self, root: Path, shared: Iterable[Commands]) -> list[str]:
+        """List the programs of its interpreter's environment that the commands name."""
+        if not (folder := self.programs_folder(root)):
+            return []
+        own = [each for each in map(self.applied_to, shared) if "PATH" not in each.env]
+        words = {word for each in own for word in _words_in(each)}
+        return sorted(word for word in words if shutil.which(word, path=folder))
+
     def launch_of(
         self,
         name: str,
-        command: list[str] | None,
-        env: Mapping[str, str],
+        shared: Commands,
         python: str | None,
+        programs: Collection[str],
         *other_settings: object,
     ) -> Launch:
-        """Describe how it starts the command, variables and interpreter that the stacks share."""
-        command, env = self.command_for(command) or [], {**env, **self.env}
-        settings = repr((command, sorted(env.items()), other_settings))
+        """Describe how it starts what the stacks share. `programs` are its `programs_used`."""
+        own = self.applied_to(shared)
+        fixtures = own.services, own.before, own.after
+        settings = repr((own.command, sorted(own.env.items()), fixtures, other_settings))
         uses_python = "python" in placeholders.names_in([settings, *self.prefix])
-        python = (self.python or python) if uses_python else None
-        program = repr((self.setup, self.prefix, env.get("PATH"), command[:1], python))
+        is_needed = uses_python or not _words_in(own).isdisjoint(programs)
+        python = (self.python or python) if is_needed else None
+        first_words = [command[:1] for command in _commands(own)]
+        program = repr((self.setup, self.prefix, own.env.get("PATH"), first_words, python))
         return Launch(
             program.replace("{stack}", name), settings.replace("{stack}", name), uses_python
         )
 
-    def check_python_is_used(self, name: str, used_names: Iterable[str]) -> None:
-        """Refuse an interpreter that is not among the placeholders which the commands use."""
-        if self.python and "python" not in used_names:
-            raise Refused(f"stack {name}: no command uses its `python`; write {{python}} in one")
+    def check_python_is_used(
+        self, name: str, used_names: Iterable[str], programs: Collection[str]
+    ) -> None:
+        """Refuse an interpreter that no command uses, by a placeholder or by its `programs`."""
+        if self.python and "python" not in used_names and not programs:
+            raise Refused(
+                f"stack {name}: no command uses its `python`, or a program beside it; "
+                "write {python} in one"
+            )
+
+
+def _commands(shared: Commands) -> list[list[str]]:
+    of_services = [service.command for service in shared.services.values()]
+    return list(filter(None, [*of_services, shared.command, shared.before, shared.after]))
+
+
+def _words_in(shared: Commands) -> set[str]:
+    """Return the words that may name a program on PATH, also in `sh -c 'pytest; true'`."""
+    text = " ".join(word for command in _commands(shared) for word in command)
+    return {word for word in re.split(r"""[\s;&|()'"]+""", text) if word and "/" not in word}
+
+
+def main_program(shared: Commands) -> str | None:
+    """Return the program whose libraries matter most: a server's comes before its client's."""
+    return next((command[0] for command in _commands(shared)), None)
+
+
+def remember_programs(
+    runner: Runner, stacks: Mapping[str, Stack], shared: Sequence[Commands]
+) -> None:
+    """Record the `programs_used` of each stack that has an environment."""
+    having = {name: stack for name, stack in stacks.items() if stack.programs_folder(runner.root)}
+    if having:
+        found = {name: stack.programs_used(runner.root, shared) for name, stack in having.items()}
+        runner.remember("programs", lambda: found)
+
+
+def programs_of(info: RunInfo) -> dict[str, list[str]]:
+    return dict(info.facts.get("programs", {}))
+
+
+def programs_elsewhere(programs: Mapping[str, Sequence[str]]) -> Iterator[Finding]:
+    """Warn of a program that only some of the stacks' environments have."""
+    everyones = dict.fromkeys(program for own in programs.values() for program in own)
+    for stack, own in programs.items():
+        if missing := [program for program in everyones if program not in own]:
+            yield Finding(
+                check="programs",
+                status="warn",
+                message=f"The environment of {stack} lacks {', '.join(missing)}, unlike another.",
+                advice="So the one on PATH ran, if any. Install it beside the stack's `python`.",
+                fault="input",
+            )
 
 
 def _source_then_run(quiet: bool, comes_back: bool) -> str:
@@ -131,12 +247,14 @@ def cache_variables(folder: Path) -> dict[str, str]:
     return {cache: str(folder / cache.lower()) for cache in _CACHES}
 
 
-def versions_command(program: str) -> tuple[list[str], dict[str, str]]:
+def versions_command(program: str, own_python: str | None) -> tuple[list[str], dict[str, str]]:
     """Return a command that prints the versions around a program, and the placeholder it needs.
 
     The script goes as an argument, so that a container needs no mount.
     """
-    python = program if program == "{python}" or is_python(Path(program).name) else "python3"
+    python = "{python}" if own_python else "python3"
+    if program == "{python}" or is_python(Path(program).name):
+        python = program
     command = ["sh", "-c", "{script}", "sh", python, program]
     return command, {"script": (WORKLOADS / "versions.sh").read_text()}
 

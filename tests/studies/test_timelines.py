@@ -222,8 +222,8 @@ def test_values_that_release_0_1_masked_by_mistake_are_never_taken_for_one(scan,
 WITHOUT_BEARING = {
     "node_check": "expect references memory_fraction memory_passes sustain_precisions collectives "
     "containers burn_in sustain",  # a long `sustain` makes only its own figure another
-    "scan": "axes metrics repeats warmup wait telemetry patatrack",
-    "compare": "axes metrics repeats warmup wait telemetry margin alpha",
+    "scan": "axes exclude metrics repeats warmup wait telemetry patatrack",
+    "compare": "axes exclude metrics repeats warmup wait telemetry margin alpha",
     "smoke": "keep select rerun parallel cases_per_gpu timeout_factor timeout_floor",
     "transfer": "directions sizes concurrency duration warmup tools loops mercury",
 }

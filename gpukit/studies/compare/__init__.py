@@ -7,9 +7,7 @@ from gpukit.studies.compare.trials import measure, plan, size
 from gpukit.studies.study import Study, Tracked, track_speed
 from gpukit.sweep.params import FIGURE_KEYS
 
-_FIGURE_KEYS = dict.fromkeys([*FIGURE_KEYS, "stacks"], True) | {
-    "workloads": {"__all__": FIGURE_KEYS}
-}
+_FIGURE_KEYS = FIGURE_KEYS | {"stacks": True, "workloads": {"__all__": FIGURE_KEYS}}
 
 
 def _track(params: Compare, trial: Trial, measurement: Measurement) -> Tracked | None:

@@ -40,11 +40,17 @@ class Comparison(Record):
     """In how many of the observations the stack was far from its usual value."""
     units: tuple[str, ...] = ()
     """The units that it was printed in, if they differ and it cannot be compared."""
+    missing_in: str | None = None
+    """The stack that ran well without this row, which the other has."""
+    values: tuple[float | None, float | None] = (None, None)
+    """The baseline's figure and the stack's: the means that `ratio` is of."""
+    unit: str = ""
+    margin: float | None = None
 
     @property
     def is_withheld(self) -> bool:
         """Whether it is inconclusive for a reason that a narrower interval would not remove."""
-        return self.one_sided_failures or bool(self.units)
+        return self.one_sided_failures or bool(self.units or self.missing_in)
 
     @property
     def could_miss(self) -> float | None:
@@ -57,13 +63,24 @@ class TrialIndex:
     """A comparison's trials by workload, point and stack, and what they show so far."""
 
     def __init__(self, design: Design, trials: Iterable[Trial] = ()) -> None:
-        self.design = design
+        self._planned = design
+        self._design: Design | None = None
         self._by_point: dict[tuple[object, ...], list[Trial]] = defaultdict(list)
-        for trial in trials:
-            self.add(trial)
+        self.add(*trials)
 
-    def add(self, trial: Trial) -> None:
-        self._by_point[trial.case or "", trial.stack, frozenset(trial.axes.items())].append(trial)
+    def add(self, *trials: Trial) -> None:
+        for trial in trials:
+            place = trial.case or "", trial.stack, frozenset(trial.axes.items())
+            self._by_point[place].append(trial)
+        self._design = None
+
+    @property
+    def design(self) -> Design:
+        """The design, with the rows that the trials so far have."""
+        if not self._design:
+            trials = (trial for own in self._by_point.values() for trial in own)
+            self._design = self._planned.with_rows_of(t for t in trials if not t.warmup)
+        return self._design
 
     def at(self, workload: str, point: Point, stack: str) -> list[Trial]:
         return self._by_point[workload, stack, frozenset(point.items())]
@@ -131,7 +148,8 @@ class TrialIndex:
         if any(c.outcome == "slower" for c in comparisons) or any(f.is_worse for f in found):
             return True
         # What would pass must first have had the time to show trouble that comes and goes.
-        return not here[-1].leans and all(c.units or c.could_miss is None for c in comparisons)
+        comparable = [c for c in comparisons if not (c.units or c.missing_in)]
+        return not here[-1].leans and all(c.could_miss is None for c in comparable)
 
     def _compare(
         self, workload: str, point: Point, stack: str, found: Sequence[FailureCount]
@@ -141,10 +159,15 @@ class TrialIndex:
         counts = [*found, count_any_failure(baseline, own, design.alpha_failures)]
         fail_alike = all(failures.are_alike for failures in counts)
         for metric, higher in design.metrics[workload].items():
+            sides = {design.baseline: baseline, stack: own}
+            lacking = [name for name, side in sides.items() if _ran_without(side, metric)]
             values = (t.measurement(metric) for t in (*baseline, *own) if not t.warmup)
-            units = differing_units(filter(None, values))
-            result = Estimate() if units else estimate(baseline, own, metric, design)
-            outcome = _outcome(result, higher, design.margin)
+            measurements = list(filter(None, values))
+            if lacking and not measurements:  # the row belongs to another point
+                continue
+            units, margin = differing_units(measurements), design.margin_of(workload, metric)
+            result = Estimate() if units else estimate(baseline, own, metric, design, margin)
+            outcome = _outcome(result, higher, margin)
             withheld = outcome == "equivalent" and not fail_alike
             ratio, low, high = result.ratio or (None, None, None)
             yield Comparison(
@@ -163,7 +186,16 @@ class TrialIndex:
                 means=result.means,
                 far_off=result.far_off,
                 units=tuple(units),
+                missing_in=lacking[0] if lacking else None,
+                values=result.values,
+                unit=measurements[0].unit if measurements else "",
+                margin=margin,
             )
+
+
+def _ran_without(trials: Sequence[Trial], metric: str) -> bool:
+    good = [trial for trial in trials if not trial.warmup and not trial.failure]
+    return bool(good) and not any(trial.measurement(metric) for trial in good)
 
 
 def _outcome(result: Estimate, higher: bool, margin: float) -> SpeedOutcome:

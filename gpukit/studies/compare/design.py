@@ -1,12 +1,15 @@
-"""What a comparison will look at, and when. It is fixed before anything is measured."""
+"""What a comparison will look at, and when. No value that is measured has a say in it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
+from gpukit.records import Lifetime, Trial
 from gpukit.studies.compare.params import Compare
 from gpukit.sweep.jobs import Point, points_of
-from gpukit.sweep.metrics import speed_metrics
+from gpukit.sweep.metrics import speed_metrics, with_rows
+from gpukit.sweep.params import Workload
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,30 @@ class Design:
     alpha: float
     looks: Sequence[int]
     """The numbers of rounds after which it may decide. Stored runs have none."""
+    margins: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """Those that metrics have of their own."""
+    by_row: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """The metrics that stand for their rows, which only the trials tell."""
+    lifetimes: Mapping[str, Collection[Lifetime]] = field(default_factory=dict)
+    """Those of each workload's services."""
+
+    def with_rows_of(self, trials: Iterable[Trial]) -> Self:
+        """Return the design with each row of the trials as a metric, with its share of `alpha`."""
+        if not any(self.by_row.values()):
+            return self
+        trials = list(trials)
+        metrics = {
+            name: with_rows(own, self.by_row[name], (t for t in trials if (t.case or "") == name))
+            for name, own in self.metrics.items()
+        }
+        return replace(self, metrics=metrics)
+
+    def margin_of(self, workload: str, metric: str) -> float:
+        own = self.margins.get(workload, {})
+        return own.get(metric, own.get(metric.partition("[")[0], self.margin))
+
+    def has_lasting_services(self, workload: str) -> bool:
+        return any(per != "trial" for per in self.lifetimes.get(workload, ()))
 
     @property
     def baseline(self) -> str:
@@ -57,4 +84,14 @@ def design_of(params: Compare) -> Design:
         margin=params.margin,
         alpha=params.alpha,
         looks=looks_up_to(params.repeats),
+        margins={name: margins_of(workload) for name, workload in workloads.items()},
+        by_row={
+            name: [title for title, metric in workload.metrics.items() if metric.by]
+            for name, workload in workloads.items()
+        },
+        lifetimes={name: params.lifetimes(workload) for name, workload in workloads.items()},
     )
+
+
+def margins_of(workload: Workload) -> dict[str, float]:
+    return {name: m.margin for name, m in workload.metrics.items() if m.margin is not None}

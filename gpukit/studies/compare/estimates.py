@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gpukit.records import Trial
@@ -26,13 +26,16 @@ class Estimate(NamedTuple):
     """When the interval would no longer cross the margin, if the estimate held."""
     far_off: int = 0
     """In how many of the observations the stack was far from its usual value."""
+    values: tuple[float | None, float | None] = (None, None)
+    """The baseline's figure and the stack's."""
 
 
 def estimate(
-    baseline: Sequence[Trial], own: Sequence[Trial], metric: str, design: Design
+    baseline: Sequence[Trial], own: Sequence[Trial], metric: str, design: Design, margin: float
 ) -> Estimate:
     """Estimate the ratio from the rounds that both stacks have a value for."""
     before, after = _values(baseline, metric), _values(own, metric)
+    unpaired = _mean(before), _mean(after)
     is_final = may_decide = True
     if design.looks:
         # An interrupted run stands between two looks, and is judged at the earlier.
@@ -42,17 +45,37 @@ def estimate(
         before, after = ({n: side[n] for n in paired} for side in (before, after))
         is_final, may_decide = look == design.looks[-1], bool(look)
     if not before or not after:
-        return Estimate()
+        return Estimate(values=unpaired)
     sides = list(before.values()), list(after.values())
     if min(*sides[0], *sides[1]) > 0:
-        return _by_logarithms(*sides, design, may_decide)
+        return _by_logarithms(*sides, design, may_decide, margin)
     return _by_differences(*sides, design, may_decide, is_final)
 
 
 def _values(trials: Sequence[Trial], metric: str) -> dict[int, float]:
-    """Return each value that counts, by its round."""
-    found = {t.repeat: t.measurement(metric) for t in trials if not t.warmup and not t.failure}
-    return {n: m.value for n, m in found.items() if m and overlapped(m)}
+    """Return each value that counts, by its round.
+
+    In stored runs several repeats may have had one server. Those count as one, by their mean.
+    """
+    by_server: dict[object, dict[int, float]] = {}
+    for trial in trials:
+        found = trial.measurement(metric)
+        if found and not trial.warmup and not trial.failure and overlapped(found):
+            by_server.setdefault(_server_of(trial) or trial.repeat, {})[trial.repeat] = found.value
+    return {min(own): statistics.fmean(own.values()) for own in by_server.values()}
+
+
+def _server_of(trial: Trial) -> object:
+    """Return what stands for a trial's longest-lived server, if another trial may have had it."""
+    for per in ("run", "point"):
+        for service in trial.services:
+            if service.per == per:
+                return trial.id.partition("-")[0], service.stdout  # the first tells the runs apart
+    return None
+
+
+def _mean(values: Mapping[int, float]) -> float | None:
+    return statistics.fmean(values.values()) if values else None
 
 
 def _difference(
@@ -69,13 +92,13 @@ def _difference(
 
 
 def _by_logarithms(
-    before: Sequence[float], after: Sequence[float], design: Design, may_decide: bool
+    before: Sequence[float], after: Sequence[float], design: Design, may_decide: bool, margin: float
 ) -> Estimate:
     logs = _difference([*map(math.log, before)], [*map(math.log, after)], design, may_decide)
     number, usual = min(len(before), len(after)), statistics.median(after)
     needed = None
     if logs.high is not None:
-        gap = min(abs(logs.value - math.log1p(edge)) for edge in (-design.margin, design.margin))
+        gap = min(abs(logs.value - math.log1p(edge)) for edge in (-margin, margin))
         needed = observations_needed(number, logs.high - logs.value, gap, design.alpha_each)
     low, high = (None if end is None else _exp(end) for end in (logs.low, logs.high))
     return Estimate(
@@ -83,6 +106,7 @@ def _by_logarithms(
         ratio=Interval(_exp(logs.value), low, high),
         rounds_needed=needed,
         far_off=sum(not 1 / FAR_OFF < value / usual < FAR_OFF for value in after),
+        values=(statistics.geometric_mean(before), statistics.geometric_mean(after)),
     )
 
 
@@ -100,7 +124,7 @@ def _by_differences(
     """Compare values that have no logarithm, such as counts of errors."""
     change = _difference(before, after, design, may_decide)
     means = statistics.fmean(before), statistics.fmean(after)
-    found = Estimate(min(len(before), len(after)), means=means)
+    found = Estimate(min(len(before), len(after)), means=means, values=means)
     if not any(before) and any(after):
         is_clear = (
             change.low is not None and change.high is not None and change.low * change.high > 0

@@ -61,7 +61,7 @@ def judge(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> Summary:
         if not params.is_stored:
             findings += conditions(params.named_workloads[name], own)
     findings.append(versions_finding(versions_of(params, info, trials)))
-    findings += stack_checks.warnings(params, trials)
+    findings += stack_checks.warnings(params, info, trials)
     headline = _headline(described)
     if params.is_stored:
         findings.append(stack_checks.not_interleaved(trials))
@@ -113,6 +113,8 @@ def _advice(c: Comparison, index: TrialIndex) -> str:
         return "See what differs between the stacks, and profile this point in both."
     if c.outcome != "inconclusive":
         return ""
+    if c.missing_in:
+        return "Its benchmark may have failed, gone or been renamed there."
     if c.is_withheld:
         reason = "its units differ" if c.units else "the two stacks do not fail alike"
         return f"It is not called equivalent, because {reason}."
@@ -124,6 +126,16 @@ def _advice(c: Comparison, index: TrialIndex) -> str:
         return (
             f"In {c.far_off} of {c.observations} launches {c.stack} was a fifth or more from its "
             "usual value. Find what sets those apart."
+        )
+    return _advice_on_rounds(c, index)
+
+
+def _advice_on_rounds(c: Comparison, index: TrialIndex) -> str:
+    trials = index.at(c.workload, c.axes, c.stack)
+    if c.low is None and not index.design.looks and any(trial.services for trial in trials):
+        return (
+            "An interval needs at least 3 starts of each server, and repeats that shared one count "
+            "as one. List more runs, or scan with `per: trial`."
         )
     if c.low is None:
         return "An interval needs at least 3 good repeats of each."

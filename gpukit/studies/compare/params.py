@@ -6,8 +6,9 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from gpukit import limits
 from gpukit.params.types import Fraction, Positive, Text, Texts
+from gpukit.records import Lifetime
 from gpukit.sweep import stacks
-from gpukit.sweep.params import EXAMPLE_METRICS, Rounds, Workload
+from gpukit.sweep.params import EXAMPLE_METRICS, Rounds, Workload, check_exclusions
 
 UNNAMED = ""  # the name of the only workload, when the parameters name none
 
@@ -47,6 +48,11 @@ class Compare(Rounds):
     def named_workloads(self) -> dict[str, Workload]:
         return self.workloads or {UNNAMED: self}
 
+    def lifetimes(self, workload: Workload) -> set[Lifetime]:
+        """Return how long a workload's services last, in any of the stacks."""
+        in_stacks = (workload.services | stack.services for stack in self.stacks.values())
+        return {service.per for services in in_stacks for service in services.values()}
+
     @property
     def is_stored(self) -> bool:
         return any(stack.runs for stack in self.stacks.values())
@@ -54,7 +60,9 @@ class Compare(Rounds):
     @model_validator(mode="before")
     @classmethod
     def _complete(cls, values: Any) -> Any:
-        if not any(values.get(key) for key in (*EXAMPLE, "workloads", "cmsrun", "axes")):
+        if not any(
+            values.get(key) for key in (*EXAMPLE, "workloads", "cmsrun", "axes", "services")
+        ):
             return values | EXAMPLE
         if not isinstance(workloads := values.get("workloads"), dict):
             return values
@@ -75,6 +83,8 @@ class Compare(Rounds):
             raise ValueError("give the `command` to compare, or one in every stack")
         if len(workloads) > 1 and any(stack.command for stack in stacks):
             raise ValueError("a stack's `command` would replace every workload's: use {stack}")
+        for workload in workloads:
+            check_exclusions(workload.axes, workload.exclude)
         points = sum(workload.point_count for workload in workloads)
         trials = points * len(stacks) * (self.repeats + self.warmup)
         if trials > limits.TRIALS:

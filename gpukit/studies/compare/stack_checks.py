@@ -10,6 +10,8 @@ from gpukit.sweep.details import SweepDetails
 from gpukit.sweep.params import Workload
 from gpukit.sweep.stacks import (
     Launch,
+    programs_elsewhere,
+    programs_of,
     runs_nothing,
     setup_errors,
     silent_stacks,
@@ -31,15 +33,17 @@ def same_stacks(
     params: Compare, info: RunInfo, trials: Sequence[Trial]
 ) -> Iterator[FindingWithClause]:
     """Warn of stacks that have the same settings, and in which the same versions were found."""
-    settings = StoredFacts.of(info).settings if params.is_stored else _launches(params)
+    settings = StoredFacts.of(info).settings if params.is_stored else _launches(params, info)
     return twin_stacks(settings, versions_of(params, info, trials))
 
 
-def _launches(params: Compare) -> dict[str, tuple[Launch, ...]]:
-    workloads = params.named_workloads.values()
+def _launches(params: Compare, info: RunInfo) -> dict[str, tuple[Launch, ...]]:
+    workloads, programs = params.named_workloads.values(), programs_of(info)
     return {
         name: tuple(
-            stack.launch_of(name, w.command, w.env, params.python, w.cwd, w.cmsrun, w.slots)
+            stack.launch_of(
+                name, w, params.python, programs.get(name, ()), w.cwd, w.cmsrun, w.slots
+            )
             for w in workloads
         )
         for name, stack in params.stacks.items()
@@ -61,13 +65,14 @@ def running_nothing(params: Compare, trials: Sequence[Trial]) -> Iterator[Findin
 def _must_print(workload: Workload) -> bool:
     if workload.parser or workload.cmsrun.config:
         return True
-    return any(metric.default is None for metric in workload.metrics.values())
+    return any(metric.file or metric.default is None for metric in workload.metrics.values())
 
 
-def warnings(params: Compare, trials: Sequence[Trial]) -> Iterator[Finding]:
+def warnings(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> Iterator[Finding]:
     """Warn of signs that the stacks were not what the user meant them to be."""
     yield from unexpanded_variables(params.stacks)
     yield from setup_errors(trials)
+    yield from programs_elsewhere(programs_of(info))
     setups: dict[object, set[tuple[int, int]]] = {}
     for trial in trials:
         if row := SweepDetails.of(trial).imported:

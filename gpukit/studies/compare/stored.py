@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from gpukit.errors import Refused
 from gpukit.records import Record, RunInfo, Trial
-from gpukit.studies.compare.design import Design
+from gpukit.studies.compare.design import Design, margins_of
 from gpukit.studies.compare.params import Compare
 from gpukit.studies.recorded_run import RecordedRun
 from gpukit.sweep import csv_rows
@@ -25,6 +25,8 @@ class StoredFacts(Record):
     """By workload, whether higher is better for each metric that all the runs have."""
     agree: dict[str, dict[str, float]] = {}
     """By workload, each result's tolerance."""
+    margins: dict[str, dict[str, float]] = {}
+    """By workload, those that the scans' metrics have."""
     versions: dict[str, dict[str, str]] = {}
     """By stack."""
     settings: dict[str, str] = {}
@@ -40,8 +42,10 @@ class Stored:
     trials: list[Trial] = field(default_factory=list)
     metrics: dict[str, dict[str, bool]] = field(default_factory=dict)
     agree: dict[str, dict[str, float]] = field(default_factory=dict)
+    margins: dict[str, dict[str, float]] = field(default_factory=dict)
     versions: dict[str, dict[str, str]] = field(default_factory=dict)
     settings: dict[str, set[str]] = field(default_factory=dict)
+    rows: dict[str, set[str]] = field(default_factory=dict)
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -50,7 +54,11 @@ class Stored:
             for stack, settings in self.settings.items()
         }
         facts = StoredFacts(
-            metrics=self.metrics, agree=self.agree, versions=self.versions, settings=hashes
+            metrics=self.metrics,
+            agree=self.agree,
+            margins=self.margins,
+            versions=self.versions,
+            settings=hashes,
         )
         return facts.model_dump()
 
@@ -91,10 +99,12 @@ def _read(path: Path, stack: str, workload: str, stored: Stored) -> list[Trial]:
         if not run.complete:
             raise Refused(f"{path} is incomplete: finish it with `gpukit resume`")
         trials = [trial for trial in run.trials if trial.jobs and trial.case is None]
-        metrics, machine = speed_metrics(run.params), run.machine
+        metrics, machine = speed_metrics(run.params, trials), run.machine
+        stored.margins[workload] = margins_of(run.params) | stored.margins.get(workload, {})
+        rows = {name for name in metrics if name not in speed_metrics(run.params)}
         results = {name: m.agree for name, m in run.params.metrics.items() if m.agree is not None}
         stored.agree.setdefault(workload, {}).update(results)
-        settings = run.params.model_dump_json(include={*FIGURE_KEYS, "python"})
+        settings = run.params.model_dump_json(include=FIGURE_KEYS | {"python": True})
         stored.settings.setdefault(stack, set()).add(f"{settings} from {run.info.root}")
         stored.versions[stack] = {
             "host": machine.host,
@@ -106,11 +116,15 @@ def _read(path: Path, stack: str, workload: str, stored: Stored) -> list[Trial]:
         }
     else:
         trials = csv_rows.csv_trials(path, "csv", stack, axes=("threads", "jobs"))
-        metrics = {"throughput": True}
+        metrics, rows = {"throughput": True}, set()
     known = stored.metrics.setdefault(workload, metrics)
-    stored.metrics[workload] = dict(pair for pair in known.items() if pair in metrics.items())
-    if not stored.metrics[workload]:
+    common = dict(pair for pair in known.items() if pair in metrics.items())
+    if not common:
         raise Refused(f"{path} measures {', '.join(metrics)}, and the others {', '.join(known)}")
+    # A row that only some runs have is kept, to be reported as missing.
+    stored.rows.setdefault(workload, set()).update(rows)
+    kept = {*common, *stored.rows[workload]}
+    stored.metrics[workload] = {n: higher for n, higher in (metrics | known).items() if n in kept}
     return trials
 
 
@@ -132,7 +146,8 @@ def _require_common_points(trials: list[Trial], stacks: list[str]) -> None:
 
 
 def design_of(params: Compare, facts: dict[str, Any], trials: list[Trial]) -> Design:
-    metrics = StoredFacts.model_validate(facts).metrics
+    stored = StoredFacts.model_validate(facts)
+    metrics, workloads = stored.metrics, params.named_workloads
     points: dict[str, dict[object, Any]] = {name: {} for name in metrics}
     for trial in trials:
         points[trial.case or ""].setdefault(frozenset(trial.axes.items()), trial.axes)
@@ -143,4 +158,8 @@ def design_of(params: Compare, facts: dict[str, Any], trials: list[Trial]) -> De
         margin=params.margin,
         alpha=params.alpha,
         looks=(),
+        margins={
+            name: stored.margins.get(name, {}) | margins_of(workloads.get(name, params))
+            for name in metrics
+        },
     )

@@ -3,7 +3,9 @@
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from gpukit.errors import Refused
 from gpukit.launch.runner import Runner, TrialSpec
@@ -16,7 +18,15 @@ from gpukit.studies.compare.params import Compare
 from gpukit.studies.compare.schedule import ScheduledTrial, run_rounds
 from gpukit.sweep.jobs import JobBuilder, describe_point, describe_points, points_of
 from gpukit.sweep.rounds import trial_id
-from gpukit.sweep.stacks import VERSIONS, cache_variables, read_versions, versions_command
+from gpukit.sweep.stacks import (
+    VERSIONS,
+    cache_variables,
+    main_program,
+    read_versions,
+    remember_programs,
+    versions_command,
+)
+from gpukit.sweep.warm_ups import WarmUps
 from gpukit.text import count, join_given
 
 
@@ -32,8 +42,11 @@ def plan(params: Compare, machine: Machine, root: Path) -> Iterator[str]:
             raise Refused(f"stack {name}: {refusal}") from None
 
     def steps() -> Iterator[str]:
-        looks = ", ".join(map(str, design_of(params).looks))
+        design = design_of(params)
+        looks = ", ".join(map(str, design.looks))
         yield f"{count(params.warmup, 'warm-up')}, then rounds, with a look after {looks}"
+        if any(map(design.has_lasting_services, design.points)):
+            yield "Each round starts each stack's services anew, and gives them the warm-ups"
         for (workload, stack), builder in builders.items():
             yield f"{join_given(workload, stack)}:"
             yield from describe_points(builder)
@@ -52,40 +65,51 @@ def measure(params: Compare, runner: Runner) -> None:
     design = design_of(params)
     builders = _job_builders(params, runner.machine, runner.root, runner.folder.caches)
     numbers = {key: number for number, key in enumerate(builders)}
-    for builder in builders.values():
-        for folder in builder.base_env.values():
+    for number in range(len(params.stacks)):
+        for folder in cache_variables(runner.folder.caches / str(number)).values():
             Path(folder).mkdir(parents=True, exist_ok=True)
+    remember_programs(runner, params.stacks, list(params.named_workloads.values()))
     first = next(iter(design.points))
     runner.run_together(
         [_versions(params, builders[first, s], s, numbers[first, s], runner) for s in design.stacks]
     )
     if params.telemetry:
         runner.sample_gpus(SAMPLE_INTERVAL_S)
+    warm_ups = WarmUps(runner, params.warmup)
 
     def run(scheduled: ScheduledTrial) -> Trial:
         workload, point, stack, warmup, repeat = scheduled
         names = [workload, describe_point(point), stack]
         number = f"s{numbers[workload, stack]}p{design.points[workload].index(point)}"
-        spec = builders[workload, stack].trial_spec(
-            trial_id(number, runner.secrets.mask_own(names), warmup, repeat),
-            join_given("Warm-up" if warmup else f"Round {repeat + 1}", *names),
-            point,
-            runner.folder,
+        id_ = trial_id(number, runner.secrets.mask_own(names), warmup, repeat)
+        builder = builders[workload, stack]
+        plan_trial = partial(
+            builder.trial_spec,
+            title=join_given("Warm-up" if warmup else f"Round {repeat + 1}", *names),
+            point=point,
+            folder=runner.folder,
+            visit=scheduled.visit,
             repeat=repeat,
             warmup=warmup,
             stack=stack,
             case=workload or None,
             wait_s=params.wait,
         )
-        return runner.run(spec)
+        if design.has_lasting_services(workload):
+            return warm_ups.run(id_, plan_trial, builder.services)
+        return runner.run(plan_trial(id_))
 
-    run_rounds(design, params.warmup, runner.info.seed, run)
+    run_rounds(design, params.warmup, runner.info.seed, run, lambda trial: warm_ups.of(trial.id))
+    runner.stop_services()
     shutil.rmtree(runner.folder.caches, ignore_errors=True)
 
 
 def size(params: Compare, _machine: Machine) -> int:
-    points = sum(workload.point_count for workload in params.named_workloads.values())
-    return len(params.stacks) * (1 + points * (params.warmup + params.repeats))
+    design, trials = design_of(params), 1
+    for workload, points in design.points.items():
+        warmed = params.repeats if design.has_lasting_services(workload) else 1
+        trials += len(points) * (params.repeats + warmed * params.warmup)
+    return len(params.stacks) * trials
 
 
 def _job_builders(
@@ -96,18 +120,19 @@ def _job_builders(
     for number, (name, stack) in enumerate(params.stacks.items()):
         constants = stack.constants(name, root)
         for title, workload in params.named_workloads.items():
-            command = stack.command_for(workload.command)
             builders[title, name] = JobBuilder(
-                workload.model_copy(update={"command": command, "env": workload.env | stack.env}),
+                stack.applied_to(workload),
                 machine,
                 root,
                 python=stack.python or params.python,
                 prefix=stack.launcher,
-                base_env=cache_variables(caches / str(number)),
+                base_env=cache_variables(caches / str(number)) | stack.path_variable(root),
                 constants=constants,
             )
         own = [builder for (_, owner), builder in builders.items() if owner == name]
-        stack.check_python_is_used(name, (used for each in own for used in each.used_names))
+        used_names = (used for each in own for used in each.used_names)
+        programs = stack.programs_used(root, params.named_workloads.values())
+        stack.check_python_is_used(name, used_names, programs)
     return builders
 
 
@@ -115,17 +140,18 @@ def _versions(
     params: Compare, builder: JobBuilder, stack: str, number: int, runner: Runner
 ) -> TrialSpec:
     """Plan the trial that asks for the versions from inside the stack."""
-    program = (builder.workload.command or [builder.workload.cmsrun.executable])[0]
-    command, script = versions_command(program)
+    program = main_program(builder.workload) or builder.workload.cmsrun.executable
+    command, script = versions_command(program, params.stacks[stack].python)
+    only_asking: dict[str, Any] = {"command": command, "metrics": {}, "before": None, "after": None}
     asking = replace(
         builder,
-        workload=builder.workload.model_copy(update={"command": command}),
+        workload=builder.workload.model_copy(update=only_asking),
         prefix=params.stacks[stack].launcher_with(quiet_setup=True),
         constants={**builder.constants, **script},
     )
     point = points_of(builder.workload)[0]
-    fields = {"repeat": 0, "warmup": True, "stack": stack}
+    fields: dict[str, Any] = {"repeat": 0, "warmup": True, "stack": stack}
     spec = asking.trial_spec(
         f"{VERSIONS}{number}", f"Versions of {stack}", point, runner.folder, **fields
     )
-    return replace(spec, jobs=spec.jobs[:1], read=read_versions, axes={})
+    return replace(spec, jobs=spec.jobs[:1], read=read_versions, axes={}, services=())

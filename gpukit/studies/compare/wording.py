@@ -32,6 +32,8 @@ def speed(comparison: Comparison, where: str) -> str:
     ratio, low, high = comparison.ratio, comparison.low, comparison.high
     if comparison.means:
         return _of_count(comparison, *comparison.means)
+    if comparison.missing_in:
+        return f"cannot be compared{where}, which {comparison.missing_in} does not have"
     if ratio is None:
         return f"cannot be compared{where}"
     change = f"{ratio - 1:+.1%}"

@@ -91,6 +91,10 @@ class ContainerRun(Section):
             raise ValueError(f"the parser's rate is called {PARSED}, so no metric can be")
         if any(metric.agree is not None for metric in self.metrics.values()):
             raise ValueError("`agree` is for comparisons: give the metric a `min` or a `max`")
+        if any(metric.file or metric.by for metric in self.metrics.values()):
+            raise ValueError("`file` and `by` are for scans and comparisons: print each figure")
+        if any(metric.margin is not None for metric in self.metrics.values()):
+            raise ValueError("`margin` is for comparisons: give the metric a `min` or a `max`")
         if not self.gpus and (self.scaling or "gpus" in placeholders.names_in(self.command or [])):
             raise ValueError("`scaling` and {gpus} are for a container with `gpus: true`")
         return self

@@ -6,6 +6,6 @@ from gpukit.studies.scan.trials import measure, plan, size
 from gpukit.studies.study import Study, track_speed
 from gpukit.sweep.params import FIGURE_KEYS
 
-STUDY = Study(
-    Scan, plan, measure, judge, size, figure_keys={*FIGURE_KEYS, "csv_files"}, track=track_speed
-)
+_FIGURE_KEYS = FIGURE_KEYS | {"csv_files": True}
+
+STUDY = Study(Scan, plan, measure, judge, size, figure_keys=_FIGURE_KEYS, track=track_speed)

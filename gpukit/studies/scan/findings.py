@@ -1,7 +1,7 @@
 """The findings of a scan."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from gpukit.parse.numbers.readings import agree
 from gpukit.records import Fault, Finding, RunInfo, Summary, Trial, verdict_of, worst
@@ -15,26 +15,30 @@ from gpukit.sweep.findings import (
     overlap_findings,
     unit_findings,
 )
-from gpukit.sweep.metrics import speed_metrics
-from gpukit.sweep.points import PointResult, best_and_cheapest, by_point, differing_units
+from gpukit.sweep.metrics import speed_metrics, with_rows
+from gpukit.sweep.points import NEAR_BEST, PointResult, best_and_cheapest, by_point, differing_units
+from gpukit.sweep.services import outlive_trials
 from gpukit.text import count, format_number, join_truncated, shorten
 
 
 def judge(params: Scan, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     """Rank the points, and report the repeats that were lost."""
-    metric, higher = next(iter(speed_metrics(params).items()))
     # The rows of a CSV file have its name as their stack.
-    own = by_point((trial for trial in trials if trial.stack is None), metric)
-    points = own + by_point((trial for trial in trials if trial.stack is not None), "throughput")
-    missed = list(missed_bounds(params, [trial for trial in trials if trial.stack is None]))
+    ran = [trial for trial in trials if trial.stack is None]
+    imported = by_point((trial for trial in trials if trial.stack is not None), "throughput")
+    first, higher = next(iter(speed_metrics(params).items()))
+    metric = params.metrics.get(first)
+    names = list(with_rows({first: None}, [first] if metric and metric.by else [], ran))
+    own = by_point(ran, names[0])
+    points = own + imported
+    missed = list(missed_bounds(params, ran))
     outside = {point.name for point, _ in missed}
-    rankings = []
-    for stack in dict.fromkeys(point.stack for point in points):
-        measured = [p for p in points if p.stack == stack and p.case != INPUT and p.good]
-        within = [point for point in measured if point.name not in outside]
-        if within and not differing_units(m for point in within for m in point.good):
-            is_from_csv = stack is not None  # and so a throughput
-            rankings.append(_ranking(within, higher or is_from_csv, len(measured)))
+    margin = NEAR_BEST if not metric or metric.margin is None else metric.margin
+    rankings = list(_ranking(own, higher, outside, margin))
+    for name in names[1:MAX_NAMED]:
+        rankings += _ranking(by_point(ran, name), higher, outside, margin)
+    for stack in dict.fromkeys(point.stack for point in imported):
+        rankings += _ranking([p for p in imported if p.stack == stack], True, set(), NEAR_BEST)
     findings = [
         *_repeats(points),
         *_failures([trial for trial in trials if trial.jobs]),
@@ -44,6 +48,7 @@ def judge(params: Scan, info: RunInfo, trials: Sequence[Trial]) -> Summary:
         *overlap_findings(points),
         *rankings,
         *conditions(params, trials),
+        *_shared_servers(params),
     ]
     leading = filter(None, [worst(findings), *rankings[:1]])
     headline = " ".join(finding.message for finding in leading) or "Nothing was measured."
@@ -52,13 +57,13 @@ def judge(params: Scan, info: RunInfo, trials: Sequence[Trial]) -> Summary:
 
 def _repeats(points: Sequence[PointResult]) -> Iterator[Finding]:
     fault = _fault([trial for point in points for trial in point.trials])
-    if empty := [point.name for point in points if not point.good]:
+    if empty := [point.name for point in points if not _succeeded(point)]:
         message = f"No repeat succeeded at {join_truncated(empty, MAX_NAMED)}."
         advice = "Read the logs, which the report shows under Failures."
         yield Finding(check="points", status="fail", message=message, advice=advice, fault=fault)
-    partial = [point for point in points if 0 < len(point.good) < len(point.trials)]
+    partial = [point for point in points if 0 < _succeeded(point) < len(point.trials)]
     if partial:
-        lost = [f"{len(p.trials) - len(p.good)} of {len(p.trials)} at {p.name}" for p in partial]
+        lost = [f"{len(p.trials) - _succeeded(p)} of {len(p.trials)} at {p.name}" for p in partial]
         advice = "The figures rest on the other repeats. See the failures for the cause."
         message = f"Repeats were lost: {join_truncated(lost, MAX_NAMED)}."
         yield Finding(check="repeats", status="warn", message=message, advice=advice, fault=fault)
@@ -68,6 +73,21 @@ def _repeats(points: Sequence[PointResult]) -> Iterator[Finding]:
         if any(point.stack for point in points):
             message += " A CSV file has no rows for crashes, so they cannot be seen in it."
         yield Finding(check="repeats", status="pass", message=message)
+
+
+def _succeeded(point: PointResult) -> int:
+    return sum(trial.status == "ok" for trial in point.trials)
+
+
+def _shared_servers(params: Scan) -> Iterator[Finding]:
+    if outlive_trials(params.services):
+        yield Finding(
+            check="services",
+            status="skip",
+            message="A point's repeats shared a server, so its interval leaves out how one start "
+            "of the server differs from the next.",
+            advice="To take that in, give the service `per: trial`.",
+        )
 
 
 def _not_finite(trials: Sequence[Trial]) -> Iterator[Finding]:
@@ -87,7 +107,7 @@ def _bounds(
     params: Scan, points: Sequence[PointResult], missed: Sequence[tuple[PointResult, str]]
 ) -> Iterator[Finding]:
     """Name the points that are outside the metrics' bounds, and fail if all are."""
-    measured = {point.name for point in points if point.good}
+    measured = {point.name for point in points if _succeeded(point)}
     if not measured or not any(metric.is_bounded for metric in params.metrics.values()):
         return
     within = measured - {point.name for point, _ in missed}
@@ -115,7 +135,8 @@ def _failures(trials: Sequence[Trial]) -> Iterator[Finding]:
             advice = f"Check the metric against the run folder's {job.stdout}, and its .err file."
         else:
             what = signature
-            advice = f"Read the run folder's {job.stderr}, and the .out file beside it."
+            log = first.failure.log or job.stderr
+            advice = f"Read the run folder's {log}, and the .out file beside it."
         yield Finding(
             check="failures",
             status="warn",
@@ -132,15 +153,24 @@ def _fault(trials: Sequence[Trial]) -> Fault | None:
     return None
 
 
-def _ranking(points: Sequence[PointResult], higher: bool, measured: int) -> Finding:
-    best, cheapest = best_and_cheapest(points, higher)
-    where = f"best at {best.name}: " if measured > 1 else ""
-    message = f"The {best.metric} is {where}{_value(best)}."
+def _ranking(
+    points: Sequence[PointResult], higher: bool, outside: Collection[str], margin: float
+) -> Iterator[Finding]:
+    """Name the best of the points that are not outside the bounds, if they can be ranked."""
+    measured = [point for point in points if point.case != INPUT and point.good]
+    within = [point for point in measured if point.name not in outside]
+    if not within or differing_units(m for point in within for m in point.good):
+        return
+    best, cheapest = best_and_cheapest(within, higher, margin)
+    start = "Within the bounds, the" if len(within) < len(measured) else "The"
+    where = f"best at {best.name}: " if len(measured) > 1 else ""
+    message = f"{start} {best.metric} is {where}{_value(best)}."
+    near = f"within {100 * margin:g}%"
     if cheapest is not best:
-        message += f" The cheapest point within 5% is {cheapest.name}: {_value(cheapest)}."
-    elif any(point.cost < best.cost for point in points):
-        message += " No cheaper point is within 5% of it."
-    return Finding(check="best", status="pass", message=message)
+        message += f" The cheapest point {near} is {cheapest.name}: {_value(cheapest)}."
+    elif any(point.cost < best.cost for point in within):
+        message += f" No cheaper point is {near} of it."
+    yield Finding(check="best", status="pass", message=message)
 
 
 def _value(point: PointResult) -> str:

@@ -12,7 +12,7 @@ from gpukit.params.types import (
     Text,
     Texts,
 )
-from gpukit.sweep.params import EXAMPLE_METRICS, Rounds
+from gpukit.sweep.params import EXAMPLE_METRICS, Rounds, check_exclusions
 
 
 class Patatrack(Section):
@@ -50,13 +50,14 @@ class Scan(Rounds):
     @model_validator(mode="before")
     @classmethod
     def _example_if_nothing_is_asked(cls, values: Any) -> Any:
-        asked = (*EXAMPLE, "cmsrun", "parser", "csv_files")
+        asked = (*EXAMPLE, "cmsrun", "parser", "csv_files", "services")
         return values if any(values.get(key) for key in asked) else values | EXAMPLE
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
         if not self.runs_something and (self.axes or self.metrics or not self.csv_files):
             raise ValueError("give the `command` to scan")
+        check_exclusions(self.axes, self.exclude)
         if (trials := self.point_count * (self.repeats + self.warmup)) > limits.TRIALS:
             raise ValueError(f"that makes {trials:,} trials, and the limit is {limits.TRIALS:,}")
         return self

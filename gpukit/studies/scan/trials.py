@@ -1,6 +1,7 @@
 """The trials of a scan, in the order in which they run."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from gpukit.launch.runner import Runner
@@ -12,6 +13,8 @@ from gpukit.studies.scan.params import Scan
 from gpukit.sweep import csv_rows
 from gpukit.sweep.jobs import JobBuilder, describe_point, describe_points, points_of
 from gpukit.sweep.rounds import rounds, shuffled, trial_id
+from gpukit.sweep.services import outlive_trials
+from gpukit.sweep.warm_ups import WarmUps
 from gpukit.text import count, expand_user, join_given
 
 
@@ -36,7 +39,7 @@ def plan(params: Scan, machine: Machine, root: Path) -> Iterator[str]:
 
 
 def measure(params: Scan, runner: Runner) -> None:
-    """Run the rounds. Each visits every point once, in an order that the seed decides."""
+    """Run the trials, in an order that the seed decides."""
     for trial in _imported(params, runner.root):
         runner.record(trial)
     if not params.runs_something:
@@ -46,23 +49,47 @@ def measure(params: Scan, runner: Runner) -> None:
         runner.sample_gpus(SAMPLE_INTERVAL_S)
     if params.patatrack:
         patatrack.measure(params, params.patatrack, builder, runner)
-        return
-    points, position = list(enumerate(points_of(params))), 0
-    for warmup, repeat in rounds(params.warmup, params.repeats):
-        for index, point in shuffled(points, runner.info.seed, warmup, repeat):
-            position += 1
-            name = runner.secrets.mask_own(describe_point(point))
-            what = join_given(name, "warm-up" if warmup else f"repeat {repeat}")
-            spec = builder.trial_spec(
-                trial_id(f"p{index}", [name], warmup, repeat),
-                f"{position}/{size(params, runner.machine)} {what}",
-                point,
-                runner.folder,
-                repeat=repeat,
-                warmup=warmup,
-                wait_s=params.wait,
-            )
-            runner.run(spec)
+    else:
+        _run_points(params, builder, runner)
+    runner.stop_services()
+
+
+def _run_points(params: Scan, builder: JobBuilder, runner: Runner) -> None:
+    points, warm_ups = points_of(params), WarmUps(runner, params.warmup)
+    order = _order(params, len(points), runner.info.seed)
+    for position, (index, warmup, repeat) in enumerate(order, start=1):
+        name = runner.secrets.mask_own(describe_point(points[index]))
+        what = join_given(name, "warm-up" if warmup else f"repeat {repeat}")
+        id_ = trial_id(f"p{index}", [name], warmup, repeat)
+        plan_trial = partial(
+            builder.trial_spec,
+            title=f"{position}/{len(order)} {what}",
+            point=points[index],
+            folder=runner.folder,
+            repeat=repeat,
+            warmup=warmup,
+            wait_s=params.wait,
+        )
+        if outlive_trials(params.services):
+            warm_ups.run(id_, plan_trial, builder.services)
+        else:
+            runner.run(plan_trial(id_))
+
+
+def _order(params: Scan, points: int, seed: int) -> list[tuple[int, bool, int]]:
+    """List the trials, each as its point's index, whether it is a warm-up, and its repeat.
+
+    Each round visits every point once, unless a point's repeats must stay with their server.
+    """
+    if any(service.per == "point" for service in params.services.values()):
+        indices = shuffled(range(points), seed)
+        return [(index, False, repeat) for index in indices for repeat in range(params.repeats)]
+    warmups = 0 if outlive_trials(params.services) else params.warmup
+    return [
+        (index, warmup, repeat)
+        for warmup, repeat in rounds(warmups, params.repeats)
+        for index in shuffled(range(points), seed, warmup, repeat)
+    ]
 
 
 def size(params: Scan, _machine: Machine) -> int:

@@ -17,16 +17,19 @@ from gpukit.launch.runner import ParsedOutput, TrialSpec
 from gpukit.machine.inventory import Machine
 from gpukit.masking import Secrets
 from gpukit.params.types import to_text
-from gpukit.records import Failure, Measurement, Scalar
+from gpukit.records import Failure, Lifetime, Measurement, Scalar
 from gpukit.shipped import WORKLOADS
 from gpukit.store import RunFolder, make_fresh
 from gpukit.studies.smoke import config, config_folder
 from gpukit.studies.smoke.details import CaseDetails, Unmet
 from gpukit.studies.smoke.expectation_params import Expectation
 from gpukit.studies.smoke.expectations import ExpectationChecker, refuse_unmatchable
+from gpukit.studies.smoke.params import Case
 from gpukit.studies.smoke.sources import CaseOutput
 from gpukit.studies.smoke.suite import ExpandedCase
-from gpukit.sweep.stacks import Stack, read_versions, versions_command
+from gpukit.sweep.service_params import Service
+from gpukit.sweep.services import ServicePlanner, fillable
+from gpukit.sweep.stacks import Stack, main_program, read_versions, versions_command
 from gpukit.text import expand_user, join_given
 from gpukit.workloads.smoke import misspelling
 
@@ -52,6 +55,10 @@ class StackRun:
     """Its placeholders."""
     caches: Mapping[str, str] = field(default_factory=dict)
     """The variables that give it compile caches of its own."""
+    path: Mapping[str, str] = field(default_factory=dict)
+    """The variable that brings the programs of its interpreter's environment."""
+    ports: dict[tuple[str, str], int] = field(default_factory=dict)
+    """Those of the services that its cases share."""
 
 
 @dataclass(frozen=True)
@@ -78,15 +85,24 @@ class CaseRun:
 
     @cached_property
     def used_names(self) -> set[str]:
-        """The placeholders in its command and its variables."""
+        """The placeholders in its commands and its variables."""
         return placeholders.names_in(self._launch_texts)
+
+    @property
+    def shares_services(self) -> bool:
+        return any(service.per == "run" for service in self._services.values())
+
+    @property
+    def runs_alone(self) -> bool:
+        """Whether a service of its own takes room that the scheduler did not give it."""
+        return self.shares_services or any(service.slot for service in self._services.values())
 
     def check(self) -> None:
         """Refuse what is wrong with the case, before any has run."""
         case = self.entry.case
         self._check_config()
-        job = self._job(self._command)
-        placeholders.require_program(job.command[0], self.root, job.env.get("PATH"))
+        for job in (self._job(self._command), *self._untimed().values()):
+            placeholders.require_program(job.command[0], self.root, job.env.get("PATH"))
         for name in (*case.files, *case.inputs):
             if Path(name).is_absolute() or ".." in Path(name).parts:
                 raise Refused(f"{name} would be written outside the case's folder")
@@ -122,14 +138,22 @@ class CaseRun:
         if is_built_in and (mistake := misspelling(json.loads(configs["smoke.json"]))):
             raise Refused(mistake)
 
+    def check_services(self, machine: Machine) -> None:
+        """Refuse a service that could not be started on this machine."""
+        self._planner.check(self._values, self._service_job, machine, self.root)
+
     def trial_spec(self, slot: Slot, machine: Machine, limit: TimeLimit | None = None) -> TrialSpec:
         """Plan its trial. A `limit` takes the place of its own timeout."""
-        own = self._job(self._command)
-        job = slot.pin(own, machine)
+
+        def pin(own: Job) -> Job:
+            job = slot.pin(own, machine)
+            return replace(job, env={**job.env, **own.env})  # a case may set its own mask
+
+        untimed = {name: pin(job) for name, job in self._untimed().items()}
         return TrialSpec(
             id=self.id,
             title=self.title,
-            jobs=[replace(job, env={**job.env, **own.env})],  # a case may set its own mask
+            jobs=[pin(self._job(self._command))],
             read=partial(self._read, limit),
             timeout_s=limit.seconds if limit else self.entry.case.timeout or 0,
             prepare=self._prepare,
@@ -137,12 +161,17 @@ class CaseRun:
             case=self.entry.name,
             axes=self.entry.point,
             reread=self.reread,
+            services=self._planner.specs(
+                self._values, self._service_job, self._scopes, machine, slot
+            ),
+            before=untimed.get("before"),
+            after=untimed.get("after"),
         )
 
     def versions_spec(self, id_: str) -> TrialSpec:
         """Plan the trial that asks its stack for the versions around its program."""
-        program = "{python}" if "python" in self.used_names else self._command[0]
-        command, script = versions_command(program)
+        program = "{python}" if "python" in self.used_names else main_program(self._in_stack)
+        command, script = versions_command(program or "", self.stack.settings.python)
         stack = replace(self.stack, constants={**self.stack.constants, **script})
         # It gets a folder of its own, so that it finds only what a case would.
         asking = replace(self, stack=stack, ids={**self.ids, self.entry.name: id_})
@@ -179,18 +208,42 @@ class CaseRun:
             if file.is_file() and file.resolve().is_relative_to(output.workdir.resolve()):
                 secrets.mask_file(file.resolve())
 
-    @property
-    def _command(self) -> list[str]:
-        case = self.entry.case
-        return [*(self.stack.settings.command_for(case.command) or ()), *case.args]
+    @cached_property
+    def _in_stack(self) -> Case:
+        return self.stack.settings.applied_to(self.entry.case)
 
     @property
-    def _env(self) -> dict[str, str]:
-        return self.entry.case.env | self.stack.settings.env
+    def _command(self) -> list[str]:
+        return [*(self._in_stack.command or ()), *self._in_stack.args]
+
+    @cached_property
+    def _services(self) -> dict[str, Service]:
+        """Its services. A case is a point with one trial, so those two lifetimes are the same."""
+        return {
+            name: service.model_copy(update={"per": "trial"}) if service.per == "point" else service
+            for name, service in self._in_stack.services.items()
+        }
+
+    @property
+    def _scopes(self) -> dict[Lifetime, str]:
+        """Cases share a service if they are in one stack, and would start it alike."""
+        shared = {name: each for name, each in self._services.items() if each.per == "run"}
+        return {"run": repr((self.stack.name, shared, self._in_stack.env))}
+
+    @cached_property
+    def _planner(self) -> ServicePlanner:
+        varying = {*self.entry.point, "case", "needs", "config", "config_dir", "config_name"}
+        inherited = placeholders.names_in(
+            [*self.stack.settings.prefix, *self._in_stack.env.values()]
+        )
+        return ServicePlanner(self._services, varying, inherited, self.stack.ports)
 
     @property
     def _launch_texts(self) -> list[str]:
-        return [*self.stack.settings.prefix, *self._command, *self._env.values()]
+        case = self._in_stack
+        of_services = [text for service in case.services.values() for text in service.texts]
+        fixtures = [*of_services, *(case.before or ()), *(case.after or ())]
+        return [*self.stack.settings.prefix, *self._command, *case.env.values(), *fixtures]
 
     @property
     def _hands_over_folder(self) -> bool:
@@ -211,6 +264,7 @@ class CaseRun:
         values = placeholders.standard(self.root, self.stack.settings.python or self.python)
         values |= {**self.stack.constants, **self.entry.point}
         values |= {"workdir": str(self._workdir), "port": placeholders.free_ports(1)[0]}
+        values |= self._planner.ports(self._scopes)
         values |= {"case": self.entry.name, "job": 0, "repeat": 0}
         if self.entry.needs:
             values["needs"] = str(self._output_of(next(iter(self.entry.needs))).workdir)
@@ -239,16 +293,36 @@ class CaseRun:
         return to_text(self._fill(text))
 
     def _job(self, command: Sequence[str], *, for_versions: bool = False) -> Job:
-        """Put a command inside the stack."""
+        return self._filled(command, self._in_stack.env, self._values, for_versions)
+
+    def _untimed(self) -> dict[str, Job]:
+        commands = {"before": self._in_stack.before, "after": self._in_stack.after}
+        return {name: self._job(command) for name, command in commands.items() if command}
+
+    def _service_job(
+        self, command: Sequence[str], env: Mapping[str, str], values: Mapping[str, Scalar]
+    ) -> Job:
+        return self._filled(command, {**fillable(self._in_stack.env, values), **env}, values)
+
+    def _filled(
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        values: Mapping[str, Scalar],
+        for_versions: bool = False,
+    ) -> Job:
+        """Put a command inside the stack. A service that cases share starts in the project."""
         settings = self.stack.settings
         launcher = settings.launcher_with(quiet_setup=for_versions, setup_folder="{root}")
-        words = [self._text(word) for word in (*launcher, *command)]
+        placeholders.check([*launcher, *command, *env.values()], values)
+        words = [placeholders.fill(word, values) for word in (*launcher, *command)]
         # A case starts in its own folder, and a program's path where the run was started.
         for index in (len(launcher) - len(settings.prefix), len(launcher)):
             if "/" in words[index]:
                 words[index] = str(self.root / expand_user(words[index]))
-        env = {name: self._text(text) for name, text in self._env.items()}
-        return Job(words, {**self.stack.caches, **env}, self._workdir)
+        env = {name: placeholders.fill(text, values) for name, text in env.items()}
+        folder = self._workdir if "workdir" in values else self.root
+        return Job(words, {**self.stack.caches, **self.stack.path, **env}, folder)
 
     def _configs(self) -> dict[str, bytes]:
         if not self.entry.case.config:

@@ -37,7 +37,9 @@ def results_of(params: Smoke, info: RunInfo, trials: Sequence[Trial]) -> list[Ca
     ]
 
 
-def comparisons_of(params: Smoke, results: Sequence[CaseResult]) -> list[CaseComparison]:
+def comparisons_of(
+    params: Smoke, info: RunInfo, results: Sequence[CaseResult]
+) -> list[CaseComparison]:
     """Pair each result with the baseline's. Among over two stacks, its check names its stack."""
     baseline = params.stack_names[0]
     before = {result.name: result for result in results if result.stack == baseline}
@@ -46,7 +48,7 @@ def comparisons_of(params: Smoke, results: Sequence[CaseResult]) -> list[CaseCom
             own.title if len(params.stacks) > 2 else own.name,
             before[own.name],
             own,
-            why_untested(params, own.case, own.stack),
+            why_untested(params, info, own.case, own.stack),
         )
         for own in results
         if own.stack and own.stack != baseline
@@ -62,7 +64,7 @@ def judge(params: Smoke, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     """Report each case. A run in which every case was skipped fails."""
     results = results_of(params, info, trials)
     if params.stacks:
-        return _judge_stacks(params, comparisons_of(params, results), trials)
+        return _judge_stacks(params, info, comparisons_of(params, info, results), trials)
     findings = [result.finding for result in results]
     statuses = Counter(finding.status for finding in findings)
     if statuses["skip"] == len(findings):
@@ -78,14 +80,14 @@ def judge(params: Smoke, info: RunInfo, trials: Sequence[Trial]) -> Summary:
 
 
 def _judge_stacks(
-    params: Smoke, comparisons: Sequence[CaseComparison], trials: Sequence[Trial]
+    params: Smoke, info: RunInfo, comparisons: Sequence[CaseComparison], trials: Sequence[Trial]
 ) -> SmokeSummary:
     baseline, *candidates = params.stacks
     by_stack = {s: [c for c in comparisons if c.candidate.stack == s] for s in candidates}
     # What the new stack broke comes before what was broken already.
     broken_first = sorted(comparisons, key=lambda each: each.change != "newly failing")
     cases = [each.candidate.case for each in by_stack[candidates[0]]]
-    stack_findings = about_stacks(params, cases, trials)
+    stack_findings = about_stacks(params, info, cases, trials)
     findings = [each.finding for each in broken_first] + stack_findings
     verdict = verdict_of(findings)
     headline = " ".join(f"{s} against {baseline}: {_tally(own)}." for s, own in by_stack.items())

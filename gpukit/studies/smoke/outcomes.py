@@ -89,6 +89,8 @@ def _describe_failure(trial: Trial, failure: Failure) -> tuple[str, str]:
     """Return the causes of a failure, and the next step."""
     details = CaseDetails.of(trial)
     advice = f"Read the run folder's {trial.jobs[0].stdout} and .err." if trial.jobs else ""
+    if failure.log:
+        advice = f"Read the run folder's {failure.log} and .out."
     if trial.status == "timeout" and details.baseline_s is not None:
         cause = f"{failure.message}, against {format_number(details.baseline_s, 2)} s to pass"
         advice += " If it may be slower, raise `timeout_factor` or `timeout_floor`."

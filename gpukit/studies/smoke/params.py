@@ -19,7 +19,8 @@ from gpukit.params.types import (
 )
 from gpukit.shipped import PARAMETERS
 from gpukit.studies.smoke.expectation_params import Expectations
-from gpukit.sweep.params import Axes
+from gpukit.sweep.params import Axes, Exclusions, check_exclusions
+from gpukit.sweep.service_params import Services
 from gpukit.sweep.stacks import Stack
 from gpukit.text import suggestion
 
@@ -40,6 +41,12 @@ class Settings(Section):
     """Added to the command."""
     env: Environment = {}
     """Variables to set."""
+    services: Services = {}
+    """Servers to start before the command and stop after it, by name."""
+    before: Command | None = None
+    """Runs before the command, once the services are ready. It is not timed."""
+    after: Command | None = None
+    """Runs after it, even if the case failed. It is not timed."""
     config: Text | None = None
     """A YAML or JSON file. It is never changed."""
     set: dict[Text, JsonValue] = {}
@@ -61,6 +68,8 @@ class Settings(Section):
 class Case(Settings):
     matrix: Axes = {}
     """Makes a case for every combination, named like train[Adam], with `{name}` as the value."""
+    exclude: Exclusions = []
+    """Combinations of the matrix to leave out, each as values by name."""
     needs: Texts = []
     """Cases that must pass first. `{needs}` is the folder of the first."""
     inputs: dict[Text, Text] = {}
@@ -77,6 +86,11 @@ class Case(Settings):
     def known_failure_in(self, stack: str | None) -> str | None:
         known = self.known_failure
         return known.get(stack or "") if isinstance(known, dict) else known
+
+    @model_validator(mode="after")
+    def _excludes_from_its_matrix(self) -> Self:
+        check_exclusions(self.matrix, self.exclude)
+        return self
 
 
 class Smoke(Settings, Params):

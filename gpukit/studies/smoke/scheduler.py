@@ -48,6 +48,8 @@ class Scheduler:
         self._dependants = Counter(need for each in self._needs.values() for need in each)
         # Cases that others need go first, and otherwise they keep their order.
         self._priority = {id_: (-self._dependants[id_], n) for n, id_ in enumerate(self._needs)}
+        if any(each.shares_services for each in case_runs):  # each change of stack restarts them
+            self._priority = {id_: (0, n) for n, id_ in enumerate(self._needs)}
         # One queue for each number of CPUs and GPUs: if its first does not fit, none of it does.
         self._queues: dict[object, list[tuple[tuple[int, int], str]]] = defaultdict(list)
 
@@ -97,6 +99,9 @@ class Scheduler:
         for queue in sorted(filter(None, self._queues.values()), key=lambda queue: queue[0]):
             _, id_ = queue[0]
             case_run = self._case_runs[id_]
+            running = [self._case_runs[spec.id] for spec in runner.running]
+            if running and any(each.runs_alone for each in (case_run, *running)):
+                continue
             slot = _free_slot(case_run.entry, self._params, runner.machine, runner.running)
             if not slot:
                 continue

@@ -1,15 +1,17 @@
 """Whether the cases really run in the stacks that they are to test."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gpukit.errors import Refused
-from gpukit.records import Finding, Trial
+from gpukit.records import Finding, RunInfo, Trial
 from gpukit.studies.smoke.params import Case, Smoke
 from gpukit.sweep.stacks import (
     Launch,
     is_python,
+    programs_elsewhere,
+    programs_of,
     runs_nothing,
     setup_errors,
     silent_stacks,
@@ -20,15 +22,19 @@ from gpukit.sweep.stacks import (
 )
 
 
-def _launch(params: Smoke, case: Case, name: str) -> Launch:
+def _launch(
+    params: Smoke, case: Case, name: str, programs: Mapping[str, list[str]] | None = None
+) -> Launch:
     own = case.args, case.config, case.set, case.inputs
-    return params.stacks[name].launch_of(name, case.command, case.env, params.python, *own)
+    return params.stacks[name].launch_of(
+        name, case, params.python, (programs or {}).get(name, ()), *own
+    )
 
 
-def why_untested(params: Smoke, case: Case, stack: str) -> str | None:
+def why_untested(params: Smoke, info: RunInfo, case: Case, stack: str) -> str | None:
     """Say why a case's passing would show nothing of a stack that the baseline does not."""
     baseline = next(iter(params.stacks))
-    before, own = _launch(params, case, baseline), _launch(params, case, stack)
+    before, own = (_launch(params, case, name, programs_of(info)) for name in (baseline, stack))
     pythons = {params.stacks[name].python or params.python for name in (baseline, stack)}
     if len(pythons) > 1 and own.program == before.program:
         return f"It does not use the `python` of {stack}: write {{python}} in its command."
@@ -76,16 +82,22 @@ def refuse_relative_paths(params: Smoke, root: Path) -> None:
                 )
 
 
-def about_stacks(params: Smoke, cases: Sequence[Case], trials: Sequence[Trial]) -> list[Finding]:
+def about_stacks(
+    params: Smoke, info: RunInfo, cases: Sequence[Case], trials: Sequence[Trial]
+) -> list[Finding]:
     """Say how the stacks differ, under names that no case is likely to have."""
     seen = versions_seen(trials)
     versions = {name: seen.get(name, {}) for name in params.stacks}
-    launches = {name: tuple(_launch(params, case, name) for case in cases) for name in versions}
+    programs = programs_of(info)
+    launches = {
+        name: tuple(_launch(params, case, name, programs) for case in cases) for name in versions
+    }
     findings = [
         *(runs_nothing(stack, "fail") for stack in silent_stacks(trials)),
         versions_finding(versions),
         *(finding for finding, _ in twin_stacks(launches, versions)),
         *unexpanded_variables(params.stacks),
         *setup_errors(trials),
+        *programs_elsewhere(programs),
     ]
     return [each.model_copy(update={"check": f"stacks.{each.check}"}) for each in findings]

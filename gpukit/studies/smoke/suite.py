@@ -14,9 +14,14 @@ from gpukit.params.types import to_text
 from gpukit.studies.smoke.expectation_params import Expectation
 from gpukit.studies.smoke.params import Case, Smoke
 from gpukit.sweep.jobs import Point
+from gpukit.sweep.params import combinations
 from gpukit.text import suggestion
 
-_DEFAULTS = {"command": None, "config": None, "cpus": 1, "gpus": 0, "timeout": 600}
+_DEFAULTS = dict.fromkeys(["command", "before", "after", "config"]) | {
+    "cpus": 1,
+    "gpus": 0,
+    "timeout": 600,
+}
 
 
 @dataclass(frozen=True)
@@ -42,9 +47,8 @@ def expand(params: Smoke) -> dict[str, ExpandedCase]:
     entries = []
     for family, own in params.cases.items():
         case = _completed(family, own, params)
-        for values in itertools.product(*case.matrix.values()):
-            suffix = f"[{','.join(map(to_text, values))}]" if values else ""
-            point = dict(zip(case.matrix, values, strict=True))
+        for point in combinations(case.matrix, case.exclude):
+            suffix = f"[{','.join(map(to_text, point.values()))}]" if point else ""
             entries.append(ExpandedCase(family + suffix, family, case, point, {}))
     lookup = _CaseLookup(entries)
     suite = {entry.name: replace(entry, needs=lookup.needs_of(entry)) for entry in entries}
@@ -75,6 +79,7 @@ def _completed(name: str, case: Case, params: Smoke) -> Case:
         raise Refused(f"case {name}: it has over {limits.EXPECTATIONS:,} expectations, the limit")
     expect = [expectation for expectation in expect if expectation.use is None]
     merged = {"env": params.env | case.env, "set": changes, "expect": expect}
+    merged["services"] = params.services | case.services
     return case.model_copy(update=chosen | joined | merged)
 
 

@@ -1,5 +1,6 @@
 """The trials of a smoke suite: each stack's versions, and then each case in each stack."""
 
+import shlex
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -20,7 +21,7 @@ from gpukit.studies.smoke.stack_checks import (
     refuse_unused_python,
 )
 from gpukit.studies.smoke.suite import ExpandedCase, chosen, expand, with_needs
-from gpukit.sweep.stacks import VERSIONS, cache_variables
+from gpukit.sweep.stacks import VERSIONS, cache_variables, remember_programs
 from gpukit.text import count, expand_user, join_given, slug
 
 
@@ -32,12 +33,14 @@ def plan(params: Smoke, machine: Machine, root: Path) -> list[str]:
         for name in names:
             try:
                 case_runs[name].check()
+                case_runs[name].check_services(machine)
             except Refused as refusal:
                 raise Refused(f"case {case_runs[name].title}: {refusal}") from None
         # Even cases that do not use its `python` test a stack's `setup` or `prefix`.
         asked = suite if stack.settings.launcher else names
         used = (used for name in asked for used in case_runs[name].used_names)
-        stack.settings.check_python_is_used(stack.name or "", used)
+        programs = stack.settings.programs_used(root, (suite[name].case for name in asked))
+        stack.settings.check_python_is_used(stack.name or "", used, programs)
     cases = [suite[name].case for name in names]
     refuse_own_python(params, cases)
     refuse_unused_python(params, cases)
@@ -49,6 +52,8 @@ def plan(params: Smoke, machine: Machine, root: Path) -> list[str]:
         after = f", after {', '.join(entry.needs)}" if entry.needs else ""
         skipped = " (will be skipped)" if (entry.case.gpus or 0) > len(machine.devices) else ""
         steps.append(f"{name}: {wants}{after}{skipped}")
+        for title, service in entry.case.services.items():
+            steps.append(f"  service {title}, per {service.per}: {shlex.join(service.command)}")
     return steps
 
 
@@ -73,10 +78,12 @@ def measure(params: Smoke, runner: Runner) -> None:
             Path(folder).mkdir(parents=True, exist_ok=True)
     by_stack = [[case_runs[name] for name in names] for _, case_runs in stacks]
     if params.stacks:
+        remember_programs(runner, params.stacks, [suite[name].case for name in names])
         asked = map(_typical, by_stack)
         runner.run_together([each.versions_spec(f"{VERSIONS}{n}") for n, each in enumerate(asked)])
     runner.sample_gpus(SAMPLE_INTERVAL_S)
     Scheduler(params, runner, [each for case_runs in by_stack for each in case_runs]).run()
+    runner.stop_services()
     shutil.rmtree(runner.folder.caches, ignore_errors=True)
 
 
@@ -100,7 +107,13 @@ def _case_runs(
 ) -> list[tuple[StackRun, dict[str, CaseRun]]]:
     """Return each stack, with every case in it by name."""
     stacks = [
-        StackRun(name, own, own.constants(name, root), cache_variables(folder.caches / str(n)))
+        StackRun(
+            name,
+            own,
+            own.constants(name, root),
+            cache_variables(folder.caches / str(n)),
+            own.path_variable(root),
+        )
         for n, (name, own) in enumerate(params.stacks.items())
     ]
     reread = {n for e in suite.values() if any(x.same_as for x in e.case.expect) for n in e.needs}
