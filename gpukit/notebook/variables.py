@@ -17,6 +17,8 @@ from gpukit.studies import NAMES, study_named
 from gpukit.text import suggestion
 
 _PAPERMILLS_CELL = "# Parameters\n"
+# Notebooks that were written for release 0.1 may use these for values of their own.
+_EVERYDAY_NAMES = ("before", "after", "exclude", "services")
 
 
 def read_variables(
@@ -27,7 +29,7 @@ def read_variables(
         wanted = variables["notebook"]
         raise Refused(f"these parameters are for the notebook {wanted}, and this is {study}")
     fields = study_named(study).params.model_fields
-    values = {name: plain_data(variables[name]) for name in fields if name in variables}
+    values = {name: plain_data(variables[name]) for name in fields if _is_given(name, variables)}
     values["notebook"] = study
     if caller:
         return _with_given(values, fields, caller), caller.own
@@ -40,6 +42,13 @@ def read_variables(
     if file or own.keys() - fields:
         return document, OwnNotebook(file=file and str(file), parameters=own)
     return document, None
+
+
+def _is_given(name: str, variables: Mapping[str, Any]) -> bool:
+    """Tell whether a variable is a parameter, and not the notebook's own `before = time.time()`."""
+    if name in _EVERYDAY_NAMES and variables.get(name) is not None:
+        return isinstance(variables[name], str | os.PathLike | list | tuple | dict)
+    return name in variables
 
 
 def opened_notebook() -> Path | None:
@@ -57,7 +66,7 @@ def _with_given(values: dict[str, Any], fields: Collection[str], caller: Caller)
     _refuse_unknown(document.values, [*caller.declared, *fields], document)
     kept = {}
     for name, given in document.values.items():
-        changed = name in caller.declared and values.get(name) not in (given, to_text(given))
+        changed = name in caller.declared and values.get(name, given) not in (given, to_text(given))
         if name in fields and not changed:
             kept[name] = given
     notebook = caller.own.file if caller.own and caller.own.file else document.source

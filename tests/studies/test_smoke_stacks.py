@@ -1,6 +1,7 @@
 """A smoke suite in several stacks."""
 
 import json
+import os
 import sys
 from datetime import UTC, datetime
 from xml.etree import ElementTree
@@ -177,15 +178,18 @@ def test_a_case_runs_inside_its_stack(smoke, tmp_path):
 
 @pytest.mark.parametrize("more", [{}, {"env": {"NEW": "1"}}])
 def test_a_case_that_goes_round_the_stacks_python_is_not_shown_to_pass(smoke, more):
+    elsewhere = os.path.realpath(sys.executable)
     stacks = PYTHONS | {"new": PYTHONS["new"] | more}
     cases = {
         "direct": {"command": "python -V"},
-        "shell": shell("python3 -V"),
-        "env": {"command": "env A={stack} python3 -V"},
+        "on-path": shell("python3 -V"),
+        "shell": shell(f"{elsewhere} -V"),
+        "env": {"command": f"env A={{stack}} {elsewhere} -V"},
     }
     run = smoke(stacks=stacks, cases=cases)
     assert outcomes(run) == {
         "direct": ("passing in both", "pass"),
+        "on-path": ("passing in both", "pass"),
         "shell": ("not compared", "warn"),
         "env": ("not compared", "warn"),
     }
