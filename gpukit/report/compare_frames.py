@@ -3,6 +3,7 @@
 import pandas as pd
 
 from gpukit.report import stack_frames
+from gpukit.report.compare_table import Row, overall_rows, rows_and_order
 from gpukit.runs import Run
 from gpukit.studies.compare import wording
 from gpukit.studies.compare.findings import index_of
@@ -35,9 +36,17 @@ def ratios(run: Run) -> pd.DataFrame:
         what = _label(each.stack, each.workload, each.axes, each.metric if name_metric else "")
         ends = {"change": each.ratio, "low": each.low, "high": each.high}
         changes = {name: ratio - 1 for name, ratio in ends.items() if ratio is not None}
-        rows.append({"what": what, "outcome": each.outcome, "pairs": each.observations, **changes})
-    frame = pd.DataFrame(rows, columns=["what", "outcome", "pairs", "change", "low", "high"])
-    return frame.dropna(subset="change")
+        row = {"what": what, "outcome": each.outcome, "pairs": each.observations}
+        rows.append(row | changes | {"margin": each.margin})
+    columns = ["what", "outcome", "pairs", "change", "low", "high", "margin"]
+    return pd.DataFrame(rows, columns=columns).dropna(subset="change")
+
+
+def table(run: Run) -> pd.DataFrame:
+    """Return each workload's overall figure, and each comparison with both figures, to be read."""
+    rows = [*overall_rows(run), *rows_and_order(run)[0]]
+    frame = pd.DataFrame(rows, columns=Row._fields)
+    return frame if any(row.failures for row in rows) else frame.drop(columns="failures")
 
 
 def pairings(run: Run) -> pd.DataFrame:

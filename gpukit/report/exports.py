@@ -6,12 +6,13 @@ import re
 from xml.etree import ElementTree
 
 from gpukit.parse.common import number
-from gpukit.records import Finding
+from gpukit.records import worst
+from gpukit.report.markdown import MARKS as MARKS
+from gpukit.report.markdown import escaped, findings_table, problems_first
 from gpukit.runs import Run
 from gpukit.store import write_whole
 from gpukit.studies.results import results_table
 
-MARKS = {"pass": "✓", "warn": "!", "fail": "✗", "skip": "–"}
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
@@ -38,38 +39,21 @@ def _cell(value: object) -> object:
 
 
 def markdown(run: Run) -> str:
-    """Write the findings as Markdown. Problems come first, and the rest is folded away."""
-    problems = [finding for finding in run.findings if finding.status in ("fail", "warn")]
-    others = [finding for finding in run.findings if finding.status in ("pass", "skip")]
-    parts = [
-        f"### {run.verdict.upper()}: {_escaped(run.info.name)}",
-        _escaped(run.summary.headline),
-    ]
-    if problems and others:
-        folded = f"<details><summary>Other findings</summary>\n\n{_table(others)}\n\n</details>"
-        parts += [_table(problems), folded]
+    """Write the verdict and the findings as Markdown, with the problems first."""
+    parts = [f"### {run.verdict.upper()}: {escaped(run.info.name)}", escaped(run.summary.headline)]
+    if run.info.notebook == "compare":
+        from gpukit.report import compare_markdown  # it needs pandas
+
+        parts += compare_markdown.parts(run)
+    elif worst(run.findings):
+        parts += problems_first(run.findings)
     else:
-        parts.append(_table(run.findings))
+        parts.append(findings_table(run.findings))
     version, gpus = run.info.versions["gpukit"], run.machine.describe_gpus()
     parts.append(
-        f"gpukit {_escaped(version)}, {_escaped(gpus)}, {run.info.started:%Y-%m-%d %H:%M} UTC"
+        f"gpukit {escaped(version)}, {escaped(gpus)}, {run.info.started:%Y-%m-%d %H:%M} UTC"
     )
     return "\n\n".join(parts) + "\n"
-
-
-def _table(findings: list[Finding]) -> str:
-    rows = [
-        (f"{MARKS[f.status]} {f.status}", _escaped(f.check), _escaped(f"{f.message} {f.advice}"))
-        for f in findings
-    ]
-    header = [("Status", "Check", "Finding"), ("---",) * 3]
-    return "\n".join(f"| {' | '.join(row)} |" for row in header + rows)
-
-
-def _escaped(text: str) -> str:
-    """Put text on one line, in which nothing is markup or a mention."""
-    escaped = re.sub(r"[\\`*\[\]<>|~#&$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(text.split()))
-    return escaped.replace("@", "@\u200b")
 
 
 def junit(run: Run) -> str:

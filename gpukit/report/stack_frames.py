@@ -15,6 +15,8 @@ def differences(
     for name, stack in stacks.items():
         settings = {"prefix": " ".join(stack.prefix), "command": " ".join(stack.command or [])}
         rows = settings | stack.env | {"interpreter": stack.python, "set-up": stack.setup}
+        for title, service in stack.services.items():
+            rows[f"service {title}"] = " ".join(service.command)
         rows |= facts.get(name, {})
         columns[name] = {key: value for key, value in rows.items() if value}
     frame = pd.DataFrame(columns, dtype=object).fillna("–").rename_axis("")

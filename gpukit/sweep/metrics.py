@@ -64,7 +64,9 @@ def with_rows(
     rows: dict[str, dict[str, None]] = {name: {} for name in by_row}
     for trial in trials if rows else ():
         for measurement in trial.measurements:
-            rows.get(measurement.metric.partition("[")[0], {})[measurement.metric] = None
+            name = measurement.metric.partition("[")[0]
+            if name in rows:
+                rows[name][measurement.metric] = None
     return {row: value for name, value in metrics.items() for row in rows.get(name) or [name]}
 
 

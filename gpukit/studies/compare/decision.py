@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from gpukit.records import Record, Scalar, Trial
+from gpukit.stats import Interval
 from gpukit.studies.compare.design import Design
 from gpukit.studies.compare.estimates import Estimate, estimate
 from gpukit.studies.compare.failures import FailureCount, count_any_failure, count_failures
@@ -199,11 +200,16 @@ def _ran_without(trials: Sequence[Trial], metric: str) -> bool:
 
 
 def _outcome(result: Estimate, higher: bool, margin: float) -> SpeedOutcome:
+    if result.left_zero and result.means:
+        return "faster" if (result.means[1] > 0) == higher else "slower"
+    return outcome_of(result.ratio, higher, margin)
+
+
+def outcome_of(ratio: Interval | None, higher: bool, margin: float) -> SpeedOutcome:
+    """Say where the interval of a ratio to the baseline lies, against the margin."""
     more: SpeedOutcome = "faster" if higher else "slower"
     less: SpeedOutcome = "slower" if higher else "faster"
-    if result.left_zero and result.means:
-        return more if result.means[1] > 0 else less
-    _, low, high = result.ratio or (None, None, None)
+    _, low, high = ratio or (None, None, None)
     if low is None or high is None:
         return "inconclusive"
     if low > 1 + margin:

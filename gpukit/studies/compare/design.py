@@ -36,7 +36,9 @@ class Design:
             return self
         trials = list(trials)
         metrics = {
-            name: with_rows(own, self.by_row[name], (t for t in trials if (t.case or "") == name))
+            name: with_rows(
+                own, self.by_row.get(name, ()), (t for t in trials if (t.case or "") == name)
+            )
             for name, own in self.metrics.items()
         }
         return replace(self, metrics=metrics)

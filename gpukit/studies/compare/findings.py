@@ -7,6 +7,7 @@ from gpukit.studies.compare import results, stack_checks, stored, wording
 from gpukit.studies.compare.decision import Comparison, TrialIndex
 from gpukit.studies.compare.design import design_of
 from gpukit.studies.compare.failures import FailureCount
+from gpukit.studies.compare.overall import Overall, overall_figures
 from gpukit.studies.compare.params import Compare
 from gpukit.studies.compare.stack_checks import versions_of
 from gpukit.studies.compare.wording import FindingWithClause, check_name
@@ -32,6 +33,7 @@ _MAX_CLAUSES = 4
 
 class CompareSummary(Summary):
     comparisons: tuple[Comparison, ...]
+    overall: tuple[Overall, ...] = ()
 
 
 def index_of(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> TrialIndex:
@@ -71,6 +73,7 @@ def judge(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> Summary:
         headline=headline,
         findings=tuple(findings),
         comparisons=tuple(comparisons),
+        overall=tuple(overall_figures(comparisons, index.design)),
     )
 
 

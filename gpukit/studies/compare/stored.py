@@ -27,6 +27,8 @@ class StoredFacts(Record):
     """By workload, each result's tolerance."""
     margins: dict[str, dict[str, float]] = {}
     """By workload, those that the scans' metrics have."""
+    by_row: dict[str, list[str]] = {}
+    """By workload, the metrics whose rows are among `metrics`."""
     versions: dict[str, dict[str, str]] = {}
     """By stack."""
     settings: dict[str, str] = {}
@@ -57,6 +59,10 @@ class Stored:
             metrics=self.metrics,
             agree=self.agree,
             margins=self.margins,
+            by_row={
+                workload: sorted({row.partition("[")[0] for row in rows})
+                for workload, rows in self.rows.items()
+            },
             versions=self.versions,
             settings=hashes,
         )
@@ -158,6 +164,7 @@ def design_of(params: Compare, facts: dict[str, Any], trials: list[Trial]) -> De
         margin=params.margin,
         alpha=params.alpha,
         looks=(),
+        by_row=stored.by_row,
         margins={
             name: stored.margins.get(name, {}) | margins_of(workloads.get(name, params))
             for name in metrics
