@@ -24,10 +24,10 @@ PUBLIC = {
     "gpukit.report.show": """STATUS_COLOURS STATUS_SCALE chart(drawing,data) evidence(run)
         failures(trials) findings(run) grid(run) machine(run) note(text) plan(run)
         provenance(run,more_versions) steps(run,step_of) table(frame,folded) verdict(run,title)""",
-    "gpukit.report.charts": "by_curve curves lost_repeats x_axis",
-    "gpukit.report.scan_frames": """axes_of curve_of_trials drawn efficiency means repeats
-        results_of table telemetry title_of""",
-    "gpukit.report.compare_frames": "failures pairings ratios results_of versions",
+    "gpukit.report.charts": "bounds by_curve curves lost_repeats x_axis",
+    "gpukit.report.scan_frames": """against axes_of bounds curve_of_trials drawn efficiency
+        latencies means repeats results_of rows_of services table telemetry title_of""",
+    "gpukit.report.compare_frames": "failures pairings ratios results_of table versions",
     "gpukit.report.node_frames": """burn_in containers copies fingerprints framework_versions links
         ports references sensors speeds""",
     "gpukit.report.smoke_frames": "changes losses starts timeline versions",

@@ -43,6 +43,16 @@ def lost_repeats(lost: pd.DataFrame, x: alt.X, name_curves: bool) -> Any:
     )
 
 
+def bounds(frame: pd.DataFrame, channel: str) -> Any:
+    """Draw each row of `scan_frames.bounds` as a dashed line with its label, on `x` or `y`."""
+    colour = STATUS_COLOURS["fail"]
+    base = alt.Chart(frame).encode(**{channel: "value:Q"})
+    at_edge = {"x" if channel == "y" else "y": alt.value(4)}
+    labels = base.mark_text(color=colour, align="left", dx=4, dy=-7 if channel == "y" else 4)
+    rules = base.mark_rule(color=colour, strokeDash=[5, 4])
+    return rules + labels.encode(text="label:N", **at_edge)
+
+
 def curves(means: pd.DataFrame, repeats: pd.DataFrame, x_title: str, y_title: str) -> Any:
     """Draw means with their intervals, every repeat as a dot, and lost repeats at the bottom."""
     x, style = x_axis(means, x_title), by_curve(means)

@@ -15,9 +15,11 @@ from gpukit.params.types import to_text
 from gpukit.records import Trial
 from gpukit.runs import Run
 from gpukit.sweep.cmssw import INPUT
+from gpukit.sweep.details import RateDetails
+from gpukit.sweep.findings import missed_bounds
 from gpukit.sweep.jobs import describe_point
-from gpukit.sweep.metrics import speed_metrics
-from gpukit.sweep.points import PointResult, by_point, is_number
+from gpukit.sweep.metrics import rate_or_time, speed_metrics
+from gpukit.sweep.points import PointResult, by_point, having, is_number
 from gpukit.text import join_given
 
 _MAX_DOTS = 3000
@@ -26,11 +28,13 @@ _MAX_CURVES = 8
 
 def results_of(run: Run) -> dict[str, list[PointResult]]:
     """Return the points for each metric that speed is judged by."""
-    metrics = list(speed_metrics(run.params)) if run.params.runs_something else []
+    metrics = list(speed_metrics(run.params, run.trials)) if run.params.runs_something else []
     if run.params.csv_files:
         metrics.append("throughput")
     return {
-        metric: by_point((t for t in run.trials if t.jobs or metric == "throughput"), metric)
+        metric: having(
+            by_point((t for t in run.trials if t.jobs or metric == "throughput"), metric)
+        )
         for metric in metrics
     }
 
@@ -110,8 +114,87 @@ def efficiency(run: Run, points: Sequence[PointResult], axis: str) -> pd.DataFra
         return frame.iloc[:0]
     first = frame.sort_values("x").groupby("curve")[["x", "value"]].transform("first")
     gain = frame.value / first.value
-    higher = speed_metrics(run.params).get(points[0].metric, True)
+    higher = speed_metrics(run.params, run.trials).get(points[0].metric, True)
     return frame.assign(efficiency=(gain if higher else 1 / gain) / (frame.x / first.x))
+
+
+def bounds(run: Run, metric: str) -> pd.DataFrame:
+    """Return a metric's `min` and `max`, where it has them, each as a `value` with its `label`."""
+    own = run.params.metric_for(metric)
+    given = {"min": own.min, "max": own.max} if own else {}
+    rows = [(value, f"{name} {value:,.15g}") for name, value in given.items() if value is not None]
+    return pd.DataFrame(rows, columns=["value", "label"])
+
+
+def latencies(run: Run) -> list[tuple[list[PointResult], list[PointResult]]]:
+    """Pair the points of the first metric for which higher is better with those of each time."""
+    found, higher = results_of(run), speed_metrics(run.params)
+    good = {name: next((p.good[0] for p in found.get(name, ()) if p.good), None) for name in higher}
+    throughput = next((name for name in higher if higher[name] and good[name]), None)
+    pairs = []
+    for name, metric in run.params.metrics.items():
+        if throughput and (measurement := good.get(name)) and not higher[name]:
+            _, is_time = rate_or_time(name, metric, RateDetails.of(measurement).read_in or "")
+            if is_time:
+                pairs.append((found[throughput], found[name]))
+    return pairs
+
+
+def against(run: Run, across: Sequence[PointResult], up: Sequence[PointResult]) -> pd.DataFrame:
+    """Return each point's means of two metrics, and whether it is `within` all the bounds.
+
+    A curve follows the load, which is taken to be the numeric axis that has the most values.
+    """
+    ys = {point.name: point.mean.value for point in up if point.good}
+    points = [point for point in across if point.good and point.name in ys]
+    outside = {point.name for point, _ in missed_bounds(run.params, run.trials)}
+
+    def likeness_to_load(axis: str) -> tuple[bool, int]:
+        values = {point.axes.get(axis, "") for point in points}
+        return all(map(is_number, values)), len(values)
+
+    axis = max(reversed(axes_of(points)), key=likeness_to_load)
+    rows = []
+    for point, place in _places(points, axis):
+        label = describe_point({axis: point.axes[axis]}) if axis in point.axes else ""
+        within = point.name not in outside
+        rows.append((place["curve"], label, point.mean.value, ys[point.name], within))
+    return pd.DataFrame(rows, columns=["curve", "label", "x", "y", "within"])
+
+
+def rows_of(run: Run) -> dict[str, pd.DataFrame]:
+    """Return, under the title of each metric with `by`, every row's mean at every point."""
+    found: dict[str, list[tuple[Any, ...]]] = {}
+    for name, points in results_of(run).items():
+        if name in run.params.metrics or not run.params.metric_for(name):
+            continue
+        metric, _, row = name.partition("[")
+        for point in (point for point in points if point.good):
+            title = f"{metric} ({point.good[0].unit})" if point.good[0].unit else metric
+            found.setdefault(title, []).append((row[:-1], point.name, *point.mean))
+    columns = ["row", "curve", "value", "low", "high"]
+    return {title: pd.DataFrame(rows, columns=columns) for title, rows in found.items()}
+
+
+def services(trials: Sequence[Trial]) -> pd.DataFrame:
+    """Return how often each service got ready, and how long that took."""
+    startups: dict[tuple[str | None, ...], list[float]] = {}
+    for trial in trials:
+        for service in trial.services:
+            if service.startup_s is not None:
+                place = trial.case, trial.stack, service.name, service.per
+                startups.setdefault(place, []).append(service.startup_s)
+    rows = [(*place, len(s), statistics.median(s), max(s)) for place, s in startups.items()]
+    columns = [
+        "workload",
+        "stack",
+        "service",
+        "per",
+        "starts",
+        "median start-up (s)",
+        "longest (s)",
+    ]
+    return pd.DataFrame(rows, columns=columns).dropna(axis="columns", how="all")
 
 
 def table(points: Sequence[PointResult]) -> pd.DataFrame:
