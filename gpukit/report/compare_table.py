@@ -57,7 +57,7 @@ def rows_and_order(run: Run) -> tuple[list[Row], list[int]]:
 
 def _row(run: Run, each: Comparison, index: TrialIndex) -> Row:
     what = _label(run, each, join_given(each.metric, describe_point(each.axes)))
-    baseline, candidate = (_figure(value, each.unit) for value in each.values)
+    baseline, candidate = _figures(each)
     return Row(
         what, baseline, candidate, *_change(each), _outcome(run, each), _failures(each, index)
     )
@@ -66,6 +66,16 @@ def _row(run: Run, each: Comparison, index: TrialIndex) -> Row:
 def _label(run: Run, each: Comparison | Overall, rest: str) -> str:
     stack = each.stack if len(run.params.stacks) > 2 else None
     return shorten(join_given(stack, each.workload, rest), _LONGEST_LABEL)
+
+
+def _figures(each: Comparison) -> list[str]:
+    """Write the baseline's figure and the stack's. Short times get a unit that suits them."""
+    unit, scale = each.unit, 1
+    if unit == "s" and (largest := max(abs(value or 0) for value in each.values)):
+        for smaller in ("ms", "µs", "ns"):
+            if largest * scale < 1:
+                unit, scale = smaller, scale * 1000
+    return [_figure(value and value * scale, unit) for value in each.values]
 
 
 def _figure(value: float | None, unit: str) -> str:
@@ -77,6 +87,8 @@ def _figure(value: float | None, unit: str) -> str:
 
 def _change(each: Comparison | Overall) -> tuple[str, str]:
     """Write the change in the metric, and its interval."""
+    if isinstance(each, Comparison) and each.values == (0, 0):
+        return "none", "–"
     change = "–" if each.ratio is None else f"{each.ratio - 1:+.1%}"
     if each.low is None or each.high is None:
         return change, "–"
@@ -91,6 +103,8 @@ def _outcome(run: Run, each: Comparison) -> str:
         notes.append(f"not in {each.missing_in}")
     elif each.units:
         notes.append("the units differ")
+    elif None in each.values:
+        notes.append("no value")
     elif each.one_sided_failures:
         notes.append("as fast when it runs")
     elif each.rounds_needed:
