@@ -1,5 +1,6 @@
 """Seeded simulations of the real schedule and the real decision, with made-up measurements."""
 
+import itertools
 import math
 import random
 import statistics
@@ -8,10 +9,13 @@ from typing import NamedTuple
 
 import pytest
 
-from gpukit.records import Failure, Measurement, Trial
+from gpukit.records import Failure, Measurement, ServiceResult, Trial
+from gpukit.studies.compare.decision import TrialIndex
 from gpukit.studies.compare.design import Design, looks_up_to
+from gpukit.studies.compare.overall import overall_figures
 from gpukit.studies.compare.params import Compare
 from gpukit.studies.compare.schedule import run_rounds
+from gpukit.sweep.jobs import scopes_at
 
 NOW = datetime.now(UTC)
 CRASH = Failure(signature="SIGSEGV", message="SIGSEGV")
@@ -130,3 +134,72 @@ def test_a_crash_too_rare_to_show_in_both_stacks_mostly_does_not_fail():
     failed = statistics.fmean(simulate(seed, 0.02, crashes=0.03).fails for seed in range(2000))
     print(f"failed: {failed:.1%}")
     assert failed <= 0.2
+
+
+def served(generator, speed, server, per, **place):
+    """A trial with 1% noise of its own, against a server of some speed."""
+    rate = Measurement(metric="rate", value=speed * math.exp(generator.gauss(0, 0.01)), unit="")
+    service = ServiceResult(name="server", per=per, command=(), stdout=server, stderr="")
+    return Trial(
+        id="", status="ok", started=NOW, wall_s=1, measurements=[rate], services=[service], **place
+    )
+
+
+def simulate_servers(seed, per, keep_servers=False):
+    """Compare identical stacks at three points. Each start of a server is about 3% off.
+
+    A server lasts as in the runner: for as long as the next trial has the same scope.
+    """
+    generator, speeds, running = random.Random(seed), {}, {"scope": None, "starts": 0}
+
+    def run(turn):
+        scope = scopes_at(turn.point, turn.visit)[per]
+        running.update(starts=running["starts"] + (scope != running["scope"]), scope=scope)
+        server = turn.stack if keep_servers else running["starts"]
+        speed = speeds.setdefault(server, math.exp(generator.gauss(0, 0.03)))
+        place = {"repeat": turn.repeat, "stack": turn.stack, "axes": turn.point}
+        return served(generator, speed, f"{server} {turn.repeat}", per, **place)
+
+    points, metrics = {"": [{"n": n} for n in range(3)]}, {"": {"rate": True}}
+    looks = looks_up_to(ROUNDS)
+    design = Design(["old", "new"], points, metrics, 0, 0.05, looks, lifetimes={"": {per}})
+    return run_rounds(design, 0, seed, run)
+
+
+def misses_the_truth(index):
+    """Whether any interval, or that of the overall figure, leaves out the true ratio of 1."""
+    comparisons = list(index.comparisons())
+    figures = [*comparisons, *overall_figures(comparisons, index.design)]
+    return any(not figure.low <= 1 <= figure.high for figure in figures)
+
+
+@pytest.mark.parametrize("per", ["point", "run"])
+@SEEDS
+def test_the_intervals_hold_when_a_server_outlives_trials(per, seeds):
+    missed = statistics.fmean(misses_the_truth(simulate_servers(s, per)) for s in range(seeds))
+    print(f"missed: {missed:.1%}")
+    assert missed <= (0.05 if seeds == 2000 else 0.075)
+
+
+def test_they_would_not_hold_if_each_stack_kept_one_server():
+    runs = (simulate_servers(seed, "run", keep_servers=True) for seed in range(300))
+    missed = statistics.fmean(map(misses_the_truth, runs))
+    print(f"missed: {missed:.1%}")
+    assert missed > 0.5
+
+
+def simulate_stored(seed):
+    """Four scans of each stack, in each of which five repeats had one server."""
+    generator, trials = random.Random(seed), []
+    for stack, scan in itertools.product(["old", "new"], range(4)):
+        speed = math.exp(generator.gauss(0, 0.03))
+        for repeat in range(5 * scan, 5 * scan + 5):
+            trials.append(served(generator, speed, str(scan), "run", repeat=repeat, stack=stack))
+    return TrialIndex(Design(["old", "new"], {"": [{}]}, {"": {"rate": True}}, 0, 0.05, ()), trials)
+
+
+@SEEDS
+def test_stored_repeats_that_shared_a_server_count_as_one(seeds):
+    missed = statistics.fmean(misses_the_truth(simulate_stored(seed)) for seed in range(seeds))
+    print(f"missed: {missed:.1%}")
+    assert missed <= (0.06 if seeds == 2000 else 0.075)  # no alpha is left over for chance
