@@ -1,6 +1,7 @@
 """Values in JSON documents and in tables such as CSV, found by a key or by JMESPath."""
 
 import csv
+import io
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -20,6 +21,7 @@ _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]+)?(?:[eE][-+]?[0-
 # Lines of a log that only start as JSON does, such as `[INFO] ready` and `{'loss': 1}`.
 _LOOKS_LIKE_JSON = re.compile(r"""^(?:\[[^\]{\["\n]*\] *[^\s,]|\{').*""", re.MULTILINE)
 _STARTS_JSON = re.compile(r'\s*(?:[{\[]\s*$|\{\s*"|\[\s*\{)')
+_DECIMAL_COMMA = re.compile(r"-?\d{1,30},\d{1,30}")
 _LONGEST_HEADER = 100_000
 # What printf puts in JSON.
 BARE_NAN = re.compile(r'(?<=":)\s*[-+]?(?:nan|inf)(?=\s*[,}])', re.IGNORECASE)
@@ -116,11 +118,11 @@ def _table(text: str, keys: Sequence[str], is_log: bool) -> list[dict[str, Any]]
             fitting = [sign for sign in headers if names.intersection(headers[sign])]
             separator = max(fitting, key=lambda sign: len(headers[sign]), default=None)
             if separator and (len(headers[separator]) > 1 or not is_log):
-                return _rows(text[line.start() :].split("\n"), separator, is_log)
+                return _rows(io.StringIO(text[line.start() :]), separator, is_log)
     return []
 
 
-def _split(texts: Sequence[str], separator: str) -> list[list[str]]:
+def _split(texts: Iterable[str], separator: str) -> list[list[str]]:
     try:
         rows = csv.reader(texts, delimiter=separator, skipinitialspace=True)
         return [[cell.strip() for cell in row] for row in rows]
@@ -128,7 +130,7 @@ def _split(texts: Sequence[str], separator: str) -> list[list[str]]:
         raise ParseError(f"the table is damaged: {error}") from None
 
 
-def _rows(texts: Sequence[str], separator: str, is_log: bool) -> list[dict[str, Any]]:
+def _rows(texts: Iterable[str], separator: str, is_log: bool) -> list[dict[str, Any]]:
     header, *body = _split(texts, separator)
     rows = []
     for cells in body:
@@ -136,6 +138,8 @@ def _rows(texts: Sequence[str], separator: str, is_log: bool) -> list[dict[str, 
         is_text = len(cells) == 1 < len(header)
         if is_rule or is_text or cells == header:
             continue
+        if separator == ";" and (odd := next(filter(_DECIMAL_COMMA.fullmatch, cells), None)):
+            raise ParseError(f"{odd} has a decimal comma: run the program with LC_ALL=C")
         if len(cells) == len(header):
             rows.append(dict(zip(header, map(_cell_value, cells), strict=True)))
         elif not is_log:

@@ -81,7 +81,7 @@ def _figures(each: Comparison) -> list[str]:
 def _figure(value: float | None, unit: str) -> str:
     if value is None:
         return "–"
-    is_whole = value.is_integer() and abs(value) < 1000
+    is_whole = not unit and value.is_integer() and abs(value) < 1000
     return f"{f'{value:g}' if is_whole else format_number(value, 4)} {unit}".strip()
 
 

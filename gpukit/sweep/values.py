@@ -229,7 +229,8 @@ def _without_bars(block: str) -> str:
 
 def _damaged_last_line(block: str, key: str) -> str | None:
     """Return the last line with a key if its JSON is broken, so that no earlier one stands in."""
-    place = block.rfind(f'"{key.rpartition(".")[2]}":')
+    name = key if "[" in key else key.rpartition(".")[2]  # a query's document may span lines
+    place = block.rfind(f'"{name}":')
     line = block[block.rfind("\n", 0, place) + 1 :].partition("\n")[0]
     if place < 0 or not line.lstrip().startswith("{"):
         return None
