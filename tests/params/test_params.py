@@ -9,6 +9,7 @@ from papermill.iorw import read_yaml_file
 import gpukit
 from gpukit.errors import Refused
 from gpukit.notebook.protocol import CONTROLS
+from gpukit.notebook.variables import read_variables
 from gpukit.shipped import NOTEBOOKS, PARAMETERS
 from gpukit.studies import NAMES, study_named
 from gpukit.studies.parameters import read_params
@@ -119,3 +120,9 @@ def test_set_takes_values_by_dotted_keys_and_changes_no_dict_of_the_callers():
     assert not run.folder.report.exists()
     with pytest.raises(Refused, match="set repeat: repeat: unknown key; did you mean repeats"):
         gpukit.run(given, set={"repeat": 1})
+
+
+def test_a_notebooks_own_variable_named_before_is_no_command():
+    variables = {"command": "true", "before": 1798178000.8, "after": ["sync"]}
+    document, _ = read_variables("scan", variables, None)
+    assert document.values == {"notebook": "scan", "command": "true", "after": ["sync"]}

@@ -59,7 +59,9 @@ def test_a_release_that_adds_a_parameter_hides_no_drop(scan, history):
         {"repeats": 2, "warmup": 1, "wait": 0.01, "telemetry": False},
         {"metrics": RATE | {"more": {"regex": r"^(\d)"}}},
         {"metrics": {"rate": RATE["rate"] | {"unit": "images/s"}}},
+        {"metrics": {"rate": RATE["rate"] | {"margin": "10%", "min": 1}}},
         {"axes": {"threads": [1, 2]}},
+        {"exclude": {"threads": 2}, "axes": {"threads": [1, 2]}},
         {"name": "renamed"},
     ],
     ids=lambda change: next(iter(change)),
@@ -75,6 +77,8 @@ def test_what_does_not_bear_on_a_figure_keeps_its_timeline(scan, history, change
     [
         ({}, {"env": {"OMP_NUM_THREADS": 1}}),
         ({}, {"layout": {"smt": False}}),
+        ({}, {"before": "true"}),
+        ({}, {"services": {"idle": {"command": "sleep 600"}}}),
         ({"env": {"API_KEY": "first-8f3a9c"}}, {"env": {"API_KEY": "other-8f3a9c"}}),
         (
             {"command": "sh -c 'cat rate' --model-key a1b2c3d4"},
@@ -87,6 +91,13 @@ def test_what_does_starts_a_new_one_and_says_so(scan, history, before, after):
     add_nights(scan(800, **after), [7])
     run = history()
     assert run.verdict == "pass" and "not compared with 7 earlier runs" in said(run, "timeline")
+
+
+def test_each_row_of_a_metric_is_followed(scan, history):
+    metrics = {"rate": {"key": "rate", "by": "name"}}
+    add_nights(scan("name,rate\na,1000\nb,1000", "", metrics=metrics), range(7))
+    add_nights(scan("name,rate\nb,800\na,1000", "", metrics=metrics), [7])
+    assert "rate[b] moved -20.0%" in said(history(), "step")
 
 
 def test_a_metric_that_is_read_otherwise_is_another_figure(scan, history):
