@@ -100,6 +100,8 @@ class TrialSpec:
     services: Sequence[ServiceSpec] = ()
     before: Job | None = None
     after: Job | None = None
+    untimed_timeout_s: float | None = None
+    """For `before` and for `after`, if that is not `timeout_s`."""
     tidy: Callable[[], None] | None = None
     """Puts the jobs' files away, once they have been read and `after` has run."""
 
@@ -221,7 +223,8 @@ class Runner:
         spec = running.spec
         fixtures = Fixtures(spec.id, self.folder, self._launcher, self.secrets, self._lasting)
         fixtures.take_over(spec.services)
-        yield from fixtures.set_up(spec.services, spec.before, spec.timeout_s)
+        untimed_timeout_s = spec.untimed_timeout_s or spec.timeout_s
+        yield from fixtures.set_up(spec.services, spec.before, untimed_timeout_s)
         if fixtures.have_failed():
             self._skip_jobs(running)
         else:
@@ -232,7 +235,7 @@ class Runner:
                 for sock in running.waiting:
                     self._launcher.set_timeout(sock, 0)
         trial = self._trial(running)
-        yield from fixtures.tear_down(trial, spec.after, spec.timeout_s)
+        yield from fixtures.tear_down(trial, spec.after, untimed_timeout_s)
         return fixtures.added_to(trial)
 
     def _skip_jobs(self, running: _RunningTrial) -> None:

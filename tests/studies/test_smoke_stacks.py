@@ -129,6 +129,12 @@ def test_a_hang_is_stopped_at_a_limit_that_the_baseline_sets(smoke):
     assert "to pass in the baseline" in said(run, "hangs")
 
 
+def test_before_and_after_are_not_held_to_that_limit(smoke):
+    slow = "sh -c 'test {stack} = old || sleep 1.2'"
+    run = smoke(timeout_floor=1, cases={"a": {"command": "true", "before": slow, "after": slow}})
+    assert outcomes(run) == {"a": ("passing in both", "pass")}
+
+
 @pytest.mark.parametrize(
     ("params", "baseline_s", "failed", "limit_s"),
     [

@@ -166,6 +166,7 @@ class CaseRun:
             ),
             before=untimed.get("before"),
             after=untimed.get("after"),
+            untimed_timeout_s=self.entry.case.timeout,
         )
 
     def versions_spec(self, id_: str) -> TrialSpec:
