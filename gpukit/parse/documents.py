@@ -34,10 +34,8 @@ def is_query(key: str) -> bool:
 
 def compile_query(key: str) -> Any:
     """Compile JMESPath, or raise ValueError."""
-    try:
-        import jmespath
-    except ImportError:
-        raise ValueError(f"{key} needs the Python package jmespath: install it") from None
+    import jmespath  # only queries pay for its import
+
     try:
         return jmespath.compile(key)
     except (ValueError, RecursionError):
@@ -61,9 +59,7 @@ def look_up(record: Any, key: str) -> Any:
         return found
     try:
         query = compile_query(key)
-    except ValueError as error:
-        if isinstance(error.__context__, ImportError):
-            raise ParseError(str(error)) from None
+    except ValueError:
         return ABSENT  # it is a plain key with odd signs, such as `time (s)`
     with suppress(ValueError, TypeError):  # a function or a comparison met another type
         found = query.search(record)
