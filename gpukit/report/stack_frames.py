@@ -16,7 +16,7 @@ def differences(
         settings = {"prefix": " ".join(stack.prefix), "command": " ".join(stack.command or [])}
         rows = settings | stack.env | {"interpreter": stack.python, "set-up": stack.setup}
         for title, service in stack.services.items():
-            rows[f"service {title}"] = " ".join(service.command)
+            rows[f"own service {title}"] = " ".join(service.command)
         rows |= facts.get(name, {})
         columns[name] = {key: value for key, value in rows.items() if value}
     frame = pd.DataFrame(columns, dtype=object).fillna("–").rename_axis("")

@@ -72,7 +72,6 @@ def test_a_smoke_matrix_has_exclusions_too(node, measure):
 def test_the_shipped_metrics_for_vllm_take_the_right_lines(
     node, tmp_path, answered, failed, verdict
 ):
-
     (tmp_path / "log").write_text(
         f"Successful requests:  {answered}\n{failed}Output token throughput (tok/s):  900.5\n"
         "Peak output token throughput (tok/s):  2000.00\nMean TTFT (ms):  5.00\n"
