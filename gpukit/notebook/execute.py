@@ -98,4 +98,5 @@ def report_interruption(run: Run, file: Path | None = None) -> None:
     with suppress(Refused):
         reports.rebuild_with_fallback(run.wait_for_jobs(), file)
         echo(f"Report: {run.folder.report}", stderr=True)
-    echo(f"To finish it: gpukit resume {shlex.quote(str(run.path))}", stderr=True)
+    if not run.complete:
+        echo(f"To finish it: gpukit resume {shlex.quote(str(run.path))}", stderr=True)

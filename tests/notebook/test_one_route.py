@@ -94,6 +94,18 @@ def test_the_verdict_is_printed_before_the_report_is_drawn(node):
 
 
 @pytest.mark.slow
+def test_a_run_stopped_after_its_verdict_is_not_said_to_need_finishing(node):
+    write_notebook("mine.ipynb", PARAMETERS, START, "import time\ntime.sleep(60)")
+    command = [sys.executable, "-m", "gpukit", "run", "mine.ipynb", "--out", "run"]
+    with Path("out").open("w") as out, subprocess.Popen(command, stdout=out, stderr=out) as process:
+        try:
+            eventually(lambda: "PASS: " in Path("out").read_text())
+        finally:
+            process.terminate()
+    assert "Report: " in Path("out").read_text() and "resume" not in Path("out").read_text()
+
+
+@pytest.mark.slow
 def test_values_reach_an_edited_notebook_as_they_were_typed(node, gpukit):
     write_notebook("mine.ipynb", PARAMETERS + "\nversion = '1'", "env = {'V': version}\n" + START)
     changes = ["--set", "command=[echo, 7.10, no, 010]", "--set", "version=7.10"]
