@@ -20,7 +20,7 @@ def slowed(share, from_s=60, until_s=999, **usage):
 
 def test_a_real_h100_keeps_its_speed():
     message = said(write_check(healthy), "speed.burn_in")
-    assert message.startswith("pass") and "99% of its speed" in message and "79 °C" in message
+    assert message.startswith("pass") and "98% of its speed" in message and "79 °C" in message
 
 
 @pytest.mark.parametrize(("share", "status"), [(0.8, "warn"), (0.6, "fail")])
@@ -39,6 +39,29 @@ def test_a_fade_that_the_sensors_do_not_explain_only_warns():
 def test_a_fade_beside_another_process_is_put_down_to_it():
     run = write_check(slowed(0.5, peak_processes=2))
     assert run.verdict == "warn" and faults(run)["speed.burn_in"] == "tenant"
+
+
+def test_a_process_that_came_and_went_does_not_excuse_a_later_fade():
+    def visited_then_hot(trials):
+        slowed(1, from_s=10, until_s=20, peak_processes=2)(trials)
+        slowed(0.6, **OVERHEATED)(trials)
+
+    run = write_check(visited_then_hot)
+    assert run.verdict == "fail"
+    assert faults(run) == {"driver.tenants": "tenant", "speed.burn_in": "hardware"}
+
+
+def test_a_process_in_the_burn_in_does_not_excuse_a_slow_check():
+    def slow_then_visited(trials):
+        slowed(1, peak_processes=2)(trials)
+        for reading in trials["check"]["measurements"]:
+            reading["value"] *= 0.4
+
+    assert write_check(slow_then_visited).verdict == "fail"
+
+
+def test_a_fade_in_the_first_seconds_is_seen():
+    assert write_check(slowed(0.6, from_s=9, **OVERHEATED)).verdict == "fail"
 
 
 def test_one_stall_is_no_fade():
@@ -83,6 +106,22 @@ def test_a_burn_in_that_crashes_fails():
 
     run = write_check(crash)
     assert run.verdict == "fail" and "illegal memory access" in run.summary.headline
+
+
+def test_a_burn_in_that_cannot_start_fails():
+    def lose_the_gpu(trials):
+        failure = {"signature": "exit 1", "message": "No CUDA GPUs are available"}
+        trials["burn_in"] |= {"status": "failed", "failure": failure}
+        trials["burn_in"] |= {"measurements": [], "details": {}}
+
+    run = write_check(lose_the_gpu)
+    assert run.verdict == "fail" and "could not start" in run.summary.headline
+
+
+def test_a_burn_in_beside_another_process_does_not_clear_a_fade(node, measure):
+    write_check(slowed(0.6, **OVERHEATED))
+    write_check(slowed(0.6, peak_processes=2), night=1)
+    assert measure(notebook="history", runs="runs").summary.drain == "n1"
 
 
 def test_only_another_burn_in_clears_its_fault_in_a_history(node, measure):

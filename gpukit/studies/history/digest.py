@@ -146,7 +146,8 @@ def _untested(evidence: Evidence, busy: Sequence[str], findings: Sequence[Findin
     ended = [trial for trial in evidence.by_device("check").values() if not trial.failure]
     if busy or len(ended) < max(1, gpus):
         return ["correctness", "speed", "collectives", "links.errors", "network.errors"]
-    untested = [f.check for f in findings if layer_of(f) == "speed" and f.fault == "input"]
+    speeds = [finding for finding in findings if layer_of(finding) == "speed"]
+    untested = [finding.check for finding in speeds if finding.fault in ("input", "tenant")]
     collectives = evidence.trial("collectives")
     if gpus > 1 and (not collectives or collectives.failure):
         untested.append("collectives")

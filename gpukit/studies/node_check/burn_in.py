@@ -11,6 +11,7 @@ from gpukit.studies.node_check.causes import REPLACE_IT, cause_of, excuse_for
 from gpukit.studies.node_check.details import BurnInDetails
 from gpukit.studies.node_check.evidence import Evidence, GpuFinding, group_findings
 from gpukit.studies.node_check.fingerprints import latest_test, name_kernels, unrepeated
+from gpukit.studies.node_check.tenants import STOP_IT, was_shared
 from gpukit.text import format_duration
 
 WARN_BELOW = 0.85  # of the speed at the start
@@ -36,9 +37,12 @@ def curves(trial: Trial) -> dict[str, list[Measurement]]:
 
 
 def at_start(readings: Sequence[Measurement]) -> Measurement:
-    """Return the reading that stands for the start of some."""
-    first = sorted(readings[:_READINGS], key=lambda reading: reading.value)
-    return first[len(first) // 2]
+    """Return the best of the first readings. A card with poor cooling fades within seconds."""
+    return max(readings[:_READINGS], key=lambda reading: reading.value)
+
+
+def _median(readings: Sequence[Measurement]) -> Measurement:
+    return sorted(readings, key=lambda reading: reading.value)[len(readings) // 2]
 
 
 def correctness_findings(evidence: Evidence) -> list[Finding]:
@@ -99,9 +103,10 @@ def _speed(label: str, trial: Trial, evidence: Evidence) -> GpuFinding | None:
 
 
 def _fade(part: str, readings: Sequence[Measurement]) -> Fade:
-    medians = [at_start(readings[index:]) for index in range(len(readings) - _READINGS + 1)]
-    lowest = min(medians, key=lambda reading: reading.value)
-    return Fade(lowest.value / medians[0].value, part, medians[0], lowest)
+    starts = range(len(readings) - _READINGS + 1)
+    medians = [_median(readings[start : start + _READINGS]) for start in starts]
+    first, lowest = at_start(readings), min(medians, key=lambda reading: reading.value)
+    return Fade(lowest.value / first.value, part, first, lowest)
 
 
 def _faded(fade: Fade, label: str, trial: Trial, evidence: Evidence) -> GpuFinding:
@@ -112,6 +117,8 @@ def _faded(fade: Fade, label: str, trial: Trial, evidence: Evidence) -> GpuFindi
     if excuse := excuse_for(fade.lowest.metric, [label], trial, evidence):
         message += f" Likely cause: {excuse.cause}."
         return GpuFinding("warn", message, excuse.advice, excuse.fault)
+    if was_shared(label, [fade.lowest], evidence):
+        return GpuFinding("warn", f"{message} Another process was using it.", STOP_IT, "tenant")
     if not _sensors_agree(fade):
         message += " Its sensors do not show why."
         return GpuFinding("warn", message, "See whether the CPUs were busy, and burn it in again.")

@@ -183,9 +183,14 @@ def _repeatability(details: CheckDetails, fault: Fault) -> GpuFinding | None:
 
 
 def _crash(trial: Trial, label: str, evidence: Evidence) -> GpuFinding | None:
-    """Report a test that got past the framework, and did not reach its end."""
-    details = CheckDetails.of(trial)
-    if not trial.failure or not details.plan:
+    """Report a test that did not reach its end."""
+    if not trial.failure:
         return None
-    message = f"the test stopped in its stage {details.stage}: {trial.failure.message}."
-    return stopped(message, [label], "hardware", evidence)
+    details = CheckDetails.of(trial)
+    if details.plan:
+        message = f"the test stopped in its stage {details.stage}: {trial.failure.message}."
+        return stopped(message, [label], "hardware", evidence)
+    if trial.case == "check":  # the framework's layer reports it
+        return None
+    message = f"the test could not start, though the first check had: {trial.failure.message}."
+    return stopped(message, [label], None, evidence)

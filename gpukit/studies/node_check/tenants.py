@@ -1,9 +1,11 @@
 """Other processes on the GPUs. A GPU that is busy is untested, not broken."""
 
+from collections.abc import Iterable
+
 from gpukit.machine.gpu import Device, Gpu
 from gpukit.machine.inventory import Machine
-from gpukit.records import Finding
-from gpukit.studies.node_check.evidence import DEVICE_CASES, Evidence, GpuFinding, group_findings
+from gpukit.records import Finding, Measurement
+from gpukit.studies.node_check.evidence import Evidence, GpuFinding, group_findings
 from gpukit.text import format_number
 
 STOP_IT = "Stop that process, or wait for it, and check again."
@@ -35,13 +37,19 @@ def _finding(label: str, evidence: Evidence) -> GpuFinding:
     if sign:
         advice = f"{STOP_IT} Speeds measured beside it mean little."
         return GpuFinding("warn", f"{sign}.", advice, "tenant")
+    burn_in = evidence.by_device("burn_in").get(label)
+    if burn_in and was_shared(label, burn_in.measurements, evidence):
+        return GpuFinding("warn", "another process used it during the burn-in.", STOP_IT, "tenant")
     if gpu and evidence.devices[label].whole and (gpu.tenants, gpu.use_percent) != (None, None):
         return GpuFinding("pass", "no other process was using it.")
     return GpuFinding("skip", "other users of it cannot be seen.")
 
 
 def other_process_on(label: str, evidence: Evidence) -> str | None:
-    """Describe the sign, if there is one, that another process used the device."""
+    """Describe the sign, if there is one, that another process used the device in its check.
+
+    One that shows only in the burn-in does not count, as it explains nothing that came before.
+    """
     gpu = evidence.gpu(label)
     if not gpu or not evidence.devices[label].whole:
         return None
@@ -58,8 +66,16 @@ def other_process_on(label: str, evidence: Evidence) -> str | None:
     test = evidence.checks[label].memory if label in evidence.checks else None
     if test and test.free_bytes and test.free_bytes < (gpu.memory_bytes or 0) / 4:
         return "another process took most of its memory as the check began"
-    for trial in evidence.trials:
-        during = [u for m in trial.measurements for u in m.usage if u.gpu == gpu.id]
-        if trial.case in DEVICE_CASES and any((u.peak_processes or 0) > 1 for u in during):
-            return "another process began to use it during the check"
+    checks = [trial for trial in evidence.trials if trial.case in ("check", "retry")]
+    if any(was_shared(label, trial.measurements, evidence) for trial in checks):
+        return "another process began to use it during the check"
     return None
+
+
+def was_shared(label: str, readings: Iterable[Measurement], evidence: Evidence) -> bool:
+    """Tell whether a second process was on a whole GPU while any of the readings was taken."""
+    gpu = evidence.gpu(label)
+    if not gpu or not evidence.devices[label].whole:
+        return False
+    during = [usage for reading in readings for usage in reading.usage if usage.gpu == gpu.id]
+    return any((usage.peak_processes or 0) > 1 for usage in during)
