@@ -47,8 +47,8 @@ class Fingerprints:
         sums = {}
         with _deterministic():
             for name, kernel in self.kernels.items():
-                if results := self._run(name, kernel):
-                    sums[name] = checksum(results, flip=name in flip)
+                if (value := self._run(name, kernel, flip=name in flip)) is not None:
+                    sums[name] = value
         for name, value in sums.items():  # only now is the GPU waited for
             self.counts[name][f"{int(value) % 2**64:016x}"] += 1
         self._software = self._software or _software()  # by now the libraries are loaded
@@ -58,19 +58,19 @@ class Fingerprints:
         self.take(flip=self.kernels if corrupt else ())
         self.emit(fact)
 
-    def _run(self, name: str, kernel: Kernel) -> list[Tensor]:
-        """Return a kernel's results, or none if these libraries cannot run it on this GPU."""
+    def _run(self, name: str, kernel: Kernel, flip: bool) -> Tensor | None:
+        """Return a kernel's checksum, or None if these libraries cannot run it on this GPU."""
         if name in self.errors:
-            return []
+            return None
         torch.backends.cuda.matmul.allow_tf32 = False
         try:
-            return kernel(torch.Generator(self._device).manual_seed(0))
+            return checksum(kernel(torch.Generator(self._device).manual_seed(0)), flip)
         except RuntimeError as error:
             synchronize(self._device)  # this raises too, if it is the GPU that has failed
             if name in self.counts:
                 raise
             self.errors[name] = first_line(error)
-            return []
+            return None
 
     def emit(self, fact: str) -> None:
         """Report all that has been counted so far."""
