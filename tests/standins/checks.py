@@ -19,7 +19,7 @@ def healthy(trials):
 def write_check(*gpus, host="n1", night=0, cards=None, **params):
     """Write and load a check that has a GPU for each function, which changes that GPU's trials.
 
-    It is given them by case: `check` and `burn_in`. `cards` numbers the GPUs' UUIDs.
+    It is given them by case: `check` and `burn_in`. `cards` names the GPUs' UUIDs.
     """
     info = json.loads((EXAMPLE / "run.json").read_text())
     lines = (EXAMPLE / "trials.jsonl").read_text().splitlines()
@@ -27,7 +27,7 @@ def write_check(*gpus, host="n1", night=0, cards=None, **params):
     machine |= {"host": host, "gpus": [], "devices": [], "cards": []}
     trials = []
     for index, change in enumerate(gpus):
-        uuid, label = f"{host}-{cards[index] if cards else index}", f"GPU {index}"
+        uuid, label = cards[index] if cards else f"{host}-{index}", f"GPU {index}"
         address = {"address": f"0000:{index + 0x1A:02x}:00.0"}
         machine["gpus"].append(real["gpus"][0] | address | {"index": index, "uuid": f"GPU-{uuid}"})
         machine["cards"].append(real["cards"][0] | address)

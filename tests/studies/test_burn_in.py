@@ -84,18 +84,17 @@ def other_bits_throughout(trials):
     trials["burn_in"]["details"]["hot_fingerprints"]["checksums"]["training_bf16"] = {"bad": 15}
 
 
-@pytest.mark.parametrize(
-    ("gpu", "words"),
-    [
-        (one_wrong_product, "1 of 2,996 steps of fp16"),
-        (once("burn_in"), "fingerprints of attention_bf16"),
-        (other_bits_throughout, "fingerprints of training_bf16"),
-    ],
-)
-def test_a_wrong_result_fails(gpu, words):
-    run = write_check(gpu)
-    assert words in said(run, "correctness.burn_in")
+def test_a_wrong_result_fails():
+    run = write_check(one_wrong_product)
+    assert "1 of 2,996 steps of fp16" in said(run, "correctness.burn_in")
     assert run.verdict == "fail" and faults(run) == {"correctness.burn_in": "hardware"}
+
+
+@pytest.mark.parametrize("gpu", [once("burn_in", "training_bf16"), other_bits_throughout])
+def test_a_changed_fingerprint_fails(gpu):
+    run = write_check(gpu)
+    assert run.verdict == "fail" and "fingerprints of training_bf16" in run.summary.headline
+    assert faults(run) == {"correctness.burn_in_fingerprints": "hardware"}
 
 
 def test_a_burn_in_that_crashes_fails():

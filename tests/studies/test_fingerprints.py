@@ -32,6 +32,18 @@ def test_a_kernel_that_repeats_on_no_gpu_is_put_down_to_the_software():
     assert run.verdict == "warn" and faults(run) == {"correctness.fingerprints": "software"}
 
 
+@pytest.mark.parametrize("case", ["check", "burn_in"])
+def test_a_kernel_that_repeats_on_few_gpus_and_by_luck_blames_none(case):
+    run = write_check(always("lucky"), always("luckier"), *[once(case)] * 3)
+    assert run.verdict == "warn" and set(faults(run).values()) == {"software"}
+    assert run.summary.headline.startswith("GPU 2, 3, 4: ")
+
+
+def test_two_of_eight_that_do_not_repeat_are_blamed():
+    run = write_check(*[healthy] * 6, once("check"), once("check"))
+    assert run.verdict == "fail" and faults(run) == {"correctness.fingerprints": "hardware"}
+
+
 def test_the_gpu_that_is_outvoted_is_named_with_its_kernel():
     run = write_check(healthy, healthy, always("bad"), healthy)
     assert failures(run, "correctness.agreement") == [
@@ -45,8 +57,9 @@ def test_of_two_that_differ_neither_is_singled_out():
     assert "one of the two is wrong" in message
 
 
-def test_an_even_split_only_warns():
-    run = write_check(healthy, healthy, always("other"), always("other"))
+@pytest.mark.parametrize("others", [2, 6])
+def test_two_that_share_a_checksum_only_warn(others):
+    run = write_check(*[healthy] * others, always("other"), always("other"))
     assert run.verdict == "warn" and faults(run) == {"correctness.agreement": "software"}
 
 
@@ -61,12 +74,33 @@ def test_other_software_or_another_model_is_no_fault(odd):
     assert problems(write_check(healthy, healthy, odd)) == []
 
 
-def test_a_kernel_that_could_not_run_is_called_untested():
-    def lacks_attention(trials):
-        for test in fingerprints(trials):
-            del test["checksums"]["attention_bf16"]
-            test["errors"] = {"attention_bf16": "No available kernel."}
+def test_a_kernel_that_repeats_on_no_gpu_of_one_model_is_put_down_to_the_software():
+    def unsteady(trials):
+        another_model(trials)
+        once("check")(trials)
 
+    run = write_check(healthy, healthy, healthy, unsteady, unsteady)
+    assert run.verdict == "warn" and faults(run) == {"correctness.fingerprints": "software"}
+
+
+def lacks_attention(trials):
+    for test in fingerprints(trials):
+        del test["checksums"]["attention_bf16"]
+        test["errors"] = {"attention_bf16": "No available kernel."}
+
+
+def lacks_attention_when_hot(trials):
+    lacks_attention({"burn_in": trials["burn_in"]})
+
+
+@pytest.mark.parametrize("gpus", [[lacks_attention, healthy], [lacks_attention_when_hot]])
+def test_a_kernel_that_ran_elsewhere_or_earlier_is_not_put_down_to_the_software(gpus):
+    run = write_check(*gpus)
+    assert problems(run) == [("correctness.kernels", "warn")]
+    assert "software" not in faults(run).values()
+
+
+def test_a_kernel_that_could_not_run_is_called_untested():
     run = write_check(lacks_attention)
     assert "untested in attention_bf16" in said(run, "correctness.kernels")
     assert run.verdict == "warn"
@@ -99,8 +133,9 @@ def test_many_nights_of_one_faulty_gpu_do_not_outvote_two_others(history):
     assert history().summary.drain == "n1"
 
 
-def test_a_gpu_is_outvoted_by_its_own_earlier_nights(history):
-    for night, gpu in enumerate([healthy, healthy, always("bad")]):
+@pytest.mark.parametrize("bad_nights", [1, 2, 5])
+def test_a_gpu_is_outvoted_by_its_own_earlier_nights(history, bad_nights):
+    for night, gpu in enumerate([healthy, healthy, *[always("bad")] * bad_nights]):
         write_check(gpu, night=night)
     run = history()
     assert "2 of its own runs" in said(run, "fingerprints") and run.summary.drain == "n1"
@@ -118,6 +153,47 @@ def test_a_card_that_was_replaced_is_forgotten(history):
     write_check(always("bad"))
     write_check(healthy, night=1, cards=["new"])
     assert history().verdict == "pass"
+
+
+def test_a_card_that_was_taken_out_is_forgotten(history):
+    write_check(healthy, healthy, always("bad"))
+    write_check(healthy, healthy, night=1)
+    assert history().verdict == "pass"
+
+
+def test_a_card_that_was_moved_takes_its_fault_along_and_has_one_vote(history):
+    write_check(healthy, healthy, host="n3", night=1)
+    write_check(always("bad"), cards=["moved"])
+    write_check(healthy, night=1, cards=["new"])
+    write_check(always("bad"), host="n2", night=1, cards=["moved"])
+    assert history().summary.drain == "n2"
+
+
+@pytest.mark.parametrize("later", [always("worse", software="newer"), lacks_attention])
+def test_a_run_that_cannot_be_compared_does_not_clear_a_card(history, later):
+    write_check(healthy, healthy, host="n2", night=1)
+    write_check(always("bad"))
+    write_check(later, night=1)
+    run = history()
+    assert run.summary.drain == "n1" and "No later run clears it" in said(run, "fingerprints")
+
+
+def test_agreeing_with_another_card_under_new_software_clears_a_card(history):
+    write_check(healthy, healthy, host="n2")
+    write_check(always("bad"))
+    for host in ("n1", "n2"):
+        write_check(always("other", software="newer"), host=host, night=1)
+    run = history()
+    assert not run.summary.drain and said(run, "fingerprints").startswith("warn")
+
+
+@pytest.mark.parametrize("case", ["check", "burn_in"])
+def test_a_kernel_that_repeats_on_no_node_drains_none(history, case):
+    for host in ("n1", "n2", "n3"):
+        write_check(once(case), host=host)
+    write_check(once(case, "training_bf16"), host="n4")
+    run = history()
+    assert run.summary.drain == "n4" and "software is the likely" in said(run, "fingerprints")
 
 
 def test_an_upgrade_of_one_node_is_no_fault(history):

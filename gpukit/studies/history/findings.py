@@ -13,6 +13,7 @@ from gpukit.studies.history.details import WHOLE_NODE, Digest
 from gpukit.studies.history.gather import History
 from gpukit.studies.history.hostlist import hostlist
 from gpukit.studies.history.series import Outlier, Trend, Value, changes, host_of
+from gpukit.studies.node_check.fingerprints import REPEATS_IN_BURN_IN, REPEATS_IN_CHECK
 from gpukit.studies.node_check.grades import COPIES
 from gpukit.text import count, format_number, join_truncated, shorten
 
@@ -30,10 +31,9 @@ def judge(_params: History, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     lines, causes = series.timelines(trials), info.facts.get("causes", {})
     runs = [line[-1] for line in lines]
     odd, trends = series.outliers(runs), series.trends(lines)
-    suspects = _with_faults(trials)
-    suspects += [host_of(each.run) for each in odd if _fault_of(each) == "hardware"]
     vote = votes.count_votes(trials)
-    suspects += vote.faulty_hosts
+    suspects = _with_faults(trials, vote.excused_runs) + vote.faulty_hosts
+    suspects += [host_of(each.run) for each in odd if _fault_of(each) == "hardware"]
     drain = hostlist(host.partition(".")[0] for host in suspects)
     newest = max((run.started for run in runs), default=info.started)
     kinds = [
@@ -64,13 +64,14 @@ def judge(_params: History, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     return HistorySummary(verdict=verdict, headline=headline, findings=tuple(findings), drain=drain)
 
 
-def _with_faults(trials: Sequence[Trial]) -> list[str]:
+def _with_faults(trials: Sequence[Trial], excused_runs: set[str]) -> list[str]:
     """List the hosts with a fault that no later run of the same name has tested and found gone."""
     faulty: dict[tuple[str, str | None], list[Digest]] = defaultdict(list)
     for run in sorted((t for t in trials if not t.failure), key=lambda run: run.started):
         digest, key = Digest.of(run), (host_of(run), run.case)
         faulty[key] = [earlier for earlier in faulty[key] if not _retests(digest, earlier)]
-        if digest.faults:
+        excused = {REPEATS_IN_CHECK, REPEATS_IN_BURN_IN} if run.id in excused_runs else set()
+        if set(digest.faults) - excused:
             faulty[key].append(digest)
     return [host for (host, _), runs in faulty.items() if runs]
 

@@ -1,35 +1,23 @@
 """Fingerprints compared across nodes and nights. Only those of one kind are ever compared."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 from gpukit.records import Finding, Trial
-from gpukit.studies.history.details import FingerprintDetails, GpuFingerprint
+from gpukit.studies.history.cards import Reading, cards_in_use, readings_of
 from gpukit.studies.history.hostlist import hostlist
 from gpukit.studies.history.series import host_of
 from gpukit.studies.node_check.causes import REPLACE_IT
-from gpukit.studies.node_check.fingerprints import name_kernels, usual_checksum
+from gpukit.studies.node_check.fingerprints import (
+    OTHER_BUILD,
+    name_kernels,
+    unsteady_kernels,
+    usual_checksum,
+)
 from gpukit.text import count, shorten
-
-Card = tuple[str, str]  # its host, and its id
-
-
-class Reading(NamedTuple):
-    """One GPU's fingerprint in one run."""
-
-    run: Trial
-    fingerprint: GpuFingerprint
-
-    @property
-    def card(self) -> Card:
-        return host_of(self.run), self.fingerprint.gpu
-
-    @property
-    def place(self) -> tuple[str, str]:
-        return host_of(self.run), self.fingerprint.address
 
 
 @dataclass
@@ -44,89 +32,141 @@ class _Loss:
 class Vote(NamedTuple):
     findings: list[Finding]
     faulty_hosts: list[str]
+    excused_runs: set[str]
 
 
 def count_votes(trials: Sequence[Trial]) -> Vote:
     """Find the GPUs that gave other bits than their peers, or than they do on other nights."""
-    readings = [
-        Reading(run, fingerprint)
-        for run in sorted(trials, key=lambda run: run.started)
-        for fingerprint in FingerprintDetails.of(run).fingerprints
-    ]
-    newest = {reading.place: reading for reading in readings}
+    readings = readings_of(trials)
+    in_use = cards_in_use(readings, trials)
     kinds: dict[str, list[Reading]] = defaultdict(list)
     for reading in readings:
         kinds[reading.fingerprint.kind].append(reading)
-    vote, installed = Vote([], []), {reading.card: reading.run for reading in newest.values()}
-    for alike in kinds.values():
-        losses, undecided = _vote_on(alike)
+    unsteady = {kind: _unsteady(alike) for kind, alike in kinds.items()}
+    vote = Vote([], [], _excused_runs(readings, unsteady))
+    for kind, alike in kinds.items():
+        losses, undecided = _vote_on(alike, unsteady[kind])
         for card, loss in losses.items():
-            if card in installed:  # or it has been replaced
-                is_newest = loss.reading.run is installed[card]
-                vote.findings.append(_outvoted(loss, is_newest))
-                vote.faulty_hosts.extend([card[0]] if is_newest else [])
-        if undecided and any(reading.run is installed.get(reading.card) for reading in alike):
+            if card in in_use:
+                cleared = _is_cleared(loss, readings)
+                vote.findings.append(_outvoted(loss, in_use[card], cleared))
+                if not cleared:
+                    vote.faulty_hosts.append(host_of(in_use[card].run))
+        is_current = any(reading is in_use.get(reading.card) for reading in alike)
+        if undecided and is_current:
             vote.findings.append(_split(alike, undecided))
+        if unsteady[kind] and is_current:
+            vote.findings.append(_blame_software(alike, unsteady[kind]))
     if readings and not vote.findings:
         vote.findings.append(_nothing_differs(list(kinds.values())))
     return vote
 
 
-def _vote_on(alike: Sequence[Reading]) -> tuple[dict[Card, _Loss], list[str]]:
+def _unsteady(alike: Sequence[Reading]) -> set[str]:
+    by_card: dict[str, set[str]] = defaultdict(set)
+    for reading in alike:
+        by_card[reading.card].update(reading.fingerprint.unrepeated)
+    return unsteady_kernels(by_card.values())
+
+
+def _excused_runs(readings: Sequence[Reading], unsteady: Mapping[str, set[str]]) -> set[str]:
+    """Return the ids of the runs in which only kernels that are unsteady failed to repeat."""
+    failed = [(run.id, each) for run, each in readings if each.unrepeated]
+    blamed = {run for run, each in failed if not unsteady[each.kind].issuperset(each.unrepeated)}
+    return {run for run, _ in failed} - blamed
+
+
+def _vote_on(
+    alike: Sequence[Reading], unsteady: Collection[str]
+) -> tuple[dict[str, _Loss], list[str]]:
     """Return the cards that are outvoted, and the kernels in which a vote settles nothing."""
-    losses: dict[Card, _Loss] = {}
+    losses: dict[str, _Loss] = {}
     undecided = []
     for kernel in dict.fromkeys(name for each in alike for name in each.fingerprint.checksums):
         voters = [each for each in alike if kernel in each.fingerprint.checksums]
-        if len({each.fingerprint.checksums[kernel] for each in voters}) == 1:
+        checksums = {each.fingerprint.checksums[kernel] for each in voters}
+        if len(checksums) == 1 or kernel in unsteady:
             continue
-        outvoted = list(_outvoted_in(kernel, voters))
-        for reading, against in outvoted:
+        for reading, against in _outvoted_in(kernel, voters):
             known = losses.get(reading.card)
             if not known or known.reading.run.started < reading.run.started:
                 known = losses[reading.card] = _Loss(reading, against)
             if known.reading.run is reading.run and kernel not in known.kernels:
                 known.kernels.append(kernel)
-        lost = {reading.fingerprint.checksums[kernel] for reading, _ in outvoted}
-        if len({each.fingerprint.checksums[kernel] for each in voters} - lost) > 1:
+            checksums.discard(reading.fingerprint.checksums[kernel])
+        if len(checksums) > 1:
             undecided.append(kernel)
     return losses, undecided
 
 
 def _outvoted_in(kernel: str, voters: Sequence[Reading]) -> Iterator[tuple[Reading, str]]:
-    """Yield each reading that is outvoted in a kernel, and by what.
-
-    A checksum that two cards share is never blamed: two faults do not give the same bits, so it
-    is their software that differs, in some way that was not recorded.
-    """
-    nights: dict[Card, Counter[str]] = defaultdict(Counter)
+    """Yield each reading that is outvoted in a kernel, and by what. A shared checksum never is."""
+    nights: dict[str, Counter[str]] = defaultdict(Counter)
+    first_repeated: dict[str, str] = {}  # a fault that stays would in time outnumber it
     for reading in voters:
-        nights[reading.card][reading.fingerprint.checksums[kernel]] += 1
+        checksum = reading.fingerprint.checksums[kernel]
+        if checksum in nights[reading.card]:
+            first_repeated.setdefault(reading.card, checksum)
+        nights[reading.card][checksum] += 1
     cards = Counter(checksum for own in nights.values() for checksum in own)
-    shared = [checksum for checksum, number in cards.items() if number > 1]
+    usual = usual_checksum(cards, len(nights))
     for reading in voters:
         checksum, own = reading.fingerprint.checksums[kernel], nights[reading.card]
-        if checksum in shared:
+        if cards[checksum] > 1:
             continue
-        if len(shared) == 1 and 2 * cards[shared[0]] >= len(nights):
-            others = cards[shared[0]] - (shared[0] in own)
+        if usual:
+            others = cards[usual] - (usual in own)
             yield reading, f"{count(others, 'other GPU')} of the same model and software"
-        elif (usual := usual_checksum(own)) and usual != checksum:
-            yield reading, f"{own[usual]} of its own runs with the same software"
+        elif (its_usual := first_repeated.get(reading.card, checksum)) != checksum:
+            yield reading, f"{own[its_usual]} of its own runs with the same software"
 
 
-def _outvoted(loss: _Loss, is_newest: bool) -> Finding:
-    run, label = loss.reading.run, loss.reading.fingerprint.label
+def _is_cleared(loss: _Loss, readings: Sequence[Reading]) -> bool:
+    """Tell whether a later run has shown the card to be right where it was outvoted.
+
+    Under other software, only another card with the same checksums can show that.
+    """
+    lost = loss.reading
+    for later in readings:
+        if later.card != lost.card or later.run.started <= lost.run.started:
+            continue
+        kind, checksums = later.fingerprint.kind, later.checksums_of(loss.kernels)
+        if None in checksums:
+            continue
+        if kind == lost.fingerprint.kind:
+            return True
+        peers = (each for each in readings if each.fingerprint.kind == kind)
+        if any(p.card != lost.card and p.checksums_of(loss.kernels) == checksums for p in peers):
+            return True
+    return False
+
+
+def _outvoted(loss: _Loss, newest: Reading, cleared: bool) -> Finding:
     message = (
-        f"{host_of(run)} {label} was outvoted on {run.started:%Y-%m-%d} by {loss.against}, in "
-        f"{name_kernels(loss.kernels)}."
+        f"{newest.where} was outvoted on {loss.reading.run.started:%Y-%m-%d} by {loss.against}, "
+        f"in {name_kernels(loss.kernels)}."
     )
+    if loss.reading.where != newest.where:
+        message += f" It was then {loss.reading.where}."
     finding = partial(Finding, check="fingerprints", fault="hardware")
-    if is_newest:
+    if cleared:
+        advice = "Such faults come and go: give it a long burn-in before you trust it."
+        return finding(status="warn", message=f"{message} A later run was right.", advice=advice)
+    if loss.reading is newest:
         return finding(status="fail", message=message, advice=REPLACE_IT)
-    message += " Its newest run does not show that."
-    advice = "Such faults come and go: give it a long burn-in before you trust it."
-    return finding(status="warn", message=message, advice=advice)
+    advice = "Check it with the software of that day, or check a second such GPU with today's."
+    return finding(status="fail", message=f"{message} No later run clears it.", advice=advice)
+
+
+def _blame_software(alike: Sequence[Reading], kernels: set[str]) -> Finding:
+    runs = [each.run for each in alike if kernels.intersection(each.fingerprint.unrepeated)]
+    message = (
+        f"The results of {name_kernels(sorted(kernels))} do not repeat on most GPUs of one model, "
+        f"so the software is the likely cause: {shorten(hostlist(map(host_of, runs)), 300)}."
+    )
+    return Finding(
+        check="fingerprints", status="warn", message=message, advice=OTHER_BUILD, fault="software"
+    )
 
 
 def _split(alike: Sequence[Reading], kernels: Sequence[str]) -> Finding:

@@ -10,7 +10,6 @@ from gpukit.records import Finding, Measurement, Outcome, Trial
 from gpukit.studies.node_check.causes import REPLACE_IT, cause_of, excuse_for
 from gpukit.studies.node_check.details import BurnInDetails
 from gpukit.studies.node_check.evidence import Evidence, GpuFinding, group_findings
-from gpukit.studies.node_check.fingerprints import latest_test, name_kernels, unrepeated
 from gpukit.studies.node_check.tenants import STOP_IT, was_shared
 from gpukit.text import format_duration
 
@@ -59,24 +58,10 @@ def _correctness(label: str, evidence: Evidence) -> GpuFinding | None:
         for name, part in details.burn_in.parts.items()
         if part.wrong
     ]
-    if changed := _changed_kernels(label, evidence):
-        wrong.append(f"the fingerprints of {name_kernels(changed)}")
     if wrong:
         message = f"results went wrong in the burn-in: {'; '.join(wrong)}."
         return GpuFinding("fail", message, REPLACE_IT, "hardware")
-    return GpuFinding("pass", "no result or fingerprint changed in the burn-in.")
-
-
-def _changed_kernels(label: str, evidence: Evidence) -> list[str]:
-    """List the kernels that had repeated in the check, and gave other bits in the burn-in."""
-    before, during = latest_test(evidence.checks[label]), evidence.burn_ins[label].hot_fingerprints
-    if not before or not during:
-        return []
-    changed = unrepeated(during)
-    if before.software == during.software:
-        both = [kernel for kernel in during.checksums if kernel in before.checksums]
-        changed += [k for k in both if during.checksums[k].keys() != before.checksums[k].keys()]
-    return [kernel for kernel in dict.fromkeys(changed) if kernel not in unrepeated(before)]
+    return GpuFinding("pass", "no result went wrong in the burn-in.")
 
 
 def speed_findings(evidence: Evidence) -> list[Finding]:
