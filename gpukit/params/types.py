@@ -19,6 +19,8 @@ _SECONDS = {
 }
 _AMOUNT = r"(\d+(?:\.\d*)?|\.\d+) *([a-z]+) *"
 _SIZE = r"(\d{0,15}\.?\d{1,15}) ?(?:([kmgt]|kilo|mega|giga|[km][ie]bi|gibi)(i?))?(b|bytes?)?"
+_QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\[^\n]""")
+_FOR_A_SHELL = re.compile(r"&&|\|\||[;&|<>\n]")
 
 
 def to_text(value: Any) -> str:
@@ -94,6 +96,19 @@ def as_words(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value
 
 
+def _as_one_program(command: Any) -> Any:
+    """Split a command. Refuse a shell's lines, whose first program would get all their words."""
+    signs, words = [], as_words(command)
+    if isinstance(command, str):
+        signs += _FOR_A_SHELL.findall(_QUOTED.sub("", command.strip()))
+    if isinstance(words, list):
+        signs += [word for word in words if word in ("&&", "||", "|", ">", "2>&1")]
+    if signs:
+        sign = signs[0].replace("\n", "line break")
+        raise ValueError(f"no shell reads the command's {sign}: write [sh, -c, 'THE LINES']")
+    return words
+
+
 def one_or_many(value: Any) -> Any:
     """Let a single value stand for a list of one."""
     return value if isinstance(value, list | tuple) else [value]
@@ -136,6 +151,8 @@ Size = Annotated[int, Field(ge=1, le=1 << 30), BeforeValidator(as_bytes)]
 Fraction = Annotated[float, Field(ge=0, lt=1), BeforeValidator(as_fraction)]
 Words = Annotated[list[Text], BeforeValidator(as_words)]
 Command = Annotated[list[Text], Field(min_length=1), BeforeValidator(as_words)]
+OneProgram = Annotated[list[Text], Field(min_length=1), BeforeValidator(_as_one_program)]
+"""A command that may hold none of a shell's signs. `Command` hands them to the program."""
 Regex = Annotated[Text, AfterValidator(_check_regex)]
 Environment = dict[Annotated[Text, AfterValidator(_check_variable)], Text]
 PciId = Annotated[Text, AfterValidator(_check_pci_id)]

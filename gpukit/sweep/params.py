@@ -24,6 +24,7 @@ from gpukit.params.types import (
     Duration,
     Environment,
     Fraction,
+    OneProgram,
     Positive,
     Regex,
     Text,
@@ -222,9 +223,9 @@ class Workload(Section):
     """Combinations to leave out, each as values by axis. A list stands for any of its values."""
     services: Services = {}
     """Servers to start before the command and stop after it, by name."""
-    before: Command | None = None
+    before: OneProgram | None = None
     """Runs before each trial's jobs, once the services are ready. It is not timed."""
-    after: Command | None = None
+    after: OneProgram | None = None
     """Runs after them, even if the trial failed. It is not timed."""
     env: Environment = {}
     """Variables to set."""

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from gpukit.params.model import Section
-from gpukit.params.types import Command, Environment, Text, Timeout
+from gpukit.params.types import Environment, OneProgram, Text, Timeout
 from gpukit.records import Lifetime
 
 
@@ -17,7 +17,7 @@ class Ready(Section):
     """A GET of this succeeds. Use it for a server that listens before it has loaded its model."""
     contains: Annotated[Text, Field(min_length=1, pattern=r"^[^\n]*$")] | None = None
     """A line of its log has this text."""
-    command: Command | None = None
+    command: OneProgram | None = None
     """This exits 0. It is run again until it does."""
 
     @model_validator(mode="after")
@@ -30,7 +30,7 @@ class Ready(Section):
 class Service(Section):
     """A server that is started before a command, and stopped after it."""
 
-    command: Command
+    command: OneProgram
     """It must stay in the foreground. `{port}` is the same as in the command that it serves."""
     ready: Ready = Ready()
     """The signs that it is ready, which must all hold. The default is that its port is open."""

@@ -231,12 +231,22 @@ def test_secrets_reach_the_server_and_no_record(scan, server, tmp_path):
         ({"command": "true", "ready": {"url": "file:///x"}}, "must start with http"),
         ({"command": "true", "slot": "cpus=9999"}, "slot cpus=9999"),
         ({"command": "true", "per": "round"}, "per"),
+        ({"command": "true > log &"}, "no shell reads the command's >"),
+        ({"command": "true", "ready": {"command": "true | true"}}, "no shell reads"),
     ],
 )
 def test_what_cannot_work_is_refused_before_anything_runs(scan, service, words):
     with pytest.raises(Refused, match=words):
         scan({"s": service}, axes={"n": [1, 2]})
     assert not Path("outputs").exists()
+
+
+@pytest.mark.parametrize("notebook", ["scan", "smoke"])
+@pytest.mark.parametrize("name", ["before", "after"])
+@pytest.mark.parametrize("lines", ["rm -f scratch && cp data scratch", "sync\nrm -f scratch\n"])
+def test_a_shells_lines_are_not_handed_to_their_first_program(notebook, name, lines):
+    with pytest.raises(Refused, match=f"{name}: no shell reads"):
+        read_params({"notebook": notebook, "command": "true", name: lines})
 
 
 @pytest.fixture

@@ -1,10 +1,9 @@
 """The parameters of the node check's containers."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
@@ -18,15 +17,13 @@ from pydantic import (
 from gpukit.launch import placeholders
 from gpukit.launch.containers import Runtime
 from gpukit.params.model import Section
-from gpukit.params.types import Command, Text, Timeout, Words, as_fraction
+from gpukit.params.types import Command, OneProgram, Text, Timeout, Words, as_fraction
 from gpukit.sweep.metrics import rate_or_time
 from gpukit.sweep.params import Metric, Parser, Workload
 from gpukit.text import slug
 
 PARSED = "throughput"
 """The name of the figure that a `parser` reads."""
-_QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\[^\n]""")
-_FOR_A_SHELL = re.compile(r"&&|\|\||[;&|<>\n]")
 
 
 class ContainerRun(Section):
@@ -118,7 +115,7 @@ class ListedContainer(ContainerRun):
     """The image to run. `{ngc_tag}` is the YY.MM-py3 of 60 days ago."""
     runtime: Runtime | None = None
     """The default is `container.runtime`, or else suits the image, or is installed."""
-    command: Command | None = None
+    command: OneProgram | None = None
     """The default is the image's own. `{gpus}` is the number of GPUs."""
     data: Text | None = None
     """A path to mount read-only, as `{data}`. A command that needs it is skipped without it."""
@@ -126,20 +123,6 @@ class ListedContainer(ContainerRun):
     @property
     def lacks_data(self) -> bool:
         return not self.data and "data" in placeholders.names_in(self.command or [])
-
-    @field_validator("command", mode="before")
-    @classmethod
-    def _needs_no_shell(cls, command: Any) -> Any:
-        """Refuse lines from a shell script, of which only the first program would run."""
-        signs = []
-        if isinstance(command, str):
-            signs = _FOR_A_SHELL.findall(_QUOTED.sub("", command.strip()))
-        elif isinstance(command, list):
-            signs = [word for word in command if word in ("&&", "||", "|", ">", "2>&1")]
-        if signs:
-            sign = signs[0].replace("\n", "line break")
-            raise ValueError(f"no shell reads the command's {sign}: write [sh, -c, 'THE LINES']")
-        return command
 
     @field_validator("options")
     @classmethod

@@ -11,6 +11,7 @@ from gpukit.params.types import (
     Count,
     Duration,
     Environment,
+    OneProgram,
     Positive,
     Text,
     Texts,
@@ -43,9 +44,9 @@ class Settings(Section):
     """Variables to set."""
     services: Services = {}
     """Servers to start before the command and stop after it, by name."""
-    before: Command | None = None
+    before: OneProgram | None = None
     """Runs before the command, once the services are ready. It is not timed."""
-    after: Command | None = None
+    after: OneProgram | None = None
     """Runs after it, even if the case failed. It is not timed."""
     config: Text | None = None
     """A YAML or JSON file. It is never changed."""
