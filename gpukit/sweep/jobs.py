@@ -102,7 +102,9 @@ class JobBuilder:
         for slot in slots:
             self._check_slot(slot, point)
         values = [self._values(point, slot, **own, workdir=self.root) for slot in slots]
-        self.services.check(values[0], self._service_job, self.machine, self.root)
+        self.services.check(
+            values[0], self.workload.env, self._service_job, self.machine, self.root
+        )
         if len(slots) > 1:
             for name, text in self._file_texts.items():
                 if not placeholders.names_in([text, self._cwd]) & {"job", "workdir"}:

@@ -68,8 +68,15 @@ class ServicePlanner:
             ports[name] = port
         return ports
 
-    def check(self, values: Values, make_job: MakeJob, machine: Machine, root: Path) -> None:
-        """Refuse a service that could not be started with these values."""
+    def check(
+        self,
+        values: Values,
+        env: Mapping[str, str],
+        make_job: MakeJob,
+        machine: Machine,
+        root: Path,
+    ) -> None:
+        """Refuse a service that could not be started with these values and its command's `env`."""
         for name, service in self.services.items():
             try:
                 placeholders.check(service.texts, values)
@@ -79,11 +86,23 @@ class ServicePlanner:
                         f"it uses {{{min(changing)}}}, which changes while a service with "
                         f"`per: {service.per}` runs. Give it a shorter `per`"
                     )
+                self._check_inherited(service, env)
                 spec = self._spec(name, values, make_job, machine, Slot())
                 for job in filter(None, [spec.job, spec.ready.command]):
                     placeholders.require_program(job.command[0], root, job.env.get("PATH"))
             except Refused as refusal:
                 raise Refused(f"service {name}: {refusal}") from None
+
+    def _check_inherited(self, service: Service, env: Mapping[str, str]) -> None:
+        """Refuse a variable that differs from point to point, and would never reach the service."""
+        if service.per != "run":
+            return
+        for variable, text in env.items():
+            if variable not in service.env and placeholders.names_in([text]) & set(self.varying):
+                raise Refused(
+                    f"{variable} changes while a service with `per: run` runs. Give the service a "
+                    f"shorter `per`, or a {variable} of its own in its `env`"
+                )
 
     def specs(
         self,

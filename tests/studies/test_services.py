@@ -249,6 +249,16 @@ def test_a_shells_lines_are_not_handed_to_their_first_program(notebook, name, li
         read_params({"notebook": notebook, "command": "true", name: lines})
 
 
+def test_a_variable_that_changes_is_not_silently_kept_from_a_shared_server(scan, server, measure):
+    varied = {"axes": {"n": [1, 2]}, "env": {"THREADS": "{n}"}}
+    with pytest.raises(Refused, match="service server: THREADS changes"):
+        scan(server(per="run"), **varied)
+    cases = {"a": {"matrix": varied["axes"], "env": varied["env"]}}
+    with pytest.raises(Refused, match="service server: THREADS changes"):
+        measure(notebook="smoke", command="true", services=server(per="run"), cases=cases)
+    assert values(scan(server(per="run", env={"THREADS": 1}), **varied), "served") == [1, 2, 3, 4]
+
+
 @pytest.fixture
 def compare(scan, server):
     def run(per, **params):

@@ -140,7 +140,7 @@ class CaseRun:
 
     def check_services(self, machine: Machine) -> None:
         """Refuse a service that could not be started on this machine."""
-        self._planner.check(self._values, self._service_job, machine, self.root)
+        self._planner.check(self._values, self._in_stack.env, self._service_job, machine, self.root)
 
     def trial_spec(self, slot: Slot, machine: Machine, limit: TimeLimit | None = None) -> TrialSpec:
         """Plan its trial. A `limit` takes the place of its own timeout."""
