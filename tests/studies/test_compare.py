@@ -216,6 +216,16 @@ def test_the_report_opens_with_one_sentence(node, gpukit, open_report, tmp_path)
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("broken", [["old"], ["new"], ["old", "new"]])
+def test_a_stack_that_measures_nothing_still_has_a_report(node, gpukit, tmp_path, broken):
+    stacks = {name: {"command": "false" if name in broken else "true"} for name in ("old", "new")}
+    params = {"notebook": "compare", "stacks": stacks, "repeats": 3, "warmup": 0}
+    (tmp_path / "p.yml").write_text(json.dumps(params))
+    assert gpukit("run", "p.yml", "--out", "run").stderr == ""
+    assert "exit status 1" in (tmp_path / "run/report.html").read_text()
+
+
+@pytest.mark.slow
 def test_the_built_in_example(measure):
     run = measure(notebook="compare", repeats=3, warmup=0)
     assert said(run, "results").startswith("pass") and ("speed", "fail") not in problems(run)
