@@ -1,10 +1,12 @@
 """Warnings on how a sweep's jobs ran: their overlap, their CPUs and their GPUs."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from gpukit.launch.pinning import Slot, left_its_cpus, shared_cpus
 from gpukit.machine.cpus import format_list, parse_list
 from gpukit.machine.sensors import gpus_stayed_idle, hardware_throttle
+from gpukit.parse.numbers import units
 from gpukit.records import Finding, Measurement, Trial
 from gpukit.sweep.cmssw import INPUT
 from gpukit.sweep.details import RateDetails, SweepDetails
@@ -38,6 +40,7 @@ def conditions(workload: Workload, trials: Sequence[Trial]) -> Iterator[Finding]
     yield from _cpus_shared_with_services(ran)
     yield from _left_cpus(ran)
     yield from _missing_rows([trial for trial in ran if trial.status == "ok"], workload)
+    yield from _doubtful_metrics(workload, ran)
     yield from _idle_gpus(workload, [t for t in ran if t.status == "ok" and t.case != INPUT])
     yield from _tracebacks(ran)
     yield from _unvalidated(ran)
@@ -146,6 +149,25 @@ def _missing_rows(trials: Sequence[Trial], workload: Workload) -> Iterator[Findi
         message = f"Rows are missing from some repeats: {join_truncated(missing, MAX_NAMED)}."
         advice = "Their benchmarks may have failed, or `by` names a field that changes."
         yield Finding(check="rows", status="warn", message=message, advice=advice)
+
+
+def _doubtful_metrics(workload: Workload, trials: Sequence[Trial]) -> Iterator[Finding]:
+    """Warn of a time that counts as better when longer, and of a bound in no particular unit."""
+    warn = partial(Finding, check="metrics", status="warn", fault="input")
+    printed = {
+        measurement.metric.partition("[")[0]: unit
+        for trial in trials
+        for measurement in trial.measurements
+        if (unit := RateDetails.of(measurement).read_in)
+    }
+    for name, metric in workload.metrics.items():
+        unit = units.parse(metric.unit or printed.get(name, ""))
+        if unit and unit.is_time and metric.better == "higher" and metric.agree is None:
+            message = f"The {name} is a time, and a longer one was counted as better."
+            yield warn(message=message, advice="Give the metric `better: lower`.")
+        if unit and not unit.counts_things and metric.is_bounded and not metric.unit:
+            message = f"The bound of {name} has no unit, so it was taken to be in {printed[name]}."
+            yield warn(message=message, advice="Give the metric the `unit` that you mean.")
 
 
 def _left_cpus(trials: Sequence[Trial]) -> Iterator[Finding]:

@@ -35,6 +35,7 @@ from gpukit.params.types import (
 )
 from gpukit.parse import FORMATS, format_module
 from gpukit.parse.documents import compile_query
+from gpukit.parse.numbers.readings import Reading
 from gpukit.parse.patterns import compile_pattern
 from gpukit.records import RESULT_COLUMNS, Scalar
 from gpukit.sweep.service_params import Services
@@ -104,6 +105,13 @@ class Metric(Section):
             self.time_key or (self.regex and "time" in compile_pattern(self.regex).groupindex)
         )
 
+    @field_validator("min", "max", mode="before")
+    @classmethod
+    def _bound_is_a_number(cls, bound: Any) -> Any:
+        if isinstance(bound, str) and (reading := Reading.of(bound)).unit:
+            raise ValueError(f"write the number alone, and give the metric `unit: {reading.unit}`")
+        return bound
+
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if (self.regex is None) == (self.key is None):
@@ -128,6 +136,10 @@ class Metric(Section):
     def _parts_fit(self) -> Self:
         if self.file and self.stream:
             raise ValueError("give `file` or `stream`, not both")
+        if self.file and "*" in self.file:
+            raise ValueError(
+                "`file` is one file's name, with no *: tell the program what to call it"
+            )
         if self.rows and not self.by:
             raise ValueError("`rows` needs `by`: the fields that name a row")
         if self.by and (self.regex or self.is_series or self.agree is not None):

@@ -40,6 +40,19 @@ def test_a_metrics_margin_says_how_near_the_cheapest_point_must_be(scan):
     assert "No cheaper point is within 1%" in said(scan(metrics=narrow), "best")
 
 
+@pytest.mark.parametrize(
+    ("metric", "words"),
+    [
+        ({"better": "lower", "max": 50}, "has no unit, so it was taken to be in s"),
+        ({"unit": "ms"}, "a longer one was counted as better"),
+        ({}, "a longer one was counted as better"),
+    ],
+)
+def test_a_metric_that_would_mislead_warns(scan, metric, words):
+    run = scan(command="echo p99 2.20s", metrics={"p99": {"regex": "p99 {number}", **metric}})
+    assert run.verdict == "warn" and words in said(run, "metrics")
+
+
 def test_excluded_combinations_do_not_run(scan):
     axes = {"clients": [1, 2, 4], "threads": [1, 2]}
     run = scan(axes=axes, exclude=[{"threads": 2, "clients": [1, 2]}, {"clients": 2}])

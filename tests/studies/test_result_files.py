@@ -163,6 +163,8 @@ def test_a_row_that_some_repeats_lack_warns(scan):
     ("metric", "words"),
     [
         ({"key": "a[?n==8].b"}, "is not valid JMESPath: write a number as `512`"),
+        ({"key": "a", "file": "r-*.json"}, "one file's name"),
+        ({"key": "a", "max": "50ms"}, "give the metric `unit: ms`"),
         ({"key": "a", "rows": "b"}, "`rows` needs `by`"),
         ({"regex": "{number}", "by": "name"}, "`by` is for a `key`"),
         ({"key": "a", "file": "f", "stream": "stderr"}, "`file` or `stream`, not both"),
