@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from gpukit import limits
 from gpukit.errors import ParseError
 from gpukit.parse import ranks
 from gpukit.parse.common import json_documents
+from gpukit.parse.numbers.readings import Reading
 from gpukit.text import blocks, lines, shorten
 
 ABSENT = object()
@@ -21,7 +23,7 @@ _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]+)?(?:[eE][-+]?[0-
 # Lines of a log that only start as JSON does, such as `[INFO] ready` and `{'loss': 1}`.
 _LOOKS_LIKE_JSON = re.compile(r"""^(?:\[[^\]{\["\n]*\] *[^\s,]|\{').*""", re.MULTILINE)
 _STARTS_JSON = re.compile(r'\s*(?:[{\[]\s*$|\{\s*"|\[\s*\{)')
-_DECIMAL_COMMA = re.compile(r"-?\d{1,30},\d{1,30}")
+_DECIMAL_COMMA = re.compile(r"-?\d{1,30},\d{1,30}(?: *±.*)?")
 _LONGEST_HEADER = 100_000
 # What printf puts in JSON.
 BARE_NAN = re.compile(r'(?<=":)\s*[-+]?(?:nan|inf)(?=\s*[,}])', re.IGNORECASE)
@@ -114,29 +116,38 @@ def _table(text: str, keys: Sequence[str], is_log: bool) -> list[dict[str, Any]]
             fitting = [sign for sign in headers if names.intersection(headers[sign])]
             separator = max(fitting, key=lambda sign: len(headers[sign]), default=None)
             if separator and (len(headers[separator]) > 1 or not is_log):
-                return _rows(io.StringIO(text[line.start() :]), separator, is_log)
+                table = _split(io.StringIO(text[line.start() :]), separator)
+                return _rows(table, names, separator, is_log)
     return []
 
 
 def _split(texts: Iterable[str], separator: str) -> list[list[str]]:
+    escape = "\\" if separator == "|" else None  # Markdown's, for a bar inside a cell
     try:
-        rows = csv.reader(texts, delimiter=separator, skipinitialspace=True)
+        rows = csv.reader(texts, delimiter=separator, escapechar=escape, skipinitialspace=True)
         return [[cell.strip() for cell in row] for row in rows]
     except csv.Error as error:
         raise ParseError(f"the table is damaged: {error}") from None
 
 
-def _rows(texts: Iterable[str], separator: str, is_log: bool) -> list[dict[str, Any]]:
-    header, *body = _split(texts, separator)
-    rows = []
-    for cells in body:
-        is_rule = all(re.fullmatch(r":?-*:?", cell) for cell in cells)  # Markdown's, or blank
+def _rows(
+    table: Sequence[list[str]], names: set[str], separator: str, is_log: bool
+) -> list[dict[str, Any]]:
+    """Read the rows under the first header, and under later ones with the named columns too."""
+    header, rows = table[0], []
+    wanted = names.intersection(header)
+    for cells, below in zip_longest(table, table[1:], fillvalue=list[str]()):
         is_text = len(cells) == 1 < len(header)
-        if is_rule or is_text or cells == header:
+        if is_text or not any(cells) or _is_rule(cells):
             continue
-        if separator == ";" and (odd := next(filter(_DECIMAL_COMMA.fullmatch, cells), None)):
+        is_underlined = _is_rule(below) and not any(cell[:1].isdigit() for cell in cells)
+        if is_underlined or wanted.issubset(cells):
+            header = cells
+        elif not wanted.issubset(header):
+            continue
+        elif separator == ";" and (odd := next(filter(_DECIMAL_COMMA.fullmatch, cells), None)):
             raise ParseError(f"{odd} has a decimal comma: run the program with LC_ALL=C")
-        if len(cells) == len(header):
+        elif len(cells) == len(header):
             rows.append(dict(zip(header, map(_cell_value, cells), strict=True)))
         elif not is_log:
             row = shorten(separator.join(cells), 60)
@@ -144,7 +155,15 @@ def _rows(texts: Iterable[str], separator: str, is_log: bool) -> list[dict[str, 
     return rows
 
 
+def _is_rule(cells: Sequence[str]) -> bool:
+    """Tell whether a row is a line of dashes, as under a header in Markdown."""
+    return any(cells) and all(re.fullmatch(r":?-*:?", cell) for cell in cells)
+
+
 def _cell_value(cell: str) -> Any:
-    """Read a cell as JSON would have it. Of `120.6 ± 0.5`, that is the mean."""
-    text = cell.partition("±")[0].strip()
-    return json.loads(text) if _JSON_NUMBER.fullmatch(text) else text or None
+    """Read a cell as JSON would have it. Of `120.6 ± 0.5 ms`, that is the mean with the unit."""
+    mean, _, spread = map(str.strip, cell.partition("±"))
+    if not _JSON_NUMBER.fullmatch(mean):
+        return mean or None
+    unit = Reading.of(spread).unit if spread else ""
+    return f"{mean} {unit}" if unit not in ("", "%") else json.loads(mean)

@@ -113,6 +113,21 @@ def test_what_cannot_be_read_voids_the_trial_and_says_why(read, text, metric, wo
     assert words in read(text, **metric)
 
 
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("name,time\na,1.2 ± 0.1 s\n", 1200),
+        ("name,time\na,1.2 s ± 0.1 s\n", 1200),
+        ("name,time\na,1.2 ± 3%\n", 1.2),
+        ("n,time\n1,100\ntime,n\n200,2\n", 200),
+        ("| test | time |\n|--|--|\n| a \\| b | 100 |\n|--|--|\n", 100),
+        ("| test | time |\n|--|--|\n| a | 100 |\n\n| test | memory |\n|--|--|\n| a | 7 |\n", 100),
+    ],
+)
+def test_a_cell_keeps_its_unit_and_its_column(read, text, value):
+    assert read(text, key="time", unit="ms", better="lower") == {"m": value}
+
+
 def test_too_many_rows_are_refused(read):
     rows = "".join(f"row{number},1\n" for number in range(limits.ROWS + 1))
     assert "too many rows" in read(f"name,rate\n{rows}", key="rate", by="name")
