@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from gpukit.runs import Run
 from gpukit.studies.compare.decision import Comparison, TrialIndex
-from gpukit.studies.compare.findings import CompareSummary, index_of
+from gpukit.studies.compare.findings import CompareSummary, index_of, outside_bounds
 from gpukit.studies.compare.overall import Overall
 from gpukit.sweep.jobs import describe_point
 from gpukit.text import format_number, join_given, shorten
@@ -42,25 +42,33 @@ def rows_and_order(run: Run) -> tuple[list[Row], list[int]]:
     """Return a row for each comparison, and the numbers of those that matter, worst first."""
     assert isinstance(run.summary, CompareSummary)
     index, comparisons = index_of(run.params, run.info, run.trials), run.summary.comparisons
-    rows = [_row(run, each, index) for each in comparisons]
+    missed = [
+        (point.stack, point.case or "", point.metric, point.axes)
+        for point, _ in outside_bounds(run.params, run.trials)
+    ]
+    outside = [(c.stack, c.workload, c.metric, c.axes) in missed for c in comparisons]
+    rows = [_row(run, each, index, outside[n]) for n, each in enumerate(comparisons)]
 
-    def weight(number: int) -> tuple[int, bool, float]:
+    def weight(number: int) -> tuple[bool, int, bool, float]:
         each = comparisons[number]
-        size = abs((each.ratio or 1) - 1)
-        return list(_MARKS).index(each.outcome), not rows[number].failures, -size
+        rank, size = list(_MARKS).index(each.outcome), abs((each.ratio or 1) - 1)
+        return not outside[number], rank, not rows[number].failures, -size
 
     notable = [
-        n for n, c in enumerate(comparisons) if c.outcome != "equivalent" or rows[n].failures
+        number
+        for number, each in enumerate(comparisons)
+        if each.outcome != "equivalent" or rows[number].failures or outside[number]
     ]
     return rows, sorted(notable, key=weight)
 
 
-def _row(run: Run, each: Comparison, index: TrialIndex) -> Row:
+def _row(run: Run, each: Comparison, index: TrialIndex, is_outside_bounds: bool) -> Row:
     what = _label(run, each, join_given(each.metric, describe_point(each.axes)))
     baseline, candidate = _figures(each)
-    return Row(
-        what, baseline, candidate, *_change(each), _outcome(run, each), _failures(each, index)
-    )
+    outcome = f"{_MARKS[each.outcome]} {_outcome(run, each)}"
+    if is_outside_bounds:
+        outcome = f"✗ out of bounds; {_outcome(run, each)}"
+    return Row(what, baseline, candidate, *_change(each), outcome, _failures(each, index))
 
 
 def _label(run: Run, each: Comparison | Overall, rest: str) -> str:
@@ -111,8 +119,7 @@ def _outcome(run: Run, each: Comparison) -> str:
         notes.append(f"needs about {each.rounds_needed} repeats")
     if each.margin is not None and each.margin != run.params.margin:
         notes.append(f"margin {100 * each.margin:g}%")
-    text = f"{_MARKS[each.outcome]} {word}"
-    return f"{text} ({'; '.join(notes)})" if notes else text
+    return f"{word} ({'; '.join(notes)})" if notes else word
 
 
 def _failures(each: Comparison, index: TrialIndex) -> str:

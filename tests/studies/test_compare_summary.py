@@ -52,6 +52,13 @@ def test_failures_stand_beside_the_figures(compare):
     assert "newly crashes in new: SIGSEGV" in text
 
 
+def test_a_row_outside_its_bounds_is_marked_and_never_folded(compare):
+    same, metrics = [1] * 20, {"time": BY_ROW["time"] | {"max": 50, "margin": "10%"}}
+    run = compare(rows(*same, last=49), rows(*same, last=51), 'echo "$ROWS"', metrics=metrics)
+    shown = exports.markdown(run).partition("<details>")[0]
+    assert "| ✗ out of bounds; equivalent (margin 10%) |" in shown
+
+
 def test_the_long_tail_is_folded_and_the_worst_row_is_not(compare):
     same = [0.0005] * 20
     run = compare(rows(*same, last=0.001), rows(*same, last=0.002), 'echo "$ROWS"', metrics=BY_ROW)

@@ -12,7 +12,7 @@ from gpukit.studies.compare.params import Compare
 from gpukit.studies.compare.stack_checks import versions_of
 from gpukit.studies.compare.wording import FindingWithClause, check_name
 from gpukit.sweep.findings import conditions, missed_bounds, overlap_findings, unit_findings
-from gpukit.sweep.points import by_point
+from gpukit.sweep.points import PointResult, by_point
 from gpukit.sweep.stacks import measured, versions_finding
 from gpukit.text import join_truncated
 
@@ -165,17 +165,22 @@ def _nothing_measured(params: Compare, trials: Sequence[Trial]) -> Iterator[Find
 
 def _bounds(params: Compare, trials: Sequence[Trial]) -> Iterator[FindingWithClause]:
     """Report each point that is outside a metric's bounds. Only the baseline's do not fail."""
+    for point, how in outside_bounds(params, trials):
+        is_baseline = point.stack == next(iter(params.stacks))
+        finding = Finding(
+            check=check_name("bounds", point.case or ""),
+            status="warn" if is_baseline else "fail",
+            message=f"In {point.name}, {how}.",
+            advice="Check the bound, and then why the program misses it.",
+        )
+        yield finding, f"in {point.name}, {how}"
+
+
+def outside_bounds(params: Compare, trials: Sequence[Trial]) -> Iterator[tuple[PointResult, str]]:
+    """Yield each point of any workload and stack that misses a bound, with the figures."""
     for name, workload in params.named_workloads.items():
         own = [trial for trial in measured(trials) if (trial.case or "") == name]
-        for point, how in missed_bounds(workload, own):
-            is_baseline = point.stack == next(iter(params.stacks))
-            finding = Finding(
-                check=check_name("bounds", name),
-                status="warn" if is_baseline else "fail",
-                message=f"In {point.name}, {how}.",
-                advice="Check the bound, and then why the program misses it.",
-            )
-            yield finding, f"in {point.name}, {how}"
+        yield from missed_bounds(workload, own)
 
 
 def _failures(index: TrialIndex) -> Iterator[FindingWithClause]:
