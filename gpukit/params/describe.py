@@ -12,6 +12,7 @@ from gpukit.text import format_size
 
 _SPELLINGS = {
     types.as_words: "command",
+    types.as_one_program: "command",
     types.seconds: "duration",
     types.as_bytes: "size",
     types.as_fraction: "percentage",

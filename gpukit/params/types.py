@@ -96,7 +96,7 @@ def as_words(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value
 
 
-def _as_one_program(command: Any) -> Any:
+def as_one_program(command: Any) -> Any:
     """Split a command. Refuse a shell's lines, whose first program would get all their words."""
     signs, words = [], as_words(command)
     if isinstance(command, str):
@@ -151,7 +151,7 @@ Size = Annotated[int, Field(ge=1, le=1 << 30), BeforeValidator(as_bytes)]
 Fraction = Annotated[float, Field(ge=0, lt=1), BeforeValidator(as_fraction)]
 Words = Annotated[list[Text], BeforeValidator(as_words)]
 Command = Annotated[list[Text], Field(min_length=1), BeforeValidator(as_words)]
-OneProgram = Annotated[list[Text], Field(min_length=1), BeforeValidator(_as_one_program)]
+OneProgram = Annotated[list[Text], Field(min_length=1), BeforeValidator(as_one_program)]
 """A command that may hold none of a shell's signs. `Command` hands them to the program."""
 Regex = Annotated[Text, AfterValidator(_check_regex)]
 Environment = dict[Annotated[Text, AfterValidator(_check_variable)], Text]

@@ -140,8 +140,9 @@ def _rows(
         is_text = len(cells) == 1 < len(header)
         if is_text or not any(cells) or _is_rule(cells):
             continue
-        is_underlined = _is_rule(below) and not any(cell[:1].isdigit() for cell in cells)
-        if is_underlined or wanted.issubset(cells):
+        has_number = any(re.match(r"[-+.]?\d", cell) for cell in cells)
+        starts_table = not has_number and (_is_rule(below) or wanted.issubset(cells))
+        if starts_table or set(cells) == set(table[0]):
             header = cells
         elif not wanted.issubset(header):
             continue

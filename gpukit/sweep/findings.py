@@ -155,10 +155,10 @@ def _doubtful_metrics(workload: Workload, trials: Sequence[Trial]) -> Iterator[F
     """Warn of a time that counts as better when longer, and of a bound in no particular unit."""
     warn = partial(Finding, check="metrics", status="warn", fault="input")
     printed = {
-        measurement.metric.partition("[")[0]: unit
+        measurement.metric.partition("[")[0]: read_in
         for trial in trials
         for measurement in trial.measurements
-        if (unit := RateDetails.of(measurement).read_in)
+        if (read_in := RateDetails.of(measurement).read_in)
     }
     for name, metric in workload.metrics.items():
         unit = units.parse(metric.unit or printed.get(name, ""))

@@ -119,6 +119,7 @@ def test_what_cannot_be_read_voids_the_trial_and_says_why(read, text, metric, wo
         ("name,time\na,1.2 ± 0.1 s\n", 1200),
         ("name,time\na,1.2 s ± 0.1 s\n", 1200),
         ("name,time\na,1.2 ± 3%\n", 1.2),
+        ("name,time\nload,5\ntime,7\n", 7),
         ("n,time\n1,100\ntime,n\n200,2\n", 200),
         ("| test | time |\n|--|--|\n| a \\| b | 100 |\n|--|--|\n", 100),
         ("| test | time |\n|--|--|\n| a | 100 |\n\n| test | memory |\n|--|--|\n| a | 7 |\n", 100),
