@@ -20,7 +20,7 @@ def slowed(share, from_s=60, until_s=999, **usage):
 
 def test_a_real_h100_keeps_its_speed():
     message = said(write_check(healthy), "speed.burn_in")
-    assert message.startswith("pass") and "98% of its speed" in message and "79 °C" in message
+    assert message.startswith("pass") and "99% of its speed" in message and "79 °C" in message
 
 
 @pytest.mark.parametrize(("share", "status"), [(0.8, "warn"), (0.6, "fail")])
@@ -62,6 +62,10 @@ def test_a_process_in_the_burn_in_does_not_excuse_a_slow_check():
 
 def test_a_fade_in_the_first_seconds_is_seen():
     assert write_check(slowed(0.6, from_s=9, **OVERHEATED)).verdict == "fail"
+
+
+def test_a_boost_before_the_power_cap_holds_is_no_fade():
+    assert problems(write_check(slowed(1.25, from_s=0, until_s=9, mean_clock_mhz=1980))) == []
 
 
 def test_one_stall_is_no_fade():
@@ -107,6 +111,16 @@ def test_a_burn_in_that_crashes_fails():
     assert run.verdict == "fail" and "illegal memory access" in run.summary.headline
 
 
+@pytest.mark.parametrize(("until_s", "verdict"), [(70, "fail"), (999, "warn")])
+def test_a_crash_is_excused_only_by_a_process_that_was_still_there(until_s, verdict):
+    def crash(trials):
+        slowed(1, until_s=until_s, peak_processes=2)(trials)
+        failure = {"signature": "exit 1", "message": "CUDA out of memory"}
+        trials["burn_in"] |= {"status": "failed", "failure": failure}
+
+    assert write_check(crash).verdict == verdict
+
+
 def test_a_burn_in_that_cannot_start_fails():
     def lose_the_gpu(trials):
         failure = {"signature": "exit 1", "message": "No CUDA GPUs are available"}
@@ -119,7 +133,7 @@ def test_a_burn_in_that_cannot_start_fails():
 
 def test_a_burn_in_beside_another_process_does_not_clear_a_fade(node, measure):
     write_check(slowed(0.6, **OVERHEATED))
-    write_check(slowed(0.6, peak_processes=2), night=1)
+    write_check(slowed(0.6, from_s=0, peak_processes=2), night=1)
     assert measure(notebook="history", runs="runs").summary.drain == "n1"
 
 

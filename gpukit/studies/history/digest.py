@@ -22,7 +22,7 @@ from gpukit.studies.node_check.details import CheckDetails
 from gpukit.studies.node_check.evidence import CPU, Evidence
 from gpukit.studies.node_check.fingerprints import fingerprints_of
 from gpukit.studies.node_check.layers import layer_of
-from gpukit.studies.node_check.tenants import free_devices, other_process_on
+from gpukit.studies.node_check.tenants import free_devices, other_process_on, was_shared
 from gpukit.studies.recorded_run import RecordedRun
 from gpukit.studies.smoke.findings import statuses_of
 from gpukit.studies.study import Tracked
@@ -146,12 +146,15 @@ def _untested(evidence: Evidence, busy: Sequence[str], findings: Sequence[Findin
     ended = [trial for trial in evidence.by_device("check").values() if not trial.failure]
     if busy or len(ended) < max(1, gpus):
         return ["correctness", "speed", "collectives", "links.errors", "network.errors"]
-    speeds = [finding for finding in findings if layer_of(finding) == "speed"]
-    untested = [finding.check for finding in speeds if finding.fault in ("input", "tenant")]
+    untested = [f.check for f in findings if layer_of(f) == "speed" and f.fault == "input"]
     collectives = evidence.trial("collectives")
     if gpus > 1 and (not collectives or collectives.failure):
         untested.append("collectives")
-    burnt_in = [trial for trial in evidence.by_device("burn_in").values() if not trial.failure]
+    burnt_in = [
+        trial
+        for label, trial in evidence.by_device("burn_in").items()
+        if not trial.failure and not was_shared(label, trial.measurements, evidence)
+    ]
     if len(burnt_in) < len(ended):
         untested += ["correctness.burn_in", "speed.burn_in"]
     return untested

@@ -36,12 +36,9 @@ def curves(trial: Trial) -> dict[str, list[Measurement]]:
 
 
 def at_start(readings: Sequence[Measurement]) -> Measurement:
-    """Return the best of the first readings. A card with poor cooling fades within seconds."""
-    return max(readings[:_READINGS], key=lambda reading: reading.value)
-
-
-def _median(readings: Sequence[Measurement]) -> Measurement:
-    return sorted(readings, key=lambda reading: reading.value)[len(readings) // 2]
+    """Return the reading that stands for the start of some."""
+    first = sorted(readings[:_READINGS], key=lambda reading: reading.value)
+    return first[len(first) // 2]
 
 
 def correctness_findings(evidence: Evidence) -> list[Finding]:
@@ -88,9 +85,11 @@ def _speed(label: str, trial: Trial, evidence: Evidence) -> GpuFinding | None:
 
 
 def _fade(part: str, readings: Sequence[Measurement]) -> Fade:
-    starts = range(len(readings) - _READINGS + 1)
-    medians = [_median(readings[start : start + _READINGS]) for start in starts]
-    first, lowest = at_start(readings), min(medians, key=lambda reading: reading.value)
+    medians = [at_start(readings[index:]) for index in range(len(readings) - _READINGS + 1)]
+    first, lowest = medians[0], min(medians, key=lambda reading: reading.value)
+    if lowest.usage and hardware_throttle(lowest.usage[0]):
+        # A card with poor cooling fades within seconds. A healthy one may boost for as long.
+        first = max(readings[:_READINGS], key=lambda reading: reading.value)
     return Fade(lowest.value / first.value, part, first, lowest)
 
 

@@ -15,7 +15,7 @@ from gpukit.studies.node_check.evidence import (
     GpuFinding,
     group_findings,
 )
-from gpukit.studies.node_check.tenants import STOP_IT, other_process_on
+from gpukit.studies.node_check.tenants import STOP_IT, other_process_on, was_shared
 from gpukit.text import count, format_number
 from gpukit.workloads.variables import forcing_tf32
 
@@ -189,6 +189,9 @@ def _crash(trial: Trial, label: str, evidence: Evidence) -> GpuFinding | None:
     details = CheckDetails.of(trial)
     if details.plan:
         message = f"the test stopped in its stage {details.stage}: {trial.failure.message}."
+        if trial.case == "burn_in" and was_shared(label, trial.measurements[-1:], evidence):
+            message += " It is untested, not broken: another process was using it."
+            return GpuFinding("warn", message, STOP_IT, "tenant")
         return stopped(message, [label], "hardware", evidence)
     if trial.case == "check":  # the framework's layer reports it
         return None
