@@ -1,5 +1,7 @@
 """Verdicts on fingerprints, from records: on one GPU, in a node, and in a history."""
 
+import json
+
 import pytest
 
 from tests.helpers import faults, problems, said
@@ -194,6 +196,29 @@ def test_a_kernel_that_repeats_on_no_node_drains_none(history, case):
     write_check(once(case, "training_bf16"), host="n4")
     run = history()
     assert run.summary.drain == "n4" and "software is the likely" in said(run, "fingerprints")
+
+
+def test_a_fleet_that_repeats_takes_away_one_nodes_excuse(history):
+    write_check(healthy, healthy, healthy, host="n2")
+    assert write_check(once("burn_in"), once("burn_in")).verdict == "warn"
+    run = history()
+    assert run.summary.drain == "n1" and "n1 GPU 1 does not repeat" in said(run, "fingerprints")
+
+
+def test_rare_slips_of_earlier_nights_do_not_end_a_kernels_vote(history):
+    for night in range(4):
+        write_check(once("check") if night == 0 else healthy, night=night)
+        write_check([healthy, once("check"), healthy, always("bad")][night], host="n2", night=night)
+    assert history().summary.drain == "n2"
+
+
+def test_a_card_is_not_taken_to_be_gone_where_the_bus_cannot_be_seen(history):
+    write_check(healthy, healthy, always("bad"))
+    file = write_check(healthy, night=1).path / "run.json"
+    info = json.loads(file.read_text())
+    info["machine"]["cards"] = None
+    file.write_text(json.dumps(info))
+    assert history().summary.drain == "n1"
 
 
 def test_an_upgrade_of_one_node_is_no_fault(history):

@@ -47,12 +47,14 @@ def cards_in_use(readings: Sequence[Reading], trials: Sequence[Trial]) -> dict[s
 
     def is_in_use(reading: Reading) -> bool:
         host, address = host_of(reading.run), reading.fingerprint.address
-        taken_out = _on_bus(reading.run) - _on_bus(last_check[host])
+        taken_out = _taken_out(Digest.of(reading.run), Digest.of(last_check[host]))
         return in_slot[host, address] == reading.card and card_of(address) not in taken_out
 
     return {card: reading for card, reading in newest.items() if is_in_use(reading)}
 
 
-def _on_bus(check: Trial) -> set[str]:
-    digest = Digest.of(check)
-    return {*digest.seen_cards, *digest.unseen_cards}
+def _taken_out(earlier: Digest, later: Digest) -> set[str]:
+    """Return the PCI addresses that had a GPU in one check, and had none in a later one."""
+    if later.bus_is_hidden:
+        return set()
+    return set(earlier.seen_cards) - {*later.seen_cards, *later.unseen_cards}

@@ -33,6 +33,8 @@ class Digest(Details):
     """Of a node check: the PCI addresses of the GPUs that the driver showed it."""
     unseen_cards: list[str] = []
     """Of a node check: those of the other GPUs on the bus, such as other jobs'."""
+    bus_is_hidden: bool = False
+    """Of a node check: it could not see the PCI bus, so there may be more GPUs still."""
     untested: list[str] = []
     """Of a node check: the checks, or layers, in which it cannot clear an earlier fault."""
     faults: list[str] = []

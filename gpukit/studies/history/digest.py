@@ -117,6 +117,7 @@ def _node_state(run: RecordedRun) -> dict[str, Any]:
     return {
         "seen_cards": sorted(seen),
         "unseen_cards": sorted(on_bus - seen),
+        "bus_is_hidden": not on_bus,
         "busy": busy,
         "vgpus": [label for label, gpu in gpus if gpu.vgpu],
         "behind_iommu": [

@@ -52,10 +52,13 @@ def count_votes(trials: Sequence[Trial]) -> Vote:
                 vote.findings.append(_outvoted(loss, in_use[card], cleared))
                 if not cleared:
                     vote.faulty_hosts.append(host_of(in_use[card].run))
-        is_current = any(reading is in_use.get(reading.card) for reading in alike)
-        if undecided and is_current:
+        current = [reading for reading in alike if reading is in_use.get(reading.card)]
+        for reading, kernels in _odd_ones(current, unsteady[kind]):
+            vote.findings.append(_does_not_repeat(reading, kernels))
+            vote.faulty_hosts.append(host_of(reading.run))
+        if undecided and current:
             vote.findings.append(_split(alike, undecided))
-        if unsteady[kind] and is_current:
+        if unsteady[kind] and current:
             vote.findings.append(_blame_software(alike, unsteady[kind]))
     if readings and not vote.findings:
         vote.findings.append(_nothing_differs(list(kinds.values())))
@@ -63,10 +66,26 @@ def count_votes(trials: Sequence[Trial]) -> Vote:
 
 
 def _unsteady(alike: Sequence[Reading]) -> set[str]:
-    by_card: dict[str, set[str]] = defaultdict(set)
+    """Find the kernels that most cards fail to repeat, in half or more of their runs of a name."""
+    runs: dict[tuple[str, str | None], list[Reading]] = defaultdict(list)
     for reading in alike:
-        by_card[reading.card].update(reading.fingerprint.unrepeated)
+        runs[reading.card, reading.run.case].append(reading)
+    by_card: dict[str, set[str]] = defaultdict(set)
+    for (card, _), own in runs.items():
+        failures = Counter(kernel for each in own for kernel in each.fingerprint.unrepeated)
+        by_card[card] |= {kernel for kernel, times in failures.items() if 2 * times >= len(own)}
     return unsteady_kernels(by_card.values())
+
+
+def _odd_ones(
+    current: Sequence[Reading], unsteady: set[str]
+) -> Iterator[tuple[Reading, list[str]]]:
+    """Yield each reading with the kernels that it did not repeat, though most cards did."""
+    failures = Counter(kernel for each in current for kernel in each.fingerprint.unrepeated)
+    rare = {kernel for kernel, cards in failures.items() if 2 * cards < len(current)} - unsteady
+    for reading in current:
+        if odd := [kernel for kernel in reading.fingerprint.unrepeated if kernel in rare]:
+            yield reading, odd
 
 
 def _excused_runs(readings: Sequence[Reading], unsteady: Mapping[str, set[str]]) -> set[str]:
@@ -156,6 +175,16 @@ def _outvoted(loss: _Loss, newest: Reading, cleared: bool) -> Finding:
         return finding(status="fail", message=message, advice=REPLACE_IT)
     advice = "Check it with the software of that day, or check a second such GPU with today's."
     return finding(status="fail", message=f"{message} No later run clears it.", advice=advice)
+
+
+def _does_not_repeat(reading: Reading, kernels: Sequence[str]) -> Finding:
+    message = (
+        f"{reading.where} does not repeat its results in {name_kernels(kernels)}, though most GPUs "
+        "of the same model and software do."
+    )
+    return Finding(
+        check="fingerprints", status="fail", message=message, advice=REPLACE_IT, fault="hardware"
+    )
 
 
 def _blame_software(alike: Sequence[Reading], kernels: set[str]) -> Finding:
