@@ -6,7 +6,6 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -136,13 +135,14 @@ def _rows(
     """Read the rows under the first header, and under later ones with the named columns too."""
     header, rows = table[0], []
     wanted = names.intersection(header)
-    for cells, below in zip_longest(table, table[1:], fillvalue=list[str]()):
+    for above, cells, below in zip([[], *table], table, [*table[1:], []], strict=False):
         is_text = len(cells) == 1 < len(header)
         if is_text or not any(cells) or _is_rule(cells):
             continue
         has_number = any(re.match(r"[-+.]?\d", cell) for cell in cells)
-        starts_table = not has_number and (_is_rule(below) or wanted.issubset(cells))
-        if starts_table or set(cells) == set(table[0]):
+        names_columns = set(cells) == set(table[0]) or (wanted.issubset(cells) and not has_number)
+        starts_markdown = len(above) <= 1 and len(below) == len(cells) and _is_rule(below)
+        if names_columns or (separator == "|" and starts_markdown):
             header = cells
         elif not wanted.issubset(header):
             continue
