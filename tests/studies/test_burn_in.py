@@ -61,11 +61,11 @@ def test_a_process_in_the_burn_in_does_not_excuse_a_slow_check():
 
 
 def test_a_fade_in_the_first_seconds_is_seen():
-    assert write_check(slowed(0.6, from_s=9, **OVERHEATED)).verdict == "fail"
+    assert write_check(slowed(0.6, from_s=7, **OVERHEATED)).verdict == "fail"
 
 
 def test_a_boost_before_the_power_cap_holds_is_no_fade():
-    assert problems(write_check(slowed(1.25, from_s=0, until_s=9, mean_clock_mhz=1980))) == []
+    assert problems(write_check(slowed(1.25, from_s=0, until_s=7, mean_clock_mhz=1980))) == []
 
 
 def test_one_stall_is_no_fade():

@@ -195,14 +195,14 @@ def test_a_kernel_that_repeats_on_no_node_drains_none(history, case):
         write_check(once(case), host=host)
     write_check(once(case, "training_bf16"), host="n4")
     run = history()
-    assert run.summary.drain == "n4" and "software is the likely" in said(run, "fingerprints")
+    assert run.summary.drain == "n4" and ("fingerprints", "warn") in problems(run)
 
 
 def test_a_fleet_that_repeats_takes_away_one_nodes_excuse(history):
     write_check(healthy, healthy, healthy, host="n2")
     assert write_check(once("burn_in"), once("burn_in")).verdict == "warn"
     run = history()
-    assert run.summary.drain == "n1" and "n1 GPU 1 does not repeat" in said(run, "fingerprints")
+    assert run.summary.drain == "n1" and "n1 GPU 1 does not" in failures(run, "fingerprints")[1]
 
 
 def test_rare_slips_of_earlier_nights_do_not_end_a_kernels_vote(history):
