@@ -66,9 +66,9 @@ def test_a_value_that_cannot_be_right_voids_the_trial(scan, printed, metric, wor
         ("x 0", {"regex": "x {number}", "unit": "hits"}, 0),
         ("reward -200", {"regex": "reward {number}"}, -200),
         ("fine", {"regex": "errors {number}", "default": 0, **LOWER}, 0),
-        (r"x 900us\nx 1.1ms", {"regex": r"x (\S+)", "unit": "ms", "take": "mean"}, 1),
-        (r"x 2.1 s\nx 12 ms", {"regex": r"x ([\d.]+)"}, 12),
-        ('{"t": "1.5s"}', {"key": "t", "unit": "ms"}, 1500),
+        (r"x 900us\nx 1.1ms", {"regex": r"x (\S+)", "unit": "ms", "take": "mean", **LOWER}, 1),
+        (r"x 2.1 s\nx 12 ms", {"regex": r"x ([\d.]+)", **LOWER}, 12),
+        ('{"t": "1.5s"}', {"key": "t", "unit": "ms", **LOWER}, 1500),
         ("5 it/s", {"regex": "{number} it/s", "unit": "batches/s"}, 5),
     ],
 )
@@ -135,7 +135,7 @@ FIO = r"clat percentiles (msec):\n     |  1.00th=[    2],\n     | 95.00th=[   30
     ],
 )
 def test_units_as_everyday_programs_print_them(scan, printed, regex, unit, value):
-    run = scan(printed, regex=regex, unit=unit)
+    run = scan(printed, regex=regex, unit=unit, better="higher" if "/" in unit else "lower")
     assert run.verdict == "pass" and run.trials[0].measurements[0].value == value
 
 
