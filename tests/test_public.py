@@ -28,8 +28,8 @@ PUBLIC = {
     "gpukit.report.scan_frames": """against axes_of bounds curve_of_trials drawn efficiency
         latencies means repeats results_of rows_of services table telemetry title_of""",
     "gpukit.report.compare_frames": "failures pairings ratios results_of table versions",
-    "gpukit.report.node_frames": """burn_in containers copies fingerprints framework_versions links
-        ports references sensors speeds""",
+    "gpukit.report.node_frames": """FADED_BELOW burn_in containers copies fingerprints
+        framework_versions links ports references sensors speeds""",
     "gpukit.report.smoke_frames": "changes losses starts timeline versions",
     "gpukit.report.transfer_frames": "points stack_versions with_labels",
     "gpukit.report.history_frames": "cases fleet nights peer_groups runs slowest",

@@ -8,7 +8,7 @@ import pandas as pd
 from gpukit.machine.gpu import Link
 from gpukit.runs import Run
 from gpukit.studies.node_check import links as link_layer
-from gpukit.studies.node_check.burn_in import at_start, curves
+from gpukit.studies.node_check.burn_in import WARN_BELOW, at_start, curves
 from gpukit.studies.node_check.container_findings import all_tried, describe_bounds
 from gpukit.studies.node_check.details import BurnInDetails, PeerCopyDetails
 from gpukit.studies.node_check.evidence import Evidence, join_labels
@@ -18,6 +18,8 @@ from gpukit.studies.node_check.peer_copies import statuses_of
 from gpukit.studies.node_check.speed import title
 from gpukit.text import format_number
 
+FADED_BELOW = WARN_BELOW
+"""The `share` in `burn_in` below which a GPU has faded."""
 _YARDSTICKS = {
     "typical": "healthy card",
     "peak": "datasheet",
