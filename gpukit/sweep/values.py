@@ -105,7 +105,8 @@ def _documents(name: str, metric: Metric, log: Path) -> list[Any]:
     try:
         found = documents.read_documents(log, keys, is_log=not metric.file)
     except ParseError as error:
-        if metric.file or metric.by or documents.is_query(metric.key or ""):
+        key = metric.key or ""
+        if metric.file or metric.by or documents.is_query(key) or _mentions(log, key):
             raise ParseError(f"no value for {name}: in {log.name}, {error}") from None
         return []  # a plain key is mostly for lines of JSON, in a log that may hold anything
     if metric.file and not found:  # so a `default` does not stand in for an empty file
@@ -113,6 +114,12 @@ def _documents(name: str, metric: Metric, log: Path) -> list[Any]:
             f"no value for {name}: {log.name} has no JSON, and no rows with a column {metric.key}"
         )
     return found
+
+
+def _mentions(log: Path, key: str) -> bool:
+    """Tell whether a log has the last name of a dotted key, as JSON writes it."""
+    names = {f'"{name}":' for name in (key, key.rpartition(".")[2])}
+    return any(name in block for block in blocks(log) for name in names)
 
 
 def _default(name: str, metric: Metric) -> Value:

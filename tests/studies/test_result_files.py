@@ -102,6 +102,8 @@ def test_a_key_is_found_amid_other_text_and_is_plain_before_it_is_a_query(read, 
     ("text", "metric", "words"),
     [
         ('{"results": [{"mean": 1}', {"key": "results[0].mean"}, "the JSON is cut short"),
+        ('{\n "errors": 7,\n "rate": ', {"key": "errors", "default": 0}, "the JSON is cut short"),
+        ('{\n "a": {"errors": 7},\n oops\n}', {"key": "a.errors", "default": 0}, "is damaged"),
         ('{"results": []}', {"key": "results[0].mean"}, "nothing has results[0].mean"),
         ("name,rate\na,1\na,2\n", {"key": "rate", "by": "name"}, "cannot be told apart"),
         ("name,rate\na,1\nb,\n", {"key": "rate", "by": "name"}, "m[b] is not a finite number"),
@@ -130,6 +132,12 @@ def test_what_cannot_be_read_voids_the_trial_and_says_why(read, text, metric, wo
 )
 def test_a_cell_keeps_its_unit_and_its_column(read, text, value):
     assert read(text, key="time", unit="ms", better="lower") == {"m": value}
+
+
+def test_a_default_holds_beside_damaged_json_about_something_else(scan):
+    metrics = {"errors": {"key": "errors", "default": 0}}
+    (trial,) = scan(command=["printf", '{\n "config": oops\n}'], metrics=metrics).trials
+    assert trial.measurement("errors").value == 0
 
 
 def test_too_many_rows_are_refused(read):
