@@ -312,6 +312,13 @@ def test_smoke_cases_have_a_server_each_or_share_one(node, measure, server, per,
     assert [trial.status for trial in run.trials] == ["ok", "ok"]
 
 
+def test_a_smoke_plan_lists_what_runs_around_each_case(node):
+    cases = {"a": {"before": "touch made", "services": {"idle": {"command": "sleep 9"}}}}
+    params = {"notebook": "smoke", "command": "true", "after": "rm made", "cases": cases}
+    plan = [line.strip() for line in describe_plan(read_params(params))]
+    assert {"service idle, per trial: sleep 9", "before: touch made", "after: rm made"} <= set(plan)
+
+
 def test_a_smoke_case_fails_with_its_servers_log_and_the_others_go_on(node, measure, server):
     dying = server(env={"AT_START": "raise MemoryError"})
     cases = {"a": {"services": dying}, "b": {"before": "touch made", "command": "cat made"}}

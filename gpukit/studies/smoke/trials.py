@@ -54,6 +54,9 @@ def plan(params: Smoke, machine: Machine, root: Path) -> list[str]:
         steps.append(f"{name}: {wants}{after}{skipped}")
         for title, service in entry.case.services.items():
             steps.append(f"  service {title}, per {service.per}: {shlex.join(service.command)}")
+        for when, command in (("before", entry.case.before), ("after", entry.case.after)):
+            if command:
+                steps.append(f"  {when}: {shlex.join(command)}")
     return steps
 
 
