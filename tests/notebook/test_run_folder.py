@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -25,7 +26,7 @@ def test_a_machine_without_a_gpu_warns_and_gets_a_whole_folder(node, gpukit, ope
     assert (result.returncode, result.stderr) == (0, "")
     (folder,) = (tmp_path / "outputs").iterdir()
     assert {file.name for file in folder.iterdir()} == FILES
-    assert "Training: resnet50_fp32" in result.stdout
+    assert re.search(r"Training: gpt2_fp32 \S+ tokens/s, resnet50_fp32 \S+ images/s", result.stdout)
     assert result.stdout.endswith(f"Report: {folder / 'report.html'}\n")
     scraps = scrapbook.read_notebook(str(folder / "notebook.ipynb")).scraps
     assert scraps["summary"].data == json.loads((folder / "summary.json").read_text())
