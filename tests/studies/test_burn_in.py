@@ -2,6 +2,7 @@
 
 import pytest
 
+from gpukit.report import node_frames
 from tests.helpers import faults, problems, said
 from tests.standins.checks import healthy, once, write_check
 
@@ -62,6 +63,12 @@ def test_a_process_in_the_burn_in_does_not_excuse_a_slow_check():
 
 def test_a_fade_in_the_first_seconds_is_seen():
     assert write_check(slowed(0.6, from_s=7, **OVERHEATED)).verdict == "fail"
+
+
+def test_the_chart_shows_an_early_fade_as_the_finding_does():
+    run = write_check(slowed(0.6, from_s=7, **OVERHEATED))
+    shares = node_frames.burn_in(run).groupby("part").share
+    assert shares.max().max() <= 1.05 and shares.median().max() < node_frames.FADED_BELOW
 
 
 def test_a_boost_before_the_power_cap_holds_is_no_fade():

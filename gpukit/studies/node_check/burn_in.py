@@ -36,9 +36,26 @@ def curves(trial: Trial) -> dict[str, list[Measurement]]:
 
 
 def at_start(readings: Sequence[Measurement]) -> Measurement:
-    """Return the reading that stands for the start of some."""
-    first = sorted(readings[:_READINGS], key=lambda reading: reading.value)
-    return first[len(first) // 2]
+    """Return the reading that a fade is measured from.
+
+    A healthy card may boost for some seconds, and one with poor cooling may fade as soon. So it
+    is the median of the first readings, or their best if the card is throttled at its slowest.
+    """
+    lowest = _lowest(readings)
+    if lowest.usage and hardware_throttle(lowest.usage[0]):
+        return max(readings[:_READINGS], key=lambda reading: reading.value)
+    return _median(readings[:_READINGS])
+
+
+def _lowest(readings: Sequence[Measurement]) -> Measurement:
+    """Return the lowest median of readings in a row."""
+    starts = range(max(1, len(readings) - _READINGS + 1))
+    medians = (_median(readings[start : start + _READINGS]) for start in starts)
+    return min(medians, key=lambda reading: reading.value)
+
+
+def _median(readings: Sequence[Measurement]) -> Measurement:
+    return sorted(readings, key=lambda reading: reading.value)[len(readings) // 2]
 
 
 def correctness_findings(evidence: Evidence) -> list[Finding]:
@@ -85,11 +102,7 @@ def _speed(label: str, trial: Trial, evidence: Evidence) -> GpuFinding | None:
 
 
 def _fade(part: str, readings: Sequence[Measurement]) -> Fade:
-    medians = [at_start(readings[index:]) for index in range(len(readings) - _READINGS + 1)]
-    first, lowest = medians[0], min(medians, key=lambda reading: reading.value)
-    if lowest.usage and hardware_throttle(lowest.usage[0]):
-        # A card with poor cooling fades within seconds. A healthy one may boost for as long.
-        first = max(readings[:_READINGS], key=lambda reading: reading.value)
+    first, lowest = at_start(readings), _lowest(readings)
     return Fade(lowest.value / first.value, part, first, lowest)
 
 
