@@ -118,8 +118,8 @@ def _documents(name: str, metric: Metric, log: Path) -> list[Any]:
 
 def _mentions(log: Path, key: str) -> bool:
     """Tell whether a log has the last name of a dotted key, as JSON writes it."""
-    names = {f'"{name}":' for name in (key, key.rpartition(".")[2])}
-    return any(name in block for block in blocks(log) for name in names)
+    names = "|".join(map(re.escape, (key, key.rpartition(".")[2])))
+    return any(re.search(rf'"(?:{names})"\s*:', block) for block in blocks(log))
 
 
 def _default(name: str, metric: Metric) -> Value:

@@ -103,6 +103,7 @@ def test_a_key_is_found_amid_other_text_and_is_plain_before_it_is_a_query(read, 
     [
         ('{"results": [{"mean": 1}', {"key": "results[0].mean"}, "the JSON is cut short"),
         ('{\n "errors": 7,\n "rate": ', {"key": "errors", "default": 0}, "the JSON is cut short"),
+        ('{\n "errors" : 7,\n "rate" : ', {"key": "errors", "default": 0}, "the JSON is cut short"),
         ('{\n "a": {"errors": 7},\n oops\n}', {"key": "a.errors", "default": 0}, "is damaged"),
         ('{"results": []}', {"key": "results[0].mean"}, "nothing has results[0].mean"),
         ("name,rate\na,1\na,2\n", {"key": "rate", "by": "name"}, "cannot be told apart"),
