@@ -46,7 +46,7 @@ TABLE: dict[str, dict[str, str]] = {
     "launch.runner": {"Attempt": "TrialSpec", "Reading": "ParsedOutput"},
     "launch.pinning": {"Slot.hold": "pin"},
     "launch.slots": {"*": "launch.pinning"},
-    "launch.slurm": {"*": "cluster.slurm", "hostlist": "studies.history.hostlist:hostlist"},
+    "launch.slurm": {"*": "cluster.slurm", "hostlist": "hostlists:hostlist"},
     "machine.masks": {"*": "machine.visibility"},
     "machine.probe": {"abandon": "processes:kill_group"},
     "masking": {

@@ -16,6 +16,7 @@ CASES = 10_000
 EXPECTATIONS = 10_000  # of one case, once its shared lists are expanded
 CONFIG_FOLDER_ENTRIES = 20_000  # files and folders under a smoke case's {config_dir}
 CPU_NUMBER = 65_535
+HOSTS = 20_000  # in a hostlist
 
 LISTING_CHARS = 16 << 20  # of a format that is parsed whole, such as JSON
 RESULT_FILE_BYTES = 256 << 20  # of a metric's `file`, if it is read by `key`

@@ -72,11 +72,11 @@ def parse_list(text: str) -> list[int]:
 
 def format_list(numbers: Iterable[int]) -> str:
     """Turn [0, 1, 2, 8] into `0-2,8`."""
-    spans = consecutive(numbers)
+    spans = _consecutive(numbers)
     return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in spans)
 
 
-def consecutive(numbers: Iterable[int]) -> list[tuple[int, int]]:
+def _consecutive(numbers: Iterable[int]) -> list[tuple[int, int]]:
     """Return the first and the last of each unbroken run of numbers."""
     spans: list[tuple[int, int]] = []
     for number in sorted(set(numbers)):

@@ -13,7 +13,6 @@ import pytest
 
 from gpukit.cluster import nightly
 from gpukit.studies.history import rules
-from gpukit.studies.history.hostlist import hostlist
 from tests.helpers import EXAMPLES, problems, said
 from tests.standins.fleet import EXAMPLE, FIRST_NIGHT, synthetic_check
 
@@ -21,10 +20,6 @@ from tests.standins.fleet import EXAMPLE, FIRST_NIGHT, synthetic_check
 @pytest.fixture
 def history(node, measure):
     return lambda runs="runs": measure(notebook="history", runs=str(runs))
-
-
-def test_hostlists():
-    assert hostlist(["n01", "n03", "n02", "n07", "login", "a9"]) == "a9,login,n[01-03,07]"
 
 
 @pytest.mark.parametrize("spread", [lambda g: g.uniform(0.95, 1.05), lambda g: g.gauss(1, 0.025)])

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from gpukit.errors import Refused
 from gpukit.store import write_whole
+from gpukit.text import tail
 
 FILE = "batch.json"
 
@@ -18,6 +19,16 @@ class BatchJob(BaseModel):
     id: str | None = None
     state: str = "PENDING"
     reason: str = ""
+
+    def outcome(self, path: Path) -> str:
+        """Say why there is no finished run in the job's folder, which is at `path`."""
+        if not self.id:
+            return f"no job was submitted: {self.reason}"
+        last_lines = [line for line in tail(path.with_name(f"{path.name}.log")) if line.strip()]
+        slurms = [line for line in last_lines if "CANCELLED" in line]
+        reason = f" ({self.reason})" if self.reason not in ("", "None") else ""
+        said = f"; its log says: {(slurms or last_lines)[-1]}" if last_lines else ""
+        return f"job {self.id} has no finished run: it is {self.state}{reason}{said}"
 
 
 class Batch(BaseModel):

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import islice, pairwise
 
+from gpukit.hostlists import hostlist
 from gpukit.records import Fault, Finding, RunInfo, Summary, Trial, verdict_of, worst
 from gpukit.studies.history import rules, series, votes
 from gpukit.studies.history.details import WHOLE_NODE, Digest
 from gpukit.studies.history.gather import History
-from gpukit.studies.history.hostlist import hostlist
 from gpukit.studies.history.series import Outlier, Trend, Value, changes, host_of
 from gpukit.studies.node_check.fingerprints import REPEATS_IN_BURN_IN, REPEATS_IN_CHECK
 from gpukit.studies.node_check.grades import COPIES

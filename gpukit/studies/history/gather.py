@@ -19,7 +19,7 @@ from gpukit.studies.history.series import current, outliers
 from gpukit.studies.node_check.causes import cause_of, excuse_for
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.recorded_run import RecordedRun
-from gpukit.text import count, expand_user, tail
+from gpukit.text import count, expand_user
 
 _MAX_CAUSES = 200
 
@@ -77,7 +77,7 @@ def _read(path: Path, name: str, job: BatchJob | None, runner: Runner) -> Trial 
         reason = str(error) if isinstance(error, Refused) else "its records are damaged"
     failure = Failure(signature="unreadable", message=reason)
     if job:
-        failure = Failure(signature="no result", message=_job_outcome(job, path))
+        failure = Failure(signature="no result", message=job.outcome(path))
     return Trial(
         id=name,
         status="failed" if job else "skipped",
@@ -86,16 +86,6 @@ def _read(path: Path, name: str, job: BatchJob | None, runner: Runner) -> Trial 
         axes={"host": job.node} if job and job.node else {},
         failure=failure,
     )
-
-
-def _job_outcome(job: BatchJob, path: Path) -> str:
-    if not job.id:
-        return f"no job was submitted: {job.reason}"
-    last_lines = [line for line in tail(path.with_name(f"{path.name}.log")) if line.strip()]
-    slurms = [line for line in last_lines if "CANCELLED" in line]
-    reason = f" ({job.reason})" if job.reason not in ("", "None") else ""
-    said = f"; its log says: {(slurms or last_lines)[-1]}" if last_lines else ""
-    return f"job {job.id} has no finished run: it is {job.state}{reason}{said}"
 
 
 def _causes(trials: list[Trial], root: Path) -> dict[str, str]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+from gpukit.hostlists import hostlist
 from gpukit.records import Finding, Trial
 from gpukit.studies.history.cards import Reading, cards_in_use, readings_of
-from gpukit.studies.history.hostlist import hostlist
 from gpukit.studies.history.series import host_of
 from gpukit.studies.node_check.causes import REPLACE_IT
 from gpukit.studies.node_check.fingerprints import (
