@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .framework import torch_is_at_least
 from .protocol import emit_fact, emit_figure
-from .timing import free_bytes, seconds_each, steps_filling
+from .timing import free_bytes, rest, seconds_each, steps_filling
 
 # The largest error of any one element, over the typical size of an element, that rounding explains.
 TOLERANCE = {"fp64": 1e-11, "fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 8e-2, "fp8": 8e-2}
@@ -154,7 +154,7 @@ def burst(precision: str, device: torch.device, known_shape: Sequence[int] | Non
         steps = steps_filling(_BURST_S, product.step, device)
         times = []
         for _ in range(3):
-            time.sleep(_REST_S)
+            rest(_REST_S, device)
             times.append(seconds_each(product.step, steps, device))
         rates[shape] = product.teraflop / statistics.median(times)
     best = max(rates, key=rates.__getitem__)

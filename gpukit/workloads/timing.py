@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from functools import lru_cache
 from typing import Callable
 
 import torch
@@ -39,6 +40,24 @@ def seconds_each(step: Callable[[int], object], steps: int, device: torch.device
     for index in range(steps):
         step(index)
     return Mark(device).seconds_since(start) / steps
+
+
+def rest(duration_s: float, device: torch.device) -> None:
+    """Leave a device unloaded for a while.
+
+    A GPU waits by itself, so the work that follows is all queued by the time that it starts. On a
+    busy host, launching a short kernel can take longer than running it.
+    """
+    if device.type == "cuda":
+        torch.cuda._sleep(round(duration_s * _cycles_a_second(device)))
+    else:
+        time.sleep(duration_s)
+
+
+@lru_cache(maxsize=None)
+def _cycles_a_second(device: torch.device) -> float:
+    cycles = 2_000_000
+    return cycles / seconds_each(lambda _: torch.cuda._sleep(cycles), 2, device)
 
 
 def steps_filling(duration_s: float, step: Callable[[int], object], device: torch.device) -> int:
