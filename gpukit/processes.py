@@ -3,7 +3,8 @@
 import os
 import signal
 import subprocess
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -36,6 +37,27 @@ def kill_group(process: "subprocess.Popen[bytes]", group: int | None = None) -> 
     with suppress(OSError, subprocess.TimeoutExpired):
         os.killpg(group or process.pid, signal.SIGKILL)
         process.wait(2)
+
+
+@contextmanager
+def stop_signals_held(on_signal: Callable[[], None] = lambda: None) -> Iterator[list[int]]:
+    """Collect the signals that would stop this process, and raise the first after the block."""
+    received: list[int] = []
+
+    def hold(number: int, _frame: object) -> None:
+        received.append(number)
+        on_signal()
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    stopping = STOP_SIGNALS if in_main_thread else ()
+    before = {n: signal.signal(n, hold) for n in stopping if callable(signal.getsignal(n))}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])
 
 
 def ensure_home() -> None:

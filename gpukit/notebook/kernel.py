@@ -7,7 +7,6 @@ import copy
 import logging
 import os
 import re
-import signal
 import sys
 import tempfile
 import threading
@@ -23,7 +22,7 @@ from gpukit.launch.launcher import user_environment
 from gpukit.masking import Secrets
 from gpukit.notebook import project
 from gpukit.notebook.protocol import Caller, Event
-from gpukit.processes import STOP_SIGNALS, ensure_home
+from gpukit.processes import ensure_home, stop_signals_held
 from gpukit.shipped import NOTEBOOKS
 from gpukit.text import echo, strip_ansi
 
@@ -205,25 +204,14 @@ def _signals_deferred(kill: Callable[[], None]) -> Iterator[None]:
 
     An exception from a handler would leave nbclient's tasks and its kernel half alive.
     """
-    received: list[int] = []
     over = threading.Event()
 
     def keep_killing() -> None:
         while not over.wait(0.02):  # the kernel may not have started yet
             kill()
 
-    def handle(number: int, _frame: object) -> None:
-        received.append(number)
-        threading.Thread(target=keep_killing, daemon=True).start()
-
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    stopping = STOP_SIGNALS if in_main_thread else ()
-    before = {n: signal.signal(n, handle) for n in stopping if callable(signal.getsignal(n))}
-    try:
-        yield
-    finally:
-        over.set()
-        for number, handler in before.items():
-            signal.signal(number, handler)
-        if received:
-            signal.raise_signal(received[0])
+    with stop_signals_held(lambda: threading.Thread(target=keep_killing, daemon=True).start()):
+        try:
+            yield
+        finally:
+            over.set()
