@@ -37,7 +37,7 @@ docs: .venv/.installed
 	$(BIN)/python scripts/write_reference.py >docs/parameters.md
 
 torch: .venv/.installed
-	@$(BIN)/python scripts/install_torch.py $(TORCH_ARGUMENT)
+	@$(BIN)/python -m gpukit.cli.install_torch $(TORCH_ARGUMENT)
 
 .venv/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

@@ -1,12 +1,10 @@
 """The build of PyTorch that `make` installs."""
 
-import runpy
-
 import pytest
 
 from gpukit import machine
+from gpukit.cli import install_torch
 from gpukit.machine.torch_builds import choose
-from gpukit.shipped import NOTEBOOKS
 from tests.standins import gallery
 
 
@@ -39,11 +37,10 @@ def test_amd_gets_rocm(node):
 def install(node, tmp_path):
     """Run the Makefile's script with a pip that only notes its arguments, and return those."""
     node.tool("pip", f'echo "$*" >> {tmp_path}/asked; case "$*" in *absent*) exit 1;; esac')
-    script = runpy.run_path(str(NOTEBOOKS.parent / "scripts/install_torch.py"))
 
     def run(given=None):
         (tmp_path / "asked").write_text("")
-        script["main"](given, node.bin.parent)
+        install_torch.main(given, node.bin.parent)
         return (tmp_path / "asked").read_text()
 
     return run

@@ -1,4 +1,4 @@
-"""Install the PyTorch that suits this machine, for the Makefile.
+"""Install the PyTorch that suits this machine, for the Makefile and for `--install`.
 
 The one argument is make's TORCH: what to give pip, nothing to install none, or `auto`. With no
 argument, an earlier TORCH stands.
