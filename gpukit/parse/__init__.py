@@ -28,6 +28,7 @@ _HELPERS = (
     "benchmark_log",
     "common",
     "documents",
+    "nccl_log",
     "numbers",
     "patterns",
     "ranks",
