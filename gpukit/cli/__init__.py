@@ -11,12 +11,12 @@ import shlex
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import gpukit
-from gpukit.cli import cluster, patatrack
+from gpukit.cli import cluster, hosts, patatrack
 from gpukit.errors import Refused, RunStopped
 from gpukit.parse import FORMATS, parse_file
 from gpukit.processes import STOP_SIGNALS, ensure_home
@@ -111,7 +111,9 @@ def _parser() -> argparse.ArgumentParser:
             metavar="KEY=VALUE",
             help="change a parameter, as in expect.gpus=8",
         )
+        hosts.add_flags(changeable, time=changeable is health)
     collect = cluster.add_commands(run, commands)
+    hosts.add_flags(collect, hosts=False)
 
     scan = commands.add_parser("scan", help="scan cmsRun, with the flags of patatrack-scripts")
     patatrack.add_flags(scan)
@@ -155,21 +157,34 @@ def _parser() -> argparse.ArgumentParser:
     parse.add_argument("file", metavar="FILE", help="or - for standard input")
     parse.add_argument("--strict", action="store_true", help="exit 1 if a row's data was wrong")
     parse.set_defaults(command=_parse)
+
+    agent = commands.add_parser("agent")  # it has no help, since only gpukit itself starts it
+    agent.add_argument("--timeout", type=float, required=True)
+    agent.set_defaults(command=_agent)
     return parser
 
 
 def _run(options: argparse.Namespace) -> int:
+    on_hosts = hosts.wanted(options)
     if cluster.wants_slurm(options):
         return cluster.run_on_slurm(options)
+    if on_hosts:
+        return hosts.run_on_hosts(options, _start)
     with _asking_nvml_early():
         return _start(options.params, options.set, options)
 
 
 def _health(options: argparse.Namespace) -> int:
-    with _asking_nvml_early():
+    with nullcontext() if hosts.wanted(options) else _asking_nvml_early():
         from gpukit.cli.health import check_health
 
         return check_health(options)
+
+
+def _agent(options: argparse.Namespace) -> int:
+    from gpukit.cli.agent import serve
+
+    return serve(options.timeout)
 
 
 def _asking_nvml_early() -> AbstractContextManager[None]:

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from gpukit.cli import hosts
 from gpukit.errors import Refused
 from gpukit.text import echo
 
@@ -14,21 +15,23 @@ _REQUEST = ("partition", "nodes", "each_node", "gpus", "time", "sbatch", "start_
 def add_commands(run: argparse.ArgumentParser, commands: Any) -> argparse.ArgumentParser:
     """Add the Slurm flags to `run`, and the other two commands. Return the parser of `collect`."""
     add = run.add_argument_group("Slurm").add_argument
-    add("--slurm", action="store_true", help="run as a batch job; a transfer gets two nodes")
+    add(
+        "--slurm",
+        action="store_true",
+        help="run as a batch job; a transfer gets two nodes, and fabric all",
+    )
     add("--partition", metavar="NAME")
     add("--nodes", metavar="LIST", help="a hostlist, such as gpu[01-16]")
     add("--each-node", action="store_true", help="one job on each node of the list or partition")
     add("--gpus", metavar="N", help="for each node")
-    add("--time", metavar="LIMIT", help="for each job, such as 30min")
+    add("--time", metavar="LIMIT", help="for each job or host, such as 30min")
     add("--sbatch", action="append", metavar="OPTION", help="as in --sbatch=--account=physics")
 
     collect: argparse.ArgumentParser = commands.add_parser(
-        "collect", help="wait for Slurm jobs, and report on them"
+        "collect", help="report on a batch of Slurm jobs, or of hosts"
     )
-    collect.add_argument("folder", type=Path, metavar="FOLDER", help="that of `run --slurm`")
-    collect.add_argument(
-        "--rerun", action="store_true", help="first submit again what did not pass"
-    )
+    collect.add_argument("folder", type=Path, metavar="FOLDER", help="that of the batch")
+    collect.add_argument("--rerun", action="store_true", help="first run again what did not pass")
     collect.set_defaults(command=_collect)
     for each in (add, collect.add_argument):
         each("--start-within", metavar="TIME", help="cancel jobs that wait longer (default: 1h)")
@@ -50,6 +53,10 @@ def add_commands(run: argparse.ArgumentParser, commands: Any) -> argparse.Argume
 
 def wants_slurm(options: argparse.Namespace) -> bool:
     given = [name for name in (*_REQUEST, "detach") if getattr(options, name)]
+    if "hosts" in hosts.given(options):
+        if options.slurm:
+            raise Refused("give --slurm or --hosts, not both: Slurm takes its list as --nodes")
+        given = [name for name in given if name != "time"]
     if given and not options.slurm:
         raise Refused(f"--{given[0].replace('_', '-')} needs --slurm")
     return bool(options.slurm)
@@ -70,7 +77,8 @@ def run_on_slurm(options: argparse.Namespace) -> int:
 
     resolved, request = resolve_request(options.params, options.set), _request(options)
     if options.dry_run:
-        _, sbatch, nodes = batch.prepare(resolved.params, request)
+        params, sbatch, nodes = batch.prepare(resolved.params, request)
+        sbatch += batch.node_options(batch.spanned_by(params), sbatch)
         for node, problem in nodes.items():
             print(f"{node or 'one job'}: {problem or shlex.join(['sbatch', *sbatch])}")
         return 0
@@ -79,27 +87,54 @@ def run_on_slurm(options: argparse.Namespace) -> int:
 
 def _collect(options: argparse.Namespace) -> int:
     from gpukit.cluster import batch
+    from gpukit.cluster import hosts as on_hosts
+    from gpukit.store import RunFolder
+    from gpukit.studies.history.batch import Batch
 
+    folder, changes = options.folder.absolute(), hosts.given(options)
+    is_on_hosts = bool(Batch.read(folder).on_hosts)
+    if changes and not (is_on_hosts and options.rerun):
+        flag = next(iter(changes)).replace("_", "-")
+        raise Refused(f"--{flag} needs --rerun, and a folder that `gpukit run --hosts` made")
+    if not is_on_hosts:
+        if options.rerun:
+            batch.rerun(folder)
+        return _finish(folder, options)
+    if options.detach:
+        raise Refused("--detach is for Slurm: a host runs only while gpukit is connected to it")
     if options.rerun:
-        batch.rerun(options.folder.absolute())
-    return _finish(options.folder.absolute(), options)
+        on_hosts.rerun(folder, changes)
+    with RunFolder(folder).lock():  # or the hosts that still run would count as lost
+        return report_on_batch(folder, options.strict)
 
 
 def _finish(folder: Path, options: argparse.Namespace) -> int:
-    from gpukit.cli.console import describe_run
     from gpukit.cluster import batch
-    from gpukit.cluster.history import combine
-    from gpukit.studies.history.batch import Batch
 
-    name = Batch.read(folder).name
     echo(f"Batch folder: {folder}")
     if options.detach:
         echo(f"Later: gpukit collect {shlex.quote(str(folder))}")
         return 0
     batch.wait(folder, _request(options).start_within)
-    run = combine(name, folder, folder / "combined")
+    return report_on_batch(folder, options.strict)
+
+
+def report_on_batch(folder: Path, strict: bool) -> int:
+    """Make and print the one report of a batch's runs, and return the exit status."""
+    from gpukit.cli.console import describe_run
+    from gpukit.cluster.history import combine
+    from gpukit.runs import Run
+    from gpukit.store import RunFolder
+    from gpukit.studies.history.batch import Batch
+
+    batch = Batch.read(folder)
+    newest = RunFolder(folder / batch.jobs[-1].folder) if batch.jobs else None
+    if batch.spans and newest and newest.report.exists():  # a fabric test's is of all its nodes
+        run = Run.load(newest.path)
+    else:
+        run = combine(batch.name, folder, folder / "combined")
     echo(*describe_run(run))
-    return run.exit_status(options.strict)
+    return run.exit_status(strict)
 
 
 def _nightly(options: argparse.Namespace) -> int:

@@ -4,28 +4,24 @@ import math
 import re
 import sys
 import time
-from collections import Counter
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator
 
-from gpukit.cluster import slurm
+from gpukit.cluster import folders, slurm
+from gpukit.cluster.folders import JobCounts
 from gpukit.errors import Refused
-from gpukit.masking import Secrets
+from gpukit.hostlists import hostlist
 from gpukit.notebook.request import ResolvedRequest
-from gpukit.params.document import dump
 from gpukit.params.model import Params, Section
 from gpukit.params.types import Count, Text, Timeout, seconds
-from gpukit.runs import Run
-from gpukit.store import dated_folder, empty_folder, write_whole
+from gpukit.studies.fabric.params import Fabric
 from gpukit.studies.history.batch import Batch, BatchJob
 from gpukit.studies.transfer.params import Transfer
-from gpukit.text import echo, slug
+from gpukit.text import echo, join_truncated, slug
 
-_PARAMS = "parameters.yml"
 _MAX_POLL_S = 15
 
 
@@ -63,6 +59,8 @@ def prepare(
             launcher = ["srun", "-n2", "--mpi=pmi2"] if params.uses_mpi else ["srun", "-n2"]
             params = params.model_copy(update={"launcher": launcher})
     options = _sbatch_options(params, request)
+    if isinstance(params, Fabric):
+        return _on_nodes(params, request, options), options, {None: None}
     if not request.each_node:
         return params, options, {None: None}
     if not (request.partition or request.nodes):
@@ -70,11 +68,46 @@ def prepare(
     return params, options, slurm.nodes(request.partition, request.nodes, options)
 
 
+def _on_nodes(params: Fabric, request: Request, options: Sequence[str]) -> Fabric:
+    """Give a fabric test the nodes of --nodes, or else its own, or else the partition's."""
+    if params.via:
+        raise Refused("via: under Slurm the nodes are reached by srun, so leave it out")
+    listed = request.nodes or params.hosts
+    if not (listed or request.partition):
+        raise Refused("a fabric test needs --nodes or --partition")
+    nodes = slurm.nodes(request.partition, listed, options)
+    return params.model_copy(update={"hosts": hostlist(filter(None, nodes))})
+
+
+def spanned_by(params: Params) -> str | None:
+    """Return the hostlist of a study whose one job spans many nodes."""
+    return params.hosts if isinstance(params, Fabric) else None
+
+
+def node_options(listed: str | None, options: Sequence[str]) -> list[str]:
+    """Return sbatch's options for one job on those of some nodes that can take it now."""
+    if not listed:
+        return []
+    partitions = [each.partition("=")[2] for each in options if each.startswith("--partition=")]
+    nodes = slurm.nodes(partitions[-1] if partitions else None, listed, options)
+    usable = [node for node, problem in nodes.items() if node and not problem]
+    left_out = [f"{node}: {problem}" for node, problem in nodes.items() if problem]
+    if len(usable) < 2:
+        raise Refused(join_truncated(["a fabric test needs two usable nodes", *left_out], 4))
+    for line in left_out:
+        echo(f"Left out: {line}")
+    # Without --no-kill, the first node that fails would end the job.
+    return [f"--nodes={len(usable)}", f"--nodelist={hostlist(usable)}", "--no-kill"]
+
+
 def _sbatch_options(params: Params, request: Request) -> list[str]:
     options = [f"--job-name=gpukit-{slug(params.name or params.notebook)}"]
-    options += (
-        ["--nodes=2", "--ntasks-per-node=1"] if isinstance(params, Transfer) else ["--nodes=1"]
-    )
+    if isinstance(params, Fabric):  # `node_options` has its nodes
+        options.append("--ntasks-per-node=1")
+    elif isinstance(params, Transfer):
+        options += ["--nodes=2", "--ntasks-per-node=1"]
+    else:
+        options.append("--nodes=1")
     if request.partition:
         options.append(f"--partition={request.partition}")
     if request.gpus:
@@ -84,7 +117,7 @@ def _sbatch_options(params: Params, request: Request) -> list[str]:
     # A job that is given one CPU of a GPU node would measure that CPU.
     if not any(word.startswith(("-c", "--cpus", "-s", "--overs")) for word in request.sbatch):
         options.append("--exclusive")
-    if request.nodes and not request.each_node:
+    if request.nodes and not request.each_node and not isinstance(params, Fabric):
         options.append(f"--nodelist={request.nodes}")
     return options + request.sbatch
 
@@ -95,14 +128,11 @@ def submit(
     """Make a batch's folder, submit its jobs, and return the folder."""
     order = order or ResolvedRequest(params)
     params, options, nodes = prepare(params, request)
-    name, root = params.name or params.notebook, Path.cwd()
-    folder = empty_folder(Path(out)) if out else dated_folder(root / "outputs", name)
-    (folder / "runs").mkdir()
+    name = params.name or params.notebook
     values = order.as_values() | {key: v for key, v in params if v != getattr(order.params, key)}
-    # The jobs run on other machines, so the secrets must travel in this file.
-    mode = 0o600 if Secrets.find_in(values).own else 0o666
-    write_whole(folder / _PARAMS, dump(values), mode)
-    _submit(Batch(name=name, root=str(root), sbatch=options), folder, nodes)
+    folder = folders.make(name, values, out)
+    batch = Batch(name=name, root=str(Path.cwd()), sbatch=options, spans=spanned_by(params))
+    _submit(batch, folder, nodes)
     return folder
 
 
@@ -113,27 +143,19 @@ def rerun(folder: Path) -> None:
     again = [
         job.node
         for job in batch.latest
-        if job.state not in slurm.ACTIVE and not _passed(folder / job.folder)
+        if job.state not in slurm.ACTIVE and not folders.passed(folder, job)
     ]
     named = ",".join(filter(None, again))
     nodes = slurm.nodes(None, named, batch.sbatch) if named else dict.fromkeys(again)
     _submit(batch, folder, nodes)
 
 
-def _passed(path: Path) -> bool:
-    with suppress(Refused):
-        return Run.load(path).verdict == "pass"
-    return False
-
-
 def _submit(batch: Batch, folder: Path, nodes: Mapping[str | None, str | None]) -> None:
     try:
         for node, problem in nodes.items():
-            number = 1 + sum(job.node == node for job in batch.jobs)
-            job = BatchJob(node=node, folder=f"runs/{slug(node or 'job')}-{number}")
+            (job,) = batch.add_jobs([node])
             if problem := problem or _try_submitting(job, batch, folder):
                 job.state, job.reason = "NOT_SUBMITTED", problem
-            batch.jobs.append(job)
             batch.write(folder)
     except KeyboardInterrupt:
         _cancel(batch, folder, "interrupted")
@@ -142,10 +164,11 @@ def _submit(batch: Batch, folder: Path, nodes: Mapping[str | None, str | None]) 
 
 def _try_submitting(job: BatchJob, batch: Batch, folder: Path) -> str | None:
     """Submit a job and note its id, or else return why Slurm refused it."""
-    command = [sys.executable, "-m", "gpukit", "run", str(folder / _PARAMS)]
+    command = [sys.executable, "-m", "gpukit", "run", str(folder / folders.PARAMETERS)]
     command += ["--out", str(folder / job.folder)]
     options = [*batch.sbatch, f"--nodelist={job.node}"] if job.node else batch.sbatch
     try:
+        options = [*options, *node_options(batch.spans, options)]
         job.id = slurm.submit(command, options, Path(batch.root), folder / f"{job.folder}.log")
     except Refused as refusal:
         if "number of nodes" in str(refusal):
@@ -156,7 +179,7 @@ def _try_submitting(job: BatchJob, batch: Batch, folder: Path) -> str | None:
 
 def wait(folder: Path, start_within_s: float) -> None:
     """Show progress until every job has ended. An interrupt cancels them."""
-    batch, began, shown, pause_s = Batch.read(folder), time.monotonic(), "", 0.5
+    batch, began, counts, pause_s = Batch.read(folder), time.monotonic(), JobCounts(), 0.5
     try:
         while True:
             _refresh(batch, folder)
@@ -164,11 +187,7 @@ def wait(folder: Path, start_within_s: float) -> None:
                 _cancel(
                     batch, folder, f"it had not started after {start_within_s:g} s", only="PENDING"
                 )
-            counts = Counter(job.state.lower().replace("_", " ") for job in batch.latest)
-            line = ", ".join(f"{number} {state}" for state, number in sorted(counts.items()))
-            if line != shown:
-                echo(f"Jobs: {line}")
-                shown = line
+            counts.show(batch.latest)
             if not any(job.state in slurm.ACTIVE for job in batch.latest):
                 return
             pause_s = min(1.2 * pause_s, _MAX_POLL_S)

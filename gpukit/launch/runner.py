@@ -345,7 +345,7 @@ class Runner:
         except Refused as error:
             parsed = ParsedOutput(failure=outputs[0].unusable(str(error)))
             running.time_ran_backwards = isinstance(error, TimeRanBackwards)
-        status, failure = _outcome(outputs, parsed)
+        status, failure = outcome_of(outputs, parsed)
         trial = Trial(
             id=spec.id,
             status=status,
@@ -401,7 +401,7 @@ def _clock_step(running: _RunningTrial) -> ClockDetails:
     return ClockDetails()
 
 
-def _outcome(outputs: Sequence[JobOutput], parsed: ParsedOutput) -> tuple[Status, Failure | None]:
+def outcome_of(outputs: Sequence[JobOutput], parsed: ParsedOutput) -> tuple[Status, Failure | None]:
     """Decide a trial's status. A crash comes first, since its partners may fail after it."""
     expected_errors = [parsed.expected_code] if parsed.expected_code else []
     unexpected = [output for output in outputs if output.exit.code not in expected_errors]

@@ -136,6 +136,20 @@ def _check_variable(name: str) -> str:
     return name
 
 
+def _check_hostlist(text: str) -> str:
+    from gpukit.hostlists import expand  # few parameters need ClusterShell, which is slow to import
+
+    expand(text)
+    return text
+
+
+def _as_hostlist(value: Any) -> Any:
+    """Let a list of names stand for their hostlist."""
+    if isinstance(value, list) and all(isinstance(name, str | int | float) for name in value):
+        return ",".join(map(to_text, value))
+    return _as_text(value)
+
+
 def _check_pci_id(text: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{4}:[0-9a-f]{4}", text.lower()):
         raise ValueError(f"{text!r} is not a PCI id: write vendor:device, such as 10de:1db4")
@@ -156,5 +170,6 @@ OneProgram = Annotated[list[Text], Field(min_length=1), BeforeValidator(as_one_p
 Regex = Annotated[Text, AfterValidator(_check_regex)]
 Environment = dict[Annotated[Text, AfterValidator(_check_variable)], Text]
 PciId = Annotated[Text, AfterValidator(_check_pci_id)]
+Hostlist = Annotated[str, BeforeValidator(_as_hostlist), AfterValidator(_check_hostlist)]
 Texts = Annotated[list[Text], BeforeValidator(one_or_many)]
 AxisValue = Annotated[bool | int | float | str, BeforeValidator(_as_axis_value)]

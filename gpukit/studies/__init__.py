@@ -15,6 +15,7 @@ QUESTIONS = {
     "compare": "Did the new driver, ROCm, CUDA or framework make it slower, or make it crash?",
     "smoke": "Does training still work, in every mode that we rely on?",
     "transfer": "Does data move intact, and how fast, between GPU and host memory on two nodes?",
+    "fabric": "Which node or link of the network is slow?",
     "history": "Which node is the odd one out, and on which night did things change?",
 }
 NAMES = tuple(QUESTIONS)

@@ -163,3 +163,18 @@ def test_a_transfer_gets_two_nodes(scan, gpukit):
     run = library.load("b/runs/job-1")
     assert result.returncode == 0 and run.params.launcher[0] == "srun"
     assert said(run, "host-to-host").startswith("pass") and said(run, "place").startswith("warn")
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
+def test_a_fabric_test_is_one_job_on_the_nodes_that_can_take_it(scan, gpukit):
+    quick = ["--set=size=64KiB", "--set=duration=0.2", "--set=interfaces=lo"]
+    result = gpukit("run", "fabric", *quick, "--slurm", "--nodes", "n[1-3]", "--out", "b")
+    assert result.returncode == 1 and "Left out: n3: Slurm has no such node" in result.stdout
+    run = library.load("b/runs/job-1")
+    assert run.summary.headline.startswith("2 of 3 nodes passed. n3 was not tested: it is not in")
+    assert f"Report: {run.folder.report}" in result.stdout
+
+    slurm("scontrol", "update", "nodename=n2", "state=drain", "reason=bad fan")
+    again = gpukit("collect", "b", "--rerun")
+    slurm("scontrol", "update", "nodename=n2", "state=resume")
+    assert again.returncode == 1 and "needs two usable nodes" in " ".join(again.stdout.split())

@@ -59,8 +59,21 @@ class Scene:
                 "python": gated("mover", sys.executable),
                 **{"directions": "host-to-host", "sizes": "4KiB", "duration": 0.2, "timeout": 30},
             },
+            "fabric": {
+                "python": gated("reducer", sys.executable),
+                **{"hosts": "a,b", "via": "env NODE={host}", "transport": "gloo", "size": "4KiB"},
+                **{
+                    "interfaces": "lo",
+                    "duration": 0.2,
+                    "timeout": 30,
+                    "remote_gpukit": self._gpukit(),
+                },
+            },
             "history": {"runs": "fleet"},
         }[self.kind]
+
+    def _gpukit(self):
+        return self.node.tool("gpukit", f'exec {sys.executable} -m gpukit "$@"')
 
     def create(self):
         Run.create(read_params(self.file), self.folder.path)

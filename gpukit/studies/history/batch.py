@@ -1,13 +1,16 @@
-"""The record of a parameter file's Slurm jobs: batch.json, beside their run folders."""
+"""The record of a parameter file's jobs on Slurm or on hosts: batch.json, beside their runs."""
 
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel
 
 from gpukit.errors import Refused
+from gpukit.masking import Secrets
 from gpukit.store import write_whole
-from gpukit.text import tail
+from gpukit.text import slug, tail
 
 FILE = "batch.json"
 
@@ -19,9 +22,13 @@ class BatchJob(BaseModel):
     id: str | None = None
     state: str = "PENDING"
     reason: str = ""
+    problem: str | None = None
+    """Of a job on a host: what to say if it has no finished run."""
 
     def outcome(self, path: Path) -> str:
         """Say why there is no finished run in the job's folder, which is at `path`."""
+        if self.problem:
+            return self.problem
         if not self.id:
             return f"no job was submitted: {self.reason}"
         last_lines = [line for line in tail(path.with_name(f"{path.name}.log")) if line.strip()]
@@ -31,11 +38,34 @@ class BatchJob(BaseModel):
         return f"job {self.id} has no finished run: it is {self.state}{reason}{said}"
 
 
+class OnHosts(BaseModel):
+    """What it takes to run a batch's parameters on its hosts again."""
+
+    options: dict[str, Any]
+    references: list[Path] = []
+    """The files of reference figures that are sent along."""
+    needs_torch: bool = False
+
+
 class Batch(BaseModel):
     name: str
     root: str
-    sbatch: list[str]
+    sbatch: list[str] = []
+    spans: str | None = None
+    """Of a fabric test on Slurm: the hostlist whose usable nodes its one job is to have."""
+    on_hosts: OnHosts | None = None
     jobs: list[BatchJob] = []
+
+    def add_jobs(self, nodes: Iterable[str | None]) -> list[BatchJob]:
+        """Add a job for each node, with a folder of its own, and return those."""
+        taken = Counter(job.folder.rpartition("-")[0] for job in self.jobs)
+        added = []
+        for node in nodes:
+            stem = f"runs/{slug(node or 'job')}"  # which two long names may share
+            taken[stem] += 1
+            added.append(BatchJob(node=node, folder=f"{stem}-{taken[stem]}"))
+        self.jobs += added
+        return added
 
     @property
     def latest(self) -> list[BatchJob]:
@@ -48,8 +78,10 @@ class Batch(BaseModel):
             return cls.model_validate_json((folder / FILE).read_bytes())
         except (OSError, ValueError):
             raise Refused(
-                f"{folder} has no readable {FILE}, as `gpukit run --slurm` writes"
+                f"{folder} has no readable {FILE}, as `gpukit run --slurm` or `--hosts` writes"
             ) from None
 
     def write(self, folder: Path) -> None:
-        write_whole(folder / FILE, self.model_dump_json(indent=1) + "\n")
+        has_secrets = self.on_hosts and Secrets.find_in(self.on_hosts.options).own
+        text = self.model_dump_json(indent=1) + "\n"
+        write_whole(folder / FILE, text, 0o600 if has_secrets else 0o666)

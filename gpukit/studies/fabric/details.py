@@ -1,0 +1,40 @@
+"""The cases of a fabric test's trials, and the keys of their `details`."""
+
+from gpukit.parse.nccl_log import Transport
+from gpukit.records import Details, Record
+from gpukit.studies.fabric.nodes import Node
+from gpukit.studies.node_check.details import Framework
+
+SURVEY = "survey"
+PAIR = "pair"
+ALL_NODES = "all nodes"
+
+
+class SurveyDetails(Details):
+    """Of the trial that reads one node. Its axis `host` names the node."""
+
+    place: int
+    """In the list of hosts."""
+    node: Node | None = None
+    """None if it did not answer."""
+    framework: Framework | None = None
+
+
+class Member(Record):
+    """One node's part in an all-reduce."""
+
+    host: str
+    problem: str | None = None
+    """What became of the connection to it, if that failed."""
+    transport: Transport = Transport()
+    wrong: int = 0
+    """How many values arrived wrong there."""
+
+
+class GroupDetails(Details):
+    """Of an all-reduce over a pair, or over all good nodes. The jobs are in the members' order."""
+
+    round: int
+    members: list[Member]
+    began: bool = True
+    """False if a member could not be reached, so that nothing was run."""

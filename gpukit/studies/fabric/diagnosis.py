@@ -1,0 +1,85 @@
+"""Telling bad nodes and bad links from good ones, by the results of pairs.
+
+A pair that passes shows that both of its nodes work. One that does not pass shows only that one
+of them, or the path between them, is at fault.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+Pair = frozenset[str]
+_MIN_GOOD_PARTNERS = 2  # with only one, the link to it could be at fault
+
+
+class PairTest(NamedTuple):
+    hosts: tuple[str, str]
+    gb_s: float | None
+    """None after a hang, a crash or wrong data."""
+    id: str = ""
+    """Of its trial."""
+
+    def partner_of(self, host: str) -> str:
+        return self.hosts[1] if host == self.hosts[0] else self.hosts[0]
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    tests: Sequence[PairTest]
+    margin: float
+
+    @cached_property
+    def healthy_gb_s(self) -> float | None:
+        """The upper quartile of the nodes' best rates. It holds until most nodes are slow."""
+        best: dict[str, float] = {}
+        for test in self.tests:
+            for host in test.hosts if test.gb_s else ():
+                best[host] = max(best.get(host, 0), test.gb_s or 0)
+        return sorted(best.values())[len(best) * 3 // 4] if best else None
+
+    def passed(self, test: PairTest) -> bool:
+        return bool(test.gb_s and test.gb_s >= (1 - self.margin) * (self.healthy_gb_s or 0))
+
+    @cached_property
+    def good(self) -> set[str]:
+        """The nodes that have passed with some partner."""
+        return {host for test in self.tests if self.passed(test) for host in test.hosts}
+
+    def tests_of(self, host: str) -> list[PairTest]:
+        return self._by_host.get(host, [])
+
+    def partners_of(self, host: str) -> set[str]:
+        return {test.partner_of(host) for test in self.tests_of(host)}
+
+    def is_bad(self, host: str) -> bool:
+        """Tell whether a node never passed, although several of its partners were good."""
+        good_partners = self.partners_of(host) & self.good
+        return host not in self.good and len(good_partners) >= _MIN_GOOD_PARTNERS
+
+    @cached_property
+    def doubtful_links(self) -> dict[Pair, list[PairTest]]:
+        """The tests of each pair of good nodes that has not always passed."""
+        by_pair = defaultdict(list)
+        for test in self.tests:
+            if self.good.issuperset(test.hosts):
+                by_pair[Pair(test.hosts)].append(test)
+        return {pair: tests for pair, tests in by_pair.items() if not all(map(self.passed, tests))}
+
+    @cached_property
+    def bad_links(self) -> dict[Pair, list[PairTest]]:
+        """Those of them that were tested again, and never passed."""
+        return {
+            pair: tests
+            for pair, tests in self.doubtful_links.items()
+            if len(tests) > 1 and not any(map(self.passed, tests))
+        }
+
+    @cached_property
+    def _by_host(self) -> dict[str, list[PairTest]]:
+        by_host = defaultdict(list)
+        for test in self.tests:
+            for host in test.hosts:
+                by_host[host].append(test)
+        return by_host

@@ -1,0 +1,304 @@
+"""The fabric test's verdicts, on a simulated cluster."""
+
+import pytest
+
+import gpukit
+from gpukit.errors import Refused
+from gpukit.parse.nccl_log import Transport, read_transport
+from gpukit.report.redact import redacted_copy
+from tests.helpers import problems, said
+from tests.standins.network import H100, SOCKETS_LOG, Network, ports
+
+DOWN = {"state": "DOWN", "gbit_s": None}
+
+
+@pytest.fixture
+def network(node, monkeypatch):
+    return Network(monkeypatch)
+
+
+@pytest.fixture
+def fabric(network, measure):
+    def run(nodes=8, **params):
+        usual = {"notebook": "fabric", "hosts": f"n[1-{nodes}]", "via": "env H={host}"}
+        return measure(**usual | params)
+
+    return run
+
+
+def finding(run, check):
+    (found,) = [each for each in run.findings if each.check == check]
+    return found
+
+
+def rounds(run):
+    return max(trial.details["round"] for trial in run.trials if trial.case == "pair")
+
+
+@pytest.mark.parametrize("size", [2, 3, 6, 7, 8, 9])
+def test_a_healthy_cluster_passes_with_every_node_tested(fabric, size):
+    run = fabric(size)
+    assert (run.verdict, run.summary.drain) == ("pass", "")
+    assert run.summary.headline.startswith(f"{size} of {size} nodes passed. Good pairs ran at 370")
+    assert "NCCL over IB with GPUDirect (mlx5_0, mlx5_1," in said(run, "transport")
+    assert said(run, "adapters") == "pass: The good pairs reach 92% of their adapters' 400 GB/s."
+    assert finding(run, "all_reduce").status == ("pass" if size > 2 else "skip")
+
+
+def test_pairs_use_a_ring_and_a_rank_on_each_gpu(fabric, network):
+    network.nodes["n1"] = {"gpus": [H100] * 4}
+    fabric(env={"NCCL_IB_HCA": "mlx5"})
+    pair, together = [r for host, r in network.requests if host == "n2" and "arguments" in r]
+    assert pair["env"]["NCCL_ALGO"] == "Ring" and "NCCL_ALGO" not in together["env"]
+    assert together["env"]["NCCL_IB_HCA"] == "mlx5"
+    assert "--world 12 --size 1073741824" in " ".join(pair["arguments"])
+    assert "--first 4 --ranks 8" in " ".join(pair["arguments"])
+
+
+@pytest.mark.parametrize("fault", [0.5, 0.75, "hang", "NCCL error: remote process exited", "wrong"])
+@pytest.mark.parametrize(("size", "bad"), [(3, "n1"), (4, "n4"), (8, "n3"), (9, "n9")])
+def test_a_bad_node_is_told_from_its_partners(fabric, network, fault, size, bad):
+    network.faults[bad] = fault
+    run = fabric(size)
+    assert run.summary.drain == bad and problems(run) == [("drain", "fail"), ("node", "fail")]
+    assert said(run, "node").startswith(f"fail: {bad} did not pass with any partner: with n")
+    assert size == 3 or f"over {size - 1} good nodes" in said(run, "all_reduce")
+
+
+@pytest.mark.parametrize(
+    ("size", "bad", "drain"),
+    [
+        (8, ["n1", "n2"], "n[1-2]"),
+        (8, ["n1", "n3", "n5"], "n[1,3,5]"),
+        (4, ["n1", "n3"], "n[1,3]"),
+        (6, ["n2", "n3", "n4", "n6"], "n[2-4,6]"),
+    ],
+)
+@pytest.mark.parametrize("fault", [0.5, "hang"])
+def test_several_bad_nodes_are_all_named(fabric, network, size, bad, drain, fault):
+    network.faults = dict.fromkeys(bad, fault)
+    assert fabric(size).summary.drain == drain
+
+
+def test_a_good_pair_is_found_when_the_first_round_has_none(fabric, network):
+    network.faults = dict.fromkeys(["n1", "n4", "n5", "n8"], "hang")
+    assert fabric().summary.drain == "n[1,4-5,8]"
+
+
+@pytest.mark.parametrize("fault", [0.5, "hang"])
+def test_a_bad_link_drains_neither_of_its_nodes(fabric, network, fault):
+    network.faults["n3", "n4"] = fault
+    run = fabric()
+    assert (problems(run), run.summary.drain, rounds(run)) == ([("link", "fail")], "", 3)
+    assert "n3 with n4" in said(run, "link") and "path between them" in said(run, "link")
+    assert "7 good nodes (n[1-3,5-8])" in said(run, "all_reduce")
+
+
+def test_only_all_pairs_finds_a_link_between_distant_nodes(fabric, network):
+    network.faults["n2", "n7"] = 0.5
+    quick = fabric()
+    assert quick.verdict == "pass" and "Of 28 possible pairs, 4 were" in quick.summary.headline
+    run = fabric(all_pairs=True)
+    assert "n2 with n7" in said(run, "link") and "28 were tested" in said(run, "pairs")
+
+
+def test_a_slow_path_between_two_switches_drains_nothing(fabric, network):
+    network.faults = {(f"n{a}", f"n{b}"): 0.4 for a in (1, 2) for b in range(3, 9)}
+    run = fabric(all_pairs=True)
+    assert (run.verdict, run.summary.drain) == ("fail", "")
+    assert {check for check, _ in problems(run)} == {"link"}
+
+
+@pytest.mark.parametrize(("once", "status"), [(0.5, "pass"), ("hang", "warn"), ("wrong", "fail")])
+def test_what_happens_only_once_drains_nothing(fabric, network, once, status):
+    network.faults["n3"] = [once]
+    run = fabric()
+    assert (finding(run, "link").status, run.verdict, run.summary.drain) == (status, status, "")
+
+
+def test_two_unlucky_readings_do_not_condemn_a_node(fabric, network):
+    network.faults["n3"] = [0.5, 0.5]
+    run = fabric()
+    assert run.summary.headline.startswith("8 of 8 nodes passed") and not run.summary.drain
+
+
+@pytest.mark.parametrize("size", [2, 8])
+def test_when_no_pair_works_no_node_is_blamed(fabric, network, size):
+    network.faults = {f"n{number}": "hang" for number in range(1, size + 1)}
+    run = fabric(size)
+    assert (run.verdict, run.summary.drain) == ("fail", "") and rounds(run) <= 4
+    assert "No pair passed" in said(run, "node") and "interfaces" in finding(run, "node").advice
+
+
+@pytest.mark.parametrize(
+    ("differs", "fault", "cause", "blamed"),
+    [
+        ({"ports": ports(mlx5_3=DOWN)}, 0.5, "3200 (mlx5_3 is DOWN)", "hardware"),
+        ({"ports": ports(mlx5_1={"gbit_s": 100})}, 0.3, "mlx5_1 runs at 100 Gb/s", "hardware"),
+        ({"ports": ports(7)}, 0.5, "mlx5_7 is missing", "hardware"),
+        ({"ports": ports(7), "driver": "570"}, 0.5, "mlx5_7 is missing", "hardware"),
+        ({"sockets": True}, "hang", "NCCL used sockets there", "software"),
+        ({"torch": "2.4.0"}, "hang", "PyTorch is 2.4.0 there, and 2.13.0 on good", "software"),
+        ({"torch": "2.4.0"}, "wrong", "corrupts data", "hardware"),
+        ({"is_shared": True}, 0.5, "another process", "tenant"),
+        ({}, "CUDA out of memory", "another process", "tenant"),
+        ({"gpus": [H100] * 4, "ports": ports(4)}, 0.5, f"4 × {H100} there", None),
+    ],
+)  # fmt: skip
+def test_what_differs_is_named_before_hardware_is_blamed(
+    fabric, network, differs, fault, cause, blamed
+):
+    network.nodes["n5"], network.faults["n5"] = differs, fault
+    run = fabric()
+    assert cause in said(run, "node") and finding(run, "node").fault == blamed
+    assert run.summary.drain == ("n5" if blamed == "hardware" else "")
+
+
+def test_a_version_that_a_good_node_also_has_is_no_excuse(fabric, network):
+    network.nodes = {"n5": {"driver": "570"}, "n1": {"driver": "570"}}
+    network.faults["n5"] = 0.5
+    assert fabric().summary.drain == "n5"
+
+
+@pytest.mark.parametrize(
+    ("differs", "why"),
+    [
+        ({"no_torch": "No module named 'torch'"}, "PyTorch does not work there: No module"),
+        ({"gpus": []}, "no whole GPU that can be used"),
+        ({"gpus": [], "has_cards": False}, "no whole GPU that can be used"),
+        ({"is_taken": True}, "another process holds"),
+    ],
+)
+def test_a_node_that_cannot_take_part_fails_and_stops_no_other(fabric, network, differs, why):
+    network.nodes["n2"] = differs
+    run = fabric()
+    assert run.summary.headline.startswith("7 of 8 nodes passed. n2 was not tested")
+    assert why in said(run, "node") and (run.verdict, run.summary.drain) == ("fail", "")
+
+
+@pytest.mark.parametrize("connections", [0, 1, 2])
+def test_a_node_that_is_lost_at_any_point_costs_its_partner_nothing(fabric, network, connections):
+    network.unreachable["n4"] = connections
+    run = fabric()
+    assert problems(run) == [("node", "fail")] and not run.summary.drain
+    assert said(run, "node").startswith("fail: n4 was") and "No route to host" in said(run, "node")
+    assert "over 7 good nodes" in said(run, "all_reduce")
+
+
+def test_nothing_passes_when_no_node_answers_or_only_one(fabric, network):
+    network.unreachable = {"n1": 0, "n2": 0}
+    assert fabric(2).summary.headline.startswith("0 of 2 nodes passed. n[1-2] was not tested")
+    assert "n3 was not tested, for want of a partner." in [f.message for f in fabric(3).findings]
+
+
+@pytest.mark.parametrize(
+    ("gb_s", "status"), [(250, "pass"), (200, "warn"), (60, "fail"), (480, "warn")]
+)
+def test_pairs_that_are_all_alike_are_judged_by_their_adapters(fabric, network, gb_s, status):
+    network.gb_s = gb_s
+    run = fabric()
+    assert (finding(run, "adapters").status, run.verdict, run.summary.drain) == (status, status, "")
+
+
+def test_one_gpu_is_not_judged_by_eight_adapters(fabric, network):
+    network.nodes["*"], network.gb_s = {"gpus": [H100]}, 47
+    assert "94% of their adapters' 50.0 GB/s" in said(fabric(), "adapters")
+
+
+def test_a_small_size_is_not_judged_by_the_adapters(fabric, network):
+    network.gb_s = 20
+    assert finding(fabric(size="1MiB"), "adapters").status == "skip"
+
+
+@pytest.mark.parametrize(
+    ("gbit_s", "gb_s", "status"), [(10, 1.1, "pass"), (10, 0.2, "warn"), (100, 2, "pass")]
+)
+def test_sockets_are_judged_up_to_ten_gigabits(fabric, network, gbit_s, gb_s, status):
+    interface = {"name": "eth0", "ip": "10.0.0.1", "mtu": 1500, "gbit_s": gbit_s}
+    network.nodes["*"], network.gb_s = {"ports": [], "interface": interface}, gb_s
+    assert fabric().verdict == status
+
+
+@pytest.mark.parametrize(("layer", "verdict"), [("InfiniBand", "warn"), ("Ethernet", "pass")])
+def test_sockets_warn_only_beside_a_working_infiniband_port(fabric, network, layer, verdict):
+    network.nodes["*"] = {"sockets": True, "ports": ports(1, mlx5_0={"link_layer": layer})}
+    run = fabric()
+    assert run.verdict == verdict
+    assert ("fell back to sockets on n[1-8]" in run.summary.headline) == (verdict == "warn")
+
+
+def test_two_nodes_with_nothing_to_judge_them_by_do_not_pass(fabric, network):
+    network.nodes["*"] = {"ports": []}
+    assert problems(fabric(2)) == [("adapters", "warn")]
+
+
+@pytest.mark.parametrize(
+    ("together", "status"), [(0.3, "warn"), ("hang", "fail"), ("wrong", "fail")]
+)
+def test_good_nodes_must_also_work_together(fabric, network, together, status):
+    network.together = together
+    assert problems(fabric()) == [("all_reduce", status)]
+
+
+def test_a_resumed_run_takes_the_same_rounds(fabric, network):
+    network.faults = {"n3": 0.5, ("n5", "n6"): "hang"}
+    whole = fabric()
+    lines = whole.folder.trials.read_text().splitlines(keepends=True)
+    for kept in (lines[:3], lines[:10], lines[:9] + lines[10:]):
+        whole.folder.trials.write_text("".join(kept))
+        cut = gpukit.load(whole.path)
+        assert cut.verdict == "fail" and not cut.complete
+        resumed = cut.measure()
+        assert {t.id for t in resumed.trials} == {t.id for t in whole.trials}
+        assert resumed.summary == whole.summary
+
+
+def test_a_redacted_run_names_no_node(fabric, network, tmp_path):
+    network.faults["birch"] = 0.5
+    run = fabric(hosts="ash,birch,rack7-[1-6]")
+    copy = redacted_copy(run, tmp_path / "copy")
+    text = copy.folder.info.read_text() + copy.folder.trials.read_text()
+    assert not [
+        name for name in ("ash", "birch", "rack7") if f'"{name}' in text or f",{name}" in text
+    ]
+    assert copy.summary.drain.startswith("host")
+
+
+@pytest.mark.parametrize(
+    ("params", "cause"),
+    [
+        ({"hosts": None}, "two nodes or more"),
+        ({"hosts": "n1"}, "two nodes or more"),
+        ({"hosts": "n[1-300]", "all_pairs": True}, "256 is the limit"),
+        ({"inject": "n9"}, "not among the nodes"),
+        ({"via": "kubectl exec -i pod --"}, "must hold {host}"),
+        ({"via": "absent-tool {host}"}, "'absent-tool' is not on PATH"),
+        ({"install": True, "remote_gpukit": "/opt/gpukit"}, "not both"),
+    ],
+)
+def test_a_test_that_cannot_run_is_refused(fabric, params, cause):
+    with pytest.raises(Refused, match=cause):
+        fabric(**params)
+
+
+@pytest.mark.parametrize(
+    ("log", "transport"),
+    [
+        (SOCKETS_LOG, Transport(network="Socket", devices=("lo",))),
+        (
+            "a:1:1 [0] NCCL INFO NET/IB : Using [0]mlx5_0:1/RoCE [1]mlx5_bond_0:2:3/IB [RO]; OOB "
+            "eth0:10.0.0.1<0>\na:1:1 [0] NCCL INFO Using network IBext_v8\n"
+            "a:1:1 [0] NCCL INFO Channel 00/0 : 8[0] -> 0[0] [receive] via NET/IBext_v8/0/GDRDMA",
+            Transport(network="IBext_v8", devices=("mlx5_0", "mlx5_bond_0:2"), gpudirect=True),
+        ),
+        ("a:1:1 [0] NCCL INFO Using network AWS Libfabric", Transport(network="AWS Libfabric")),
+        (
+            "a:1:1 [0] NCCL INFO Using network IB\n"
+            "a:1:1 [0] NCCL INFO Channel 00/0 : 3[3] -> 4[0] via P2P/MNNVL",
+            Transport(network="NVLink"),
+        ),
+        ("", Transport()),
+    ],
+)
+def test_nccls_log_tells_the_network(log, transport):
+    assert read_transport(log.splitlines()) == transport
