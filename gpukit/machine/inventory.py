@@ -1,5 +1,6 @@
 """The machine as a whole."""
 
+import hmac
 import os
 import platform
 import socket
@@ -22,6 +23,8 @@ class Machine(Record):
     """The CPUs, GPUs and drivers, as this process sees them."""
 
     host: str
+    machine_id: str | None = None
+    """A hash of /etc/machine-id. Machines that were cloned from one image may share it."""
     system: str
     kernel: str
     memory_bytes: int
@@ -90,6 +93,7 @@ def read_machine() -> Machine:
     inherited = {name: os.environ[name] for name in visibility.VARIABLES if name in os.environ}
     return Machine(
         host=os.environ.get("SLURMD_NODENAME") or socket.gethostname(),
+        machine_id=_machine_id(),
         system=system,
         kernel=platform.release(),
         memory_bytes=os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
@@ -103,6 +107,15 @@ def read_machine() -> Machine:
         allocated=_allocated(inherited),
         virtual=any(gpu.virtual for gpu in gpus) or has_hypervisor(),
     )
+
+
+def _machine_id() -> str | None:
+    """Hash the system's id, which machine-id(5) asks programs not to give away."""
+    for file in ("/etc/machine-id", "/var/lib/dbus/machine-id"):
+        text = sysfs.read(sysfs.path(file))
+        if text and text != "uninitialized":
+            return hmac.new(text.encode(), b"gpukit", "sha256").hexdigest()[:16]
+    return None
 
 
 def _read_drivers(cards: Sequence[Card]) -> tuple[list[Driver], list[Gpu]]:
