@@ -161,7 +161,7 @@ class Stack(Section):
         uses_python = "python" in placeholders.names_in([settings, *self.prefix])
         is_needed = uses_python or not _words_in(own).isdisjoint(programs)
         python = (self.python or python) if is_needed else None
-        first_words = [command[:1] for command in _commands(own)]
+        first_words = [command[:1] for command in commands_of(own)]
         program = repr((self.setup, self.prefix, own.env.get("PATH"), first_words, python))
         return Launch(
             program.replace("{stack}", name), settings.replace("{stack}", name), uses_python
@@ -178,20 +178,21 @@ class Stack(Section):
             )
 
 
-def _commands(shared: Commands) -> list[list[str]]:
+def commands_of(shared: Commands) -> list[list[str]]:
+    """List the commands of a workload or a case, its services' first."""
     of_services = [service.command for service in shared.services.values()]
     return list(filter(None, [*of_services, shared.command, shared.before, shared.after]))
 
 
 def _words_in(shared: Commands) -> set[str]:
     """Return the words that may name a program on PATH, also in `sh -c 'pytest; true'`."""
-    text = " ".join(word for command in _commands(shared) for word in command)
+    text = " ".join(word for command in commands_of(shared) for word in command)
     return {word for word in re.split(r"""[\s;&|()'"]+""", text) if word and "/" not in word}
 
 
 def main_program(shared: Commands) -> str | None:
     """Return the program whose libraries matter most: a server's comes before its client's."""
-    return next((command[0] for command in _commands(shared)), None)
+    return next((command[0] for command in commands_of(shared)), None)
 
 
 def remember_programs(
@@ -261,13 +262,16 @@ def versions_command(program: str, own_python: str | None) -> tuple[list[str], d
 
 def read_versions(outputs: Sequence[JobOutput]) -> ParsedOutput:
     """Read what `versions_command` printed."""
-    versions = {}
-    for line in ranks.unlabelled(tail(outputs[0].stdout)):
-        if pair := re.fullmatch(r"([\w .+-]{1,40})=(.{1,200})", line):
-            versions[pair[1]] = pair[2]
+    versions = parse_versions(ranks.unlabelled(tail(outputs[0].stdout)))
     error = next(filter(_SETUP_ERROR.search, tail(outputs[0].stderr)), None)
     details = SweepDetails(versions=versions, setup_error=error and shorten(error.strip(), 300))
     return ParsedOutput(details=details.as_dict())
+
+
+def parse_versions(lines: Iterable[str]) -> dict[str, str]:
+    """Read the NAME=VERSION lines of versions.sh."""
+    pairs = (re.fullmatch(r"([\w .+-]{1,40})=(.{1,200})", line) for line in lines)
+    return {pair[1]: pair[2] for pair in pairs if pair}
 
 
 def measured(trials: Sequence[Trial]) -> list[Trial]:

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from .bulk import BulkExchange, MercuryLink
+from .framework import versions
 from .links import MpiLink, TorchLink
 from .messages import MessageExchange
 from .patterns import Batch
@@ -30,6 +31,8 @@ def move_all(link: TorchLink | MpiLink, options: argparse.Namespace) -> None:
     device, place = _device(memory, link)
     places = link.share(place)
     emit_stage("moving data")
+    if link.rank == 0:
+        emit_fact("framework", versions=versions())
     if None in places:
         emit_fact("no_gpu", rank=places.index(None))
         return

@@ -14,6 +14,8 @@ from gpukit.sweep import csv_rows
 from gpukit.sweep.jobs import JobBuilder, describe_point, describe_points, points_of
 from gpukit.sweep.rounds import rounds, shuffled, trial_id
 from gpukit.sweep.services import outlive_trials
+from gpukit.sweep.stacks import commands_of
+from gpukit.sweep.versions import remember_versions
 from gpukit.sweep.warm_ups import WarmUps
 from gpukit.text import count, expand_user, join_given
 
@@ -45,6 +47,8 @@ def measure(params: Scan, runner: Runner) -> None:
     if not params.runs_something:
         return
     builder = JobBuilder(params, runner.machine, runner.root, params.python)
+    commands = commands_of(params) or [[params.cmsrun.executable]]
+    remember_versions(runner, commands, params.env, params.python)
     if params.telemetry:
         runner.sample_gpus(SAMPLE_INTERVAL_S)
     if params.patatrack:

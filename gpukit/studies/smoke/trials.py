@@ -21,7 +21,8 @@ from gpukit.studies.smoke.stack_checks import (
     refuse_unused_python,
 )
 from gpukit.studies.smoke.suite import ExpandedCase, chosen, expand, with_needs
-from gpukit.sweep.stacks import VERSIONS, cache_variables, remember_programs
+from gpukit.sweep.stacks import VERSIONS, cache_variables, commands_of, remember_programs
+from gpukit.sweep.versions import remember_versions
 from gpukit.text import count, expand_user, join_given, slug
 
 
@@ -84,6 +85,10 @@ def measure(params: Smoke, runner: Runner) -> None:
         remember_programs(runner, params.stacks, [suite[name].case for name in names])
         asked = map(_typical, by_stack)
         runner.run_together([each.versions_spec(f"{VERSIONS}{n}") for n, each in enumerate(asked)])
+    else:
+        cases = [suite[name].case for name in names]
+        commands = [command for case in cases for command in commands_of(case)]
+        remember_versions(runner, commands, _typical(by_stack[0]).entry.case.env, params.python)
     runner.sample_gpus(SAMPLE_INTERVAL_S)
     Scheduler(params, runner, [each for case_runs in by_stack for each in case_runs]).run()
     runner.stop_services()

@@ -35,6 +35,10 @@ class BadMessage(Record):
     offset: int
 
 
+class Framework(Record):
+    versions: dict[str, str] = {}
+
+
 class NoGpu(Record):
     rank: int
 
@@ -77,6 +81,8 @@ class TransferDetails(Details):
     rank1: Rank | None = None
     stage: str | None = None
     """The last one to start."""
+    framework: Framework | None = None
+    """Rank 0's."""
     route: Route | None = None
     fault: BadMessage | None = None
     no_gpu: NoGpu | None = None
