@@ -94,6 +94,15 @@ class _TrialWithoutSamples(Trial):
     samples: tuple[Sample, ...] = Field((), validation_alias="no such key")
 
 
+def _read_without_samples(line: bytes) -> Trial:
+    """Read a trial. Its samples mostly end the line, and cutting them off is the quickest way."""
+    start = line.find(b',"samples":[')
+    if start >= 0 and line.endswith(b"]}") and line.find(b'"failure":', start) < 0:
+        with suppress(ValidationError):  # the key was one of `details`
+            return Trial.model_validate_json(line[:start] + b"}")
+    return _TrialWithoutSamples.model_validate_json(line)
+
+
 @dataclass(frozen=True)
 class RunFolder:
     """The paths inside a run folder, and access to its records."""
@@ -228,13 +237,13 @@ class RunFolder:
             *whole, _torn = self.trials.read_bytes().split(b"\n")
         except OSError as error:
             raise Refused(f"cannot read {self.trials}: {error.strerror}") from None
-        model = Trial if samples else _TrialWithoutSamples
+        read = Trial.model_validate_json if samples else _read_without_samples
         trials = []
         for number, line in enumerate(whole, start=1):
             if not line.strip():
                 continue
             try:
-                trials.append(model.model_validate_json(line))
+                trials.append(read(line))
             except ValidationError:
                 raise Refused(
                     f"{self.trials}, line {number} is damaged: delete the line, and "

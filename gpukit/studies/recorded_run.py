@@ -34,7 +34,12 @@ class RecordedRun:
     def load(cls, path: str | PathLike[str], *, samples: bool = True) -> Self:
         """Read a run folder, with or without the sensors' single samples."""
         folder = RunFolder(expand_user(path).absolute())
-        info, trials = folder.read_info(), folder.read_trials(samples=samples)
+        return cls.of(folder, folder.read_info(), samples=samples)
+
+    @classmethod
+    def of(cls, folder: RunFolder, info: RunInfo, *, samples: bool = True) -> Self:
+        """Read the rest of a run folder whose run.json has been read."""
+        trials = folder.read_trials(samples=samples)
         if info.finished and (len(trials) < (info.trial_count or 0) or folder.is_torn()):
             info = info.model_copy(update={"finished": None})
         run = cls(folder, info, trials)

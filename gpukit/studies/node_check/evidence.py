@@ -136,9 +136,13 @@ class Evidence:
         return next((trial for trial in self.trials if trial.case == case), None)
 
     @cached_property
+    def check_trials(self) -> dict[str, Trial]:
+        return self.by_device("check")
+
+    @cached_property
     def checks(self) -> dict[str, CheckDetails]:
         """What the check of each device reported."""
-        return {label: CheckDetails.of(trial) for label, trial in self.by_device("check").items()}
+        return {label: CheckDetails.of(trial) for label, trial in self.check_trials.items()}
 
     @cached_property
     def burn_ins(self) -> dict[str, CheckDetails]:
