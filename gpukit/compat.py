@@ -117,10 +117,15 @@ TABLE: dict[str, dict[str, str]] = {
     },
     "studies.compare.findings": {"Told": "FindingWithClause", "ledger_of": "index_of"},
     "studies.compare.schedule": {"Turn": "ScheduledTrial", "play": "run_rounds"},
+    "studies.history.digest": {"WHOLE_NODE": "studies.history.details:WHOLE_NODE"},
     "studies.history.rules": {
         "FEWEST_PEERS": "MIN_PEERS",
         "FEWEST_RUNS": "MIN_RUNS",
         "laggards": "low_outliers",
+    },
+    "studies.history.series": {
+        "Outlier": "studies.history.fleet:Outlier",
+        "outliers": "studies.history.fleet:outliers",
     },
     "studies.mishaps": {"*": "studies.machine_findings"},
     "studies.node_check.container": {"findings": "studies.node_check.container_findings:findings"},

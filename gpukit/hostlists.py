@@ -25,6 +25,12 @@ def hostlist(names: Iterable[str]) -> str:
     return ",".join(sorted([*parts, *(names - numbered)]))
 
 
+def short_name(host: str) -> str:
+    """Return a host's name without its domain. An IP address stays whole."""
+    short = host.partition(".")[0]
+    return host if short.rpartition("@")[2].isdecimal() else short
+
+
 def expand(text: str) -> list[str]:
     """List the hosts of a hostlist, each once. Spaces and line breaks count as commas."""
     shown = repr(shorten(text, 60))

@@ -32,7 +32,7 @@ PUBLIC = {
         framework_versions links ports references sensors speeds""",
     "gpukit.report.smoke_frames": "changes losses starts timeline versions",
     "gpukit.report.transfer_frames": "points stack_versions with_labels",
-    "gpukit.report.history_frames": "cases fleet nights peer_groups runs slowest",
+    "gpukit.report.history_frames": "cases fleet groups nights nodes peer_groups runs slowest",
     "gpukit.report.redact": "redacted_copy(run,path,logs)",
     "gpukit.explore.page": "explorer(root)",
 }

@@ -1,44 +1,59 @@
 """A history's records as DataFrames to draw. Of very many, the most telling are kept."""
 
-import statistics
+import math
 
 import pandas as pd
 
 from gpukit.runs import Run
-from gpukit.studies.history import series
+from gpukit.studies.history import drain
 from gpukit.studies.history.details import WHOLE_NODE, Digest
-from gpukit.studies.history.series import changes, host_of
+from gpukit.studies.history.series import Trend, changes, host_of
+from gpukit.studies.history.survey import Survey
 
 _MAP_NODES = 40
 _PANELS = 24
-_NIGHTS = 120
+_NIGHTS = 200
+_SPLITS = 4
+_DOTS = 150  # of each group
+
+_surveys: list[Survey] = []
+
+
+def _survey(run: Run) -> Survey:
+    """Return what the last call worked out, if it was for this run. A large fleet takes seconds."""
+    if not _surveys or _surveys[0].trials is not run.trials:
+        _surveys[:] = [Survey(run.params, run.info, run.trials)]
+    return _surveys[0]
 
 
 def fleet(run: Run) -> pd.DataFrame:
     """Return each node's slowest GPU in each metric, as a fraction of the median of its peers."""
     rows = []
-    for group in series.peers(series.current(run.trials)):
-        if len(group) == 1:
-            continue
-        median = statistics.median(each.figure.value for each in group)
-        for each in group:
-            value, share = each.figure.value, (each.figure.value / median) ** each.sign
-            rows.append(
-                (host_of(each.run), each.device, each.title, value, each.figure.unit, share)
-            )
+    for peers in _survey(run).fleet.peers:
+        if len(peers.values) > 1:
+            for each, score in zip(peers.values, peers.scores, strict=True):
+                if each.device == each.figure.labels["device"]:
+                    where, share = (host_of(each.run), each.device), math.exp(score - peers.level)
+                    rows.append((*where, each.title, each.number, each.figure.unit, share))
     columns = ["node", "device", "metric", "value", "unit", "share"]
     return slowest(pd.DataFrame(rows, columns=columns))
 
 
 def peer_groups(run: Run) -> pd.DataFrame:
-    """Return the figures of the newest runs, each with the number of its group of `peers`."""
-    rows = [
-        (each.run.id, each.device, each.figure.metric, each.figure.labels["point"], each.title, n)
-        for n, group in enumerate(series.peers(series.current(run.trials)))
-        if len(group) > 1
-        for each in group
-    ]
-    return pd.DataFrame(rows, columns=["trial", "device", "metric", "point", "figure", "peers"])
+    """Return the figures of the newest runs, each with the number of its group of `peers`.
+
+    `usual` is their median, or where they split in two, that of the faster group.
+    """
+    rows = []
+    for number, peers in enumerate(_survey(run).fleet.peers):
+        if len(peers.values) > 1:
+            first, usual = peers.values[0], peers.number_at(peers.level)
+            figure = first.figure.metric, first.figure.labels["point"], first.title, number, usual
+            for each in peers.values:
+                if each.device == each.figure.labels["device"]:  # only those have a row of results
+                    rows.append((each.run.id, each.device, *figure))
+    columns = ["trial", "device", "metric", "point", "figure", "peers", "usual"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def slowest(frame: pd.DataFrame) -> pd.DataFrame:
@@ -50,30 +65,66 @@ def slowest(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.drop_duplicates(["node", "metric"])
 
 
-def nights(run: Run) -> pd.DataFrame:
-    """Return each metric in time, those with a step first. A row says what changed before it."""
+def groups(run: Run) -> pd.DataFrame:
+    """Return the slow and the fast group of the figures in which the fleet splits the widest."""
     rows = []
-    trends = sorted(series.trends(series.timelines(run.trials)), key=lambda trend: not trend.steps)
-    for number, (values, steps) in enumerate(trends[:_PANELS], start=1):
-        last, at = values[-1], {step.at for step in steps}
-        where = f"{last.run.case}, {host_of(last.run)} {last.figure.labels['device']}".removesuffix(
-            " node"
-        )
-        panel = f"{number}. {where}\n{last.title} ({last.figure.unit})"
+    splits = sorted(_survey(run).fleet.splits, key=lambda split: -abs(math.log(split.ratio)))
+    for number, split in enumerate(splits[:_SPLITS], start=1):
+        first = split.slow[0]
+        panel = f"{number}. {first.title} ({first.figure.unit})"
+        for name, values in (("slow", split.slow), ("fast", split.fast)):
+            shown = values[:: math.ceil(len(values) / _DOTS)]
+            rows += [(panel, name, value.where, value.number) for value in shown]
+    return pd.DataFrame(rows, columns=["panel", "group", "where", "value"])
+
+
+def nodes(run: Run) -> pd.DataFrame:
+    """Return each node with the age of its evidence: those to drain, and then the oldest first."""
+    survey, rows = _survey(run), []
+    suspects = {suspect.host: suspect for suspect in drain.suspects(survey)}
+    for host, own in survey.by_host.items():
+        suspect = suspects.get(host)
+        evidence = suspect.run if suspect else own[-1]
+        state = "stale" if survey.ages.is_stale(evidence) else "drain" if suspect else ""
+        age, model = round(survey.ages.days(evidence), 1), Digest.of(own[-1]).model
+        rows.append((host, model, len(own), age, state, suspect.reason if suspect else ""))
+    rows.sort(key=lambda row: (row[4] != "drain", -row[3]))
+    return pd.DataFrame(rows, columns=["node", "hardware", "runs", "age (days)", "state", "why"])
+
+
+def nights(run: Run) -> pd.DataFrame:
+    """Return each metric in time, those with a drift or a step first.
+
+    A row says what `changed` before it, and has the value of any `drift`'s fitted line.
+    """
+    rows = []
+    trends = sorted(_survey(run).trends, key=lambda trend: not (trend.drift or trend.steps))
+    for number, trend in enumerate(trends[:_PANELS], start=1):
+        values, at = trend.values, {step.at for step in trend.steps}
+        last = values[-1]
+        panel = f"{number}. {last.run.case}, {last.where}\n{last.title} ({last.figure.unit})"
         for index in range(max(0, len(values) - _NIGHTS), len(values)):
-            value = values[index]
+            value, started = values[index], values[index].run.started.isoformat()
             changed = "; ".join(changes(values[index - 1].run, value.run)) if index else ""
-            rows.append(
-                (panel, value.run.started.isoformat(), value.figure.value, index in at, changed)
-            )
-    return pd.DataFrame(rows, columns=["panel", "started", "value", "step", "changed"])
+            rows.append((panel, started, value.number, index in at, changed, _fitted(trend, index)))
+    return pd.DataFrame(rows, columns=["panel", "started", "value", "step", "changed", "drift"])
+
+
+def _fitted(trend: Trend, index: int) -> float | None:
+    values, steps, drift = trend
+    if not drift or index < drift.since:
+        return None
+    score = drift.level + drift.change * (index - drift.since) / (len(values) - 1 - drift.since)
+    score += sum(step.change for step in steps if drift.since < step.at <= index)
+    return math.exp(values[-1].sign * score)
 
 
 def cases(run: Run) -> pd.DataFrame:
     """Return each smoke case's status in each of its last 30 runs."""
+    suites = [line for line in _survey(run).timelines if Digest.of(line[-1]).cases]
     rows = [
         (f"{each.case}: {case}", f"{each.started:%m-%d %H:%M}", status)
-        for line in series.timelines(run.trials)[:_PANELS]
+        for line in suites[:_PANELS]
         for each in line[-30:]
         for case, status in Digest.of(each).cases.items()
     ]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gpukit.errors import Refused
+from gpukit.hostlists import short_name
 from gpukit.masking import Secrets, map_texts, mask_trial
 from gpukit.runs import Run
 from gpukit.store import RunFolder, write_whole
@@ -15,14 +16,15 @@ from gpukit.text import lines
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _HOME = re.compile(r"(?:/home|/Users)/([\w.@-]+)|(?<![\w.])/root\b")
-_SERIAL_KEYS = ("serial", "GPU serials", "uuid", "aliases[]")
+_SERIAL_KEYS = ("serial", "GPU serials", "uuid", "aliases[]", "machine_id")
+_HOST_KEYS = ("host", "hosts[]", "given_name")
 _SHORTEST_SERIAL = 5  # some tools print 0 for none
 # A host may be called `check`, and a user `root`, which are also words of the records. So a name
 # of letters alone is left where it is the whole of a bare word, except under these keys.
 _BARE_WORD = re.compile(r"[\w.-]+")
 _MATRIX_CASE = re.compile(r"([\w.-]+)\[(.+)\]")
 _USERS_OWN_KEYS = re.compile(
-    r"host|user|name|tail|lines|found|message|[A-Z][A-Z0-9_]+|-.*"
+    r"host|hosts\[\]|given_name|user|name|tail|lines|found|message|[A-Z][A-Z0-9_]+|-.*"
     r"|(command|args|prefix|prefixes|launcher|options)(\[\])+"
 )
 
@@ -34,6 +36,10 @@ def redacted_copy(run: Run, path: Path, *, logs: bool = True) -> Run:
     """
     secrets = Secrets.find_in(run.info.parameters)
     info = secrets.mask_own(run.info.model_dump(mode="json")) | {"secrets_fingerprint": None}
+    if run.info.notebook == "history":  # no name can be found, or masked, in `gpu[01-20]`
+        for parameters in (info["parameters"], (info["own"] or {}).get("parameters", {})):
+            if parameters.get("hosts"):
+                parameters["hosts"] = run.params.expected_hosts
     trials = [mask_trial(t, secrets).model_dump(mode="json", exclude_none=True) for t in run.trials]
     redactor = _Redactor(info, trials, run.path.absolute())
 
@@ -64,6 +70,7 @@ class _Redactor:
 
     def __init__(self, info: dict[str, Any], trials: list[dict[str, Any]], folder: Path) -> None:
         self._masks: dict[str, str] = {}
+        self._full_names: dict[str, str] = {}
         self._uuids: dict[str, int] = {}
         self._given: Counter[str] = Counter()
         self._named_by_folder = ("id", "path") if info["notebook"] == "history" else ()
@@ -71,6 +78,8 @@ class _Redactor:
         own = {"host": info["machine"]["host"], "user": info["user"]}
         texts = [str(info.get(key)) for key in ("parameters", "own")]
         map_texts([own, info | {"parameters": texts, "own": None}, trials], self._note)
+        if info["notebook"] == "history":
+            map_texts({"hosts": info["parameters"].get("hosts", [])}, self._note)
         self._note_folders([folder, Path(info["folder"] or folder)], info["root"])
         names = sorted(self._masks, key=len, reverse=True)
         self._any_name = _any_of(names)
@@ -89,9 +98,8 @@ class _Redactor:
         )
 
     def _note(self, key: str | None, text: str) -> str:
-        if key == "host" and not text.isdecimal():
-            short = text.partition(".")[0]
-            self._add("host", text if short.isdecimal() else short, text)
+        if key in _HOST_KEYS and not text.isdecimal():
+            self._add_host(text)
         elif key == "user":
             self._add("user", text)
         elif key in ("root", "home") and text.startswith("/") and text != "/":
@@ -109,6 +117,14 @@ class _Redactor:
         for path in (*folders, *map(Path.resolve, folders)):
             if ".." in path.parts or not path.is_relative_to(root):
                 self._masks[str(path)] = "/project/outputs/run"
+
+    def _add_host(self, name: str) -> None:
+        """Give a host's short and full name one mask, unless another domain has that short name."""
+        short = short_name(name)
+        if name != short and self._full_names.setdefault(short, name) != name:
+            self._add("host", name)
+        else:
+            self._add("host", short, name)
 
     def _add(self, kind: str, name: str, *other_spellings: str) -> None:
         """Give a name its mask. The first of a kind is `host`, and the next `host1`."""

@@ -7,36 +7,76 @@ from datetime import UTC, datetime, timedelta
 from tests.release import RELEASE
 
 EXAMPLE = RELEASE / "runs/node_check-h100"
-FIRST_NIGHT = datetime(2026, 1, 1, 2, tzinfo=UTC)
+TODAY = 200  # a history minds the age of its runs, so their nights are counted back from now
+FIRST_NIGHT = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+FIRST_NIGHT -= timedelta(days=TODAY)
+
+
+def date_of(night):
+    return f"{FIRST_NIGHT + timedelta(days=night):%Y-%m-%d}"
 
 
 def synthetic_check(
-    folder, host, gpus=1, night=0, speed=lambda gpu, metric: 1, driver="580", hot=None
+    folder,
+    host,
+    gpus=1,
+    night=0,
+    speed=lambda gpu, metric: 1,
+    driver="580",
+    hot=None,
+    cards=None,
+    link=(5, 16),
+    samples=False,
+    **gpu_fields,
 ):
-    """`speed` scales each figure, on top of up to 2.5% either way. GPU number `hot` overheats."""
+    """`speed` scales each figure, on top of up to 2.5% either way. GPU number `hot` overheats.
+
+    `cards` names the GPU in each slot, with None for one that the run was not given. `link` is the
+    PCIe generation and width under load.
+    """
+    cards = cards or [f"{host}-{n}" for n in range(gpus)]
     noise = random.Random(f"{host} {night}")
     info = json.loads((EXAMPLE / "run.json").read_text())
-    machine, first = info["machine"], info["machine"]["gpus"][0]
-    ids = [f"GPU-synthetic-{n}" for n in range(gpus)]
-    machine["gpus"] = [first | {"index": n, "uuid": ids[n]} for n in range(gpus)]
-    device = machine["devices"][0]
-    machine["devices"] = [device | {"label": f"GPU {n}", "gpu": ids[n]} for n in range(gpus)]
-    machine["host"], machine["drivers"][0]["version"] = host, driver
-    moment = (FIRST_NIGHT + timedelta(days=night)).isoformat()
-    info |= {"name": "synthetic", "started": moment, "finished": moment}
-    check = (EXAMPLE / "trials.jsonl").read_text().splitlines()[0]
-    lines = []
-    for n in range(gpus):
-        trial = json.loads(check.replace(first["uuid"], ids[n])) | {
-            "id": f"check-{n}",
-            "axes": {"device": f"GPU {n}"},
-        }
+    real, machine = dict(info["machine"]), info["machine"]
+    machine |= {"host": host, "gpus": [], "devices": [], "cards": []}
+    machine["drivers"][0]["version"] = driver
+    check = json.loads((EXAMPLE / "trials.jsonl").read_text().splitlines()[0])
+    if not samples:
+        del check["samples"]
+    text, lines = json.dumps(check), []
+    for slot, card in enumerate(cards):
+        address = {"address": f"0000:{0x1A + slot:02x}:00.0"}
+        machine["cards"].append(real["cards"][0] | address)
+        if card is None:
+            continue
+        n, uuid = len(lines), f"GPU-{card}"
+        machine["gpus"].append(real["gpus"][0] | address | {"index": n, "uuid": uuid} | gpu_fields)
+        machine["devices"].append(real["devices"][0] | {"label": f"GPU {n}", "gpu": uuid})
+        trial = json.loads(text.replace(real["gpus"][0]["uuid"].removeprefix("GPU-"), card))
+        trial["details"]["framework"]["gpus"][0]["pci"] = address["address"].removesuffix(".0")
+        trial |= {"id": f"check-{n}", "axes": {"device": f"GPU {n}"}}
         for figure in trial["measurements"]:
             figure["value"] *= speed(n, figure["metric"]) * noise.uniform(0.975, 1.025)
-            for usage in figure["usage"] if n == hot else ():
-                usage |= {"throttles": {"thermal": 1}, "peak_temperature_c": 90}
+            for usage in figure["usage"]:
+                usage["link_generation"], usage["link_width"] = link
+                if n == hot:
+                    usage |= {"throttles": {"thermal": 1}, "peak_temperature_c": 90}
         lines.append(json.dumps(trial, separators=(",", ":")) + "\n")
+    moment = (FIRST_NIGHT + timedelta(days=night)).isoformat()
+    info |= {"name": "synthetic", "started": moment, "finished": moment}
+    info["facts"]["machine_after"] = machine
     folder.mkdir(parents=True)
     (folder / "run.json").write_text(json.dumps(info))
     (folder / "trials.jsonl").write_text("".join(lines))
     (folder / "summary.json").write_text((EXAMPLE / "summary.json").read_text())
+    return folder
+
+
+def change_info(folder, change):
+    info = json.loads((folder / "run.json").read_text())
+    change(info)
+    (folder / "run.json").write_text(json.dumps(info))
+
+
+def change_machine(folder, change):
+    change_info(folder, lambda info: change(info["machine"]))

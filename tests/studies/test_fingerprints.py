@@ -157,9 +157,11 @@ def test_a_card_that_was_replaced_is_forgotten(history):
     assert history().verdict == "pass"
 
 
-def test_a_card_that_was_taken_out_is_forgotten(history):
+def test_a_card_that_was_taken_out_is_forgotten_once_the_new_number_is_expected(history):
     write_check(healthy, healthy, always("bad"))
     write_check(healthy, healthy, night=1)
+    assert problems(history()) == [("drain", "fail"), ("gpus", "fail")]
+    write_check(healthy, healthy, night=2, expect={"gpus": 2, "nvlinks": 0})
     assert history().verdict == "pass"
 
 
@@ -183,8 +185,8 @@ def test_a_run_that_cannot_be_compared_does_not_clear_a_card(history, later):
 def test_agreeing_with_another_card_under_new_software_clears_a_card(history):
     write_check(healthy, healthy, host="n2")
     write_check(always("bad"))
-    for host in ("n1", "n2"):
-        write_check(always("other", software="newer"), host=host, night=1)
+    for host, gpus in {"n1": 1, "n2": 2}.items():
+        write_check(*[always("other", software="newer")] * gpus, host=host, night=1)
     run = history()
     assert not run.summary.drain and said(run, "fingerprints").startswith("warn")
 

@@ -14,7 +14,7 @@ import pytest
 from gpukit.cluster import nightly
 from gpukit.studies.history import rules
 from tests.helpers import EXAMPLES, problems, said
-from tests.standins.fleet import EXAMPLE, FIRST_NIGHT, synthetic_check
+from tests.standins.fleet import EXAMPLE, FIRST_NIGHT, change_machine, date_of, synthetic_check
 
 
 @pytest.fixture
@@ -44,16 +44,73 @@ def test_a_drop_of_ten_percent_is_flagged_by_its_second_night():
     assert share >= 0.95
 
 
-def test_quiet_nights_rarely_raise_an_alarm_over_fifty_metrics():
+@pytest.mark.slow
+@pytest.mark.parametrize("nights", [22, 60])
+def test_quiet_nights_rarely_raise_an_alarm_over_fifty_metrics(nights):
     generator = random.Random(1)
 
     def alarm():
-        quiet = ([generator.gauss(0, 0.02) for _ in range(22)] for _ in range(50))
-        return any(s.change < 0 and s.at >= 20 for values in quiet for s in rules.steps(values, 50))
+        for _ in range(50):
+            quiet = [generator.gauss(0, 0.02) for _ in range(nights)]
+            steps, drift = rules.steps_and_drift(quiet, 50)
+            if drift or any(step.change < 0 and step.at >= nights - 2 for step in steps):
+                return True
+        return False
 
     share = statistics.fmean(alarm() for _ in range(1000))
     print(f"alarms: {share:.1%}")
     assert share <= 0.01
+
+
+@pytest.mark.parametrize("level_nights", [0, 60])
+def test_a_drift_is_flagged_before_it_reaches_ten_percent(level_nights):
+    generator = random.Random(1)
+
+    def loss_when_flagged():
+        values = [generator.gauss(0, 0.02) for _ in range(level_nights)]
+        for night in range(50):
+            values.append(generator.gauss(math.log(1 - 0.002 * night), 0.02))
+            if night >= 15 and rules.steps_and_drift(values, 50)[1]:
+                return 0.002 * night
+        return 0.1
+
+    losses = [loss_when_flagged() for _ in range(200)]
+    share = statistics.fmean(loss < 0.1 for loss in losses)
+    print(f"flagged: {share:.1%}, at a median loss of {statistics.median(losses):.1%}")
+    assert share >= 0.95
+
+
+def noisy(levels, noise=0.005):
+    generator = random.Random(1)
+    return [generator.gauss(level, noise) for level in levels]
+
+
+FALLING = [-0.003 * night for night in range(50)]
+
+
+@pytest.mark.parametrize(
+    ("levels", "steps", "goes_on"),
+    [
+        (FALLING, [], True),
+        (FALLING + [-0.15] * 70, [], False),
+        (FALLING + [0] * 10, [50], None),
+        ([*FALLING, -0.4], [50], True),
+        ([-level for level in FALLING[:30]], [], None),
+        ([0] * 30 + [-0.2] * 30, [30], None),
+        ([0] * 30 + [-0.04] * 30, [], None),
+    ],
+    ids=["falls", "levels off", "repaired", "then drops", "rises", "a step", "a small step"],
+)
+def test_drifts_are_told_from_steps(levels, steps, goes_on):
+    found, drift = rules.steps_and_drift(noisy(levels), 50)
+    assert ([step.at for step in found], drift and drift.goes_on) == (steps, goes_on)
+
+
+@pytest.mark.parametrize("size", [4, 8, 64, 8000])
+def test_a_healthy_spread_is_one_group_and_a_slow_half_makes_two(size):
+    assert rules.split_at(noisy([0] * size, 0.03), 0.12) is None
+    halves = noisy([-0.22, 0] * (size // 2), 0.02)
+    assert rules.split_at(halves, 0.12) == min(halves[1::2])
 
 
 def test_a_blip_is_no_step_once_the_next_run_is_normal():
@@ -81,8 +138,8 @@ def test_a_fleet_and_its_nights_on_one_page(node, gpukit, open_report, tmp_path)
     page = open_report(tmp_path / "out/report.html")
     text = page.inner_text("main")
     assert "n4 GPU 1: matmul_bf16 is" in text and "slowed down to cool off at 90 °C" in text
-    assert "The driver is 570 on n3" in text and "missed 1 night: 2026-01-06" in text
-    assert "on 2026-01-13. What changed then: driver 580 → 590" in text
+    assert "The driver is 570 on n3" in text and f"missed 1 night: {date_of(5)}" in text
+    assert f"on {date_of(12)}. What changed then: driver 580 → 590" in text
     assert json.loads((tmp_path / "out/summary.json").read_text())["drain"] == "m,n4"
     assert page.locator(".chart").count() == 2
 
@@ -208,12 +265,6 @@ def test_a_node_with_fewer_gpus_than_slurm_counts_is_drained(node, measure, hist
     assert history("outputs").summary.drain == host.partition(".")[0]
 
 
-def change_machine(folder, change):
-    info = json.loads((folder / "run.json").read_text())
-    change(info["machine"])
-    (folder / "run.json").write_text(json.dumps(info))
-
-
 def test_a_busy_gpu_is_spared_and_its_slow_neighbour_is_not(history, tmp_path):
     for n, slow in enumerate([(), (), (), (), [0], [0, 1]]):
         folder = tmp_path / f"runs/{n}"
@@ -248,7 +299,8 @@ def test_a_node_whose_nightly_runs_have_stopped_does_not_pass(history, tmp_path)
     for host, nights in (("stopped", 5), ("late", 7), ("steady", 8)):
         for night in range(nights):
             synthetic_check(tmp_path / f"runs/{host}{night}", host, night=night)
-    assert said(history(), "missed").endswith("stopped missed 2 nights: 2026-01-06, 2026-01-07.")
+    nights = f"{date_of(5)}, {date_of(6)}"
+    assert said(history(), "missed").endswith(f"stopped missed 2 nights: {nights}.")
 
 
 def test_damaged_and_unfinished_folders_are_reported_and_passed_over(history, tmp_path):

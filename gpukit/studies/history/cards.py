@@ -40,6 +40,8 @@ def readings_of(trials: Sequence[Trial]) -> list[Reading]:
 
 def cards_in_use(readings: Sequence[Reading], trials: Sequence[Trial]) -> dict[str, Reading]:
     """Return the newest reading of each card that has not been replaced or taken out."""
+    if not readings:
+        return {}
     newest = {reading.card: reading for reading in readings}
     in_slot = {(host_of(each.run), each.fingerprint.address): each.card for each in readings}
     checks = [t for t in trials if not t.failure and Digest.of(t).notebook == "node_check"]

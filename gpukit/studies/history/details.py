@@ -24,21 +24,67 @@ class Digest(Details):
     """The versions of its software and firmware, and what identifies its hardware."""
     cases: dict[str, Outcome] = {}
     """Of a smoke suite."""
-    busy: list[str] = []
+    busy: tuple[str, ...] = ()
     """Of a node check: the GPUs that another process used."""
-    vgpus: list[str] = []
-    behind_iommu: list[str] = []
+    vgpus: tuple[str, ...] = ()
+    behind_iommu: tuple[str, ...] = ()
     """Of a node check: the GPUs whose copies an IOMMU translates."""
-    seen_cards: list[str] = []
+    throttled: tuple[str, ...] = ()
+    """Of a node check: the GPUs that heat or their power supply slowed down."""
+    seen_cards: tuple[str, ...] = ()
     """Of a node check: the PCI addresses of the GPUs that the driver showed it."""
-    unseen_cards: list[str] = []
+    unseen_cards: tuple[str, ...] = ()
     """Of a node check: those of the other GPUs on the bus, such as other jobs'."""
     bus_is_hidden: bool = False
     """Of a node check: it could not see the PCI bus, so there may be more GPUs still."""
-    untested: list[str] = []
+    load: bool = True
+    """Of a node check: it ran tests on the GPUs."""
+    expected: tuple[str, ...] = ()
+    """Of a node check: a hash of each value under `expect`."""
+    references: str = ""
+    """Of a node check: a hash of the names of its own files of reference figures."""
+    untested: tuple[str, ...] = ()
     """Of a node check: the checks, or layers, in which it cannot clear an earlier fault."""
-    faults: list[str] = []
+    faults: tuple[str, ...] = ()
     """Of a node check: the failed checks that are the hardware's or the driver's fault."""
+    has_other_failures: bool = False
+    """Of a node check: not all that failed is among `faults`."""
+
+    def missed_gpus_of(self, other: "Digest") -> bool:
+        """Tell whether this run was not given some GPU that another run on its node saw."""
+        return not set(other.seen_cards).isdisjoint(self.unseen_cards)
+
+
+class NameDetails(Details):
+    """Of a trial: how its node came by the name in its `host` axis."""
+
+    given_name: str | None = None
+    """What the batch that made the run called the node."""
+    shares_name: bool = False
+    """Another machine has the same name, so the node's has a number added."""
+    has_new_gpus: bool = False
+    """The node's earlier runs had none of this run's GPUs."""
+
+
+class CountDetails(Details):
+    """Of a trial: how many GPUs its machine had."""
+
+    gpu_count: int | None = None
+    """Those that were there, whether or not the run could use them."""
+    may_have_more: bool = False
+    """The run may have been shown only some."""
+    count_was_expected: bool = False
+    """It is the run's `expect.gpus`."""
+    gpu_model: str = ""
+    cpus: str = ""
+    """Their number and model, by which like machines are known."""
+
+
+class GpuDetails(Details):
+    """Of a trial. They are not in the digest, which is read far more often."""
+
+    gpu_setup: dict[str, dict[str, str]] = {}
+    """For each part of `setup` in which its GPUs differ, each GPU's own."""
 
 
 class GpuFingerprint(Fingerprint):
@@ -52,7 +98,7 @@ class GpuFingerprint(Fingerprint):
 class FingerprintDetails(Details):
     """Of a node check's trial. They are not in the digest, which is read far more often."""
 
-    fingerprints: list[GpuFingerprint] = []
+    fingerprints: tuple[GpuFingerprint, ...] = ()
 
 
 class FigureDetails(Details):
@@ -62,3 +108,7 @@ class FigureDetails(Details):
     """How the run read it. Two that differ in this are different figures."""
     read_in: str | None = None
     """The unit that the value is really in, if the job printed one."""
+    link: str = ""
+    """What the data went over, if it is a copy. Only those over like links are peers."""
+    by_device: dict[str, float] | None = None
+    """In a long history, the value of each GPU. The measurement is then the slowest one's."""

@@ -2,33 +2,23 @@
 
 import hashlib
 import json
-import statistics
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from gpukit.machine.sensors import hardware_throttle
 from gpukit.masking import OWN_MASK, Secrets, map_texts
 from gpukit.parse.common import card_of
-from gpukit.records import Finding, Measurement, Outcome, Scalar, Trial
+from gpukit.records import Finding, Outcome, Summary, Trial
 from gpukit.studies import study_named
-from gpukit.studies.history.details import (
-    WHOLE_NODE,
-    Digest,
-    FigureDetails,
-    FingerprintDetails,
-    GpuFingerprint,
-)
-from gpukit.studies.node_check.details import CheckDetails
-from gpukit.studies.node_check.evidence import CPU, Evidence
+from gpukit.studies.history import setups
+from gpukit.studies.history.details import Digest, FingerprintDetails, GpuFingerprint
+from gpukit.studies.history.figures import figures_of
+from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.node_check.fingerprints import fingerprints_of
 from gpukit.studies.node_check.layers import layer_of
 from gpukit.studies.node_check.tenants import free_devices, other_process_on, was_shared
 from gpukit.studies.recorded_run import RecordedRun
 from gpukit.studies.smoke.findings import statuses_of
-from gpukit.studies.study import Tracked
-from gpukit.studies.transfer import mercury_stack
-from gpukit.sweep.details import RateDetails, SweepDetails
-from gpukit.sweep.points import differing_units
 
 # These may differ between runs that are alike. An interpreter's path changes with its software.
 _INCIDENTAL = {"name", "seed", "python", "expect", "references", "select", "rerun", "timeout"}
@@ -36,10 +26,12 @@ _INCIDENTAL |= {"timeout_factor", "timeout_floor"}
 _A_TOKEN = "8f3a9c2e41b7d6058f3a9c2e"
 
 
-def digest(run: RecordedRun, path: str) -> Trial:
-    """Sum a run up as one trial, with `path` as its id."""
+def digest(run: RecordedRun, path: str, *, packed: bool = False) -> Trial:
+    """Sum a run up as one trial, with `path` as its id. If `packed`, GPUs share measurements."""
     info, summary = run.info, run.stored_summary
     model = run.machine.describe_gpus() if run.machine.gpus else run.machine.cpus.model
+    evidence = Evidence(run.params, info, run.trials) if info.notebook == "node_check" else None
+    gpus = setups.gpu_setups(run.machine, evidence)
     # From the model, so that a parameter which a later release added has its default in every run.
     parameters = run.params.model_dump(mode="json", exclude=_INCIDENTAL)
     figure_keys = study_named(info.notebook).figure_keys
@@ -53,10 +45,13 @@ def digest(run: RecordedRun, path: str) -> Trial:
         model=model,
         verdict=summary.verdict,
         headline=summary.headline,
-        setup=_setup(run),
+        setup=setups.setup_of(run, gpus),
         cases=_cases(run) if info.notebook == "smoke" else {},
-        **(_node_state(run) if info.notebook == "node_check" else {}),
-    )
+        **(_node_state(run, evidence, summary) if evidence else {}),
+    ).as_dict()
+    details |= setups.count_gpus(run, evidence).as_dict() | setups.differing_gpus(gpus).as_dict()
+    if evidence:
+        details |= _fingerprints(evidence).as_dict()
     return Trial(
         id=path,
         status="ok",
@@ -65,8 +60,8 @@ def digest(run: RecordedRun, path: str) -> Trial:
         # A check without load must not take the place of one that found a slow GPU.
         case=f"{info.name} (no load)" if info.parameters.get("load") is False else info.name,
         axes={"host": run.machine.host},
-        measurements=tuple(_figures(run, _as_used(model, run))),
-        details=details.as_dict() | _fingerprints(run).as_dict(),
+        measurements=figures_of(run, _as_used(model, run), gpus, packed=packed),
+        details=details,
     )
 
 
@@ -104,16 +99,16 @@ def _cases(run: RecordedRun) -> dict[str, Outcome]:
     return {finding.check: finding.status for finding in run.stored_summary.findings}
 
 
-def _node_state(run: RecordedRun) -> dict[str, Any]:
+def _node_state(run: RecordedRun, evidence: Evidence, summary: Summary) -> dict[str, Any]:
     """Return the keys of a digest that only a node check has."""
-    evidence = Evidence(run.params, run.info, run.trials)
     busy = [label for label in evidence.devices if other_process_on(label, evidence)]
     # A run that failed is judged again, since an earlier release's findings blame nothing.
-    findings = run.findings if run.stored_summary.verdict == "fail" else []
-    faults = [finding.check for finding in findings if finding.drains]
+    findings = run.findings if summary.verdict == "fail" else []
+    failures = [finding for finding in findings if finding.status == "fail"]
     gpus = evidence.gpus.items()
     seen = {card_of(gpu.address) for gpu in evidence.machine.gpus if gpu.address}
     on_bus = {card_of(card.address) for card in evidence.machine.cards or ()}
+    expected = evidence.params.expect.model_dump(mode="json", exclude_defaults=True)
     return {
         "seen_cards": sorted(seen),
         "unseen_cards": sorted(on_bus - seen),
@@ -123,15 +118,23 @@ def _node_state(run: RecordedRun) -> dict[str, Any]:
         "behind_iommu": [
             label for label, gpu in gpus if evidence.path(gpu.address).iommu_translates
         ],
-        "faults": list(dict.fromkeys(faults)),
-        "untested": _untested(evidence, busy, run.stored_summary.findings),
+        "throttled": [label for label, t in evidence.check_trials.items() if _was_throttled(t)],
+        "load": evidence.params.load,
+        "expected": [_hash(item) for item in expected.items()],
+        "references": _hash(evidence.params.references) if evidence.params.references else "",
+        "faults": list(dict.fromkeys(finding.check for finding in failures if finding.drains)),
+        "has_other_failures": not all(finding.drains for finding in failures),
+        "untested": _untested(evidence, busy, summary.findings),
     }
 
 
-def _fingerprints(run: RecordedRun) -> FingerprintDetails:
-    if run.info.notebook != "node_check":
-        return FingerprintDetails()
-    evidence, found = Evidence(run.params, run.info, run.trials), []
+def _was_throttled(trial: Trial) -> bool:
+    during = (usage for reading in trial.measurements for usage in reading.usage)
+    return any(usage.throttles and hardware_throttle(usage) for usage in during)
+
+
+def _fingerprints(evidence: Evidence) -> FingerprintDetails:
+    found = []
     for label, fingerprint in fingerprints_of(evidence).items():
         if gpu := evidence.gpu(label):
             card = {"label": label, "gpu": gpu.id, "address": gpu.address or gpu.id}
@@ -144,7 +147,7 @@ def _untested(evidence: Evidence, busy: Sequence[str], findings: Sequence[Findin
     if not evidence.params.load:  # it is followed apart from those with load
         return []
     gpus = len(evidence.machine.gpus)
-    ended = [trial for trial in evidence.by_device("check").values() if not trial.failure]
+    ended = [trial for trial in evidence.check_trials.values() if not trial.failure]
     if busy or len(ended) < max(1, gpus):
         return ["correctness", "speed", "collectives", "links.errors", "network.errors"]
     untested = [f.check for f in findings if layer_of(f) == "speed" and f.fault == "input"]
@@ -167,57 +170,3 @@ def _as_used(model: str, run: RecordedRun) -> str:
     devices = free_devices(machine) if run.info.notebook == "node_check" else machine.devices
     usable = sum(device.whole for device in devices)
     return model if usable == len(machine.gpus) else f"{model} ({usable} usable)"
-
-
-def _setup(run: RecordedRun) -> dict[str, str]:
-    machine = run.machine
-    setup = {
-        "host": machine.host,
-        "driver": ", ".join(driver.version or "?" for driver in machine.drivers),
-        "firmware": ", ".join(sorted({gpu.vbios or "?" for gpu in machine.gpus})),
-        "kernel": machine.kernel,
-        "system": machine.system,
-        "GPU serials": ", ".join(gpu.serial for gpu in machine.gpus if gpu.serial),
-        "gpukit": run.info.versions.get("gpukit", ""),
-    }
-    for trial in run.trials:
-        if framework := CheckDetails.of(trial).framework:
-            setup |= framework.versions
-        for name, version in (SweepDetails.of(trial).versions or {}).items():
-            setup[f"{name} of {trial.stack}"] = version
-        if run.info.notebook == "transfer":
-            setup |= mercury_stack.versions(trial)
-    return {name: value for name, value in setup.items() if value}
-
-
-def _figures(run: RecordedRun, node_model: str) -> Iterator[Measurement]:
-    """Yield one value for each figure that the run's study has a history follow."""
-    if not (track := study_named(run.info.notebook).track):
-        return
-    groups: dict[tuple[str, str, Tracked], list[Measurement]] = defaultdict(list)
-    for trial in run.trials:
-        if trial.warmup or trial.failure:
-            continue
-        for measurement in trial.measurements:
-            if tracked := track(run.params, trial, measurement):
-                groups[measurement.metric, measurement.unit, tracked].append(measurement)
-    models = {d.label: run.machine.gpu(d.gpu).name for d in run.machine.devices if d.whole}
-    models |= dict.fromkeys([WHOLE_NODE, CPU], node_model)
-    for (metric, unit, tracked), measurements in groups.items():
-        if differing_units(measurements):  # they have no mean, and the run itself warns of that
-            continue
-        values = [measurement.value for measurement in measurements]
-        read_in = RateDetails.of(measurements[0]).read_in
-        device = tracked.device or WHOLE_NODE
-        # As in the node check itself, the better of a device's two readings counts.
-        best = max if tracked.higher_is_better else min
-        value = best(values) if tracked.device else statistics.fmean(values)
-        if (model := models.get(device)) and value > 0:
-            labels: dict[str, Scalar] = {"device": device, "model": model, "point": tracked.point}
-            yield Measurement(
-                metric=metric,
-                value=value,
-                unit=unit,
-                labels=labels | {"higher_is_better": tracked.higher_is_better},
-                details=FigureDetails(definition=tracked.definition, read_in=read_in).as_dict(),
-            )

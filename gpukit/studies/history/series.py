@@ -2,32 +2,26 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from gpukit.parse.numbers import units
 from gpukit.parse.numbers.readings import conversion_between
 from gpukit.records import Measurement, Trial
 from gpukit.studies.history import rules
-from gpukit.studies.history.details import Digest, FigureDetails
-from gpukit.studies.node_check.grades import COPIES
+from gpukit.studies.history.details import WHOLE_NODE, Digest, FigureDetails
 from gpukit.text import join_given
-
-_MIN_LAG = 0.12
-_MIN_COPY_LAG = 0.3  # healthy links differ far more than healthy chips
-_COPIES = (*COPIES, "gpu_to_gpu", "all_reduce", "all_gather", "all_to_all")
 
 
 class Value(NamedTuple):
-    """One figure of one run."""
+    """One figure of one run, for one GPU or the whole node."""
 
     run: Trial
     figure: Measurement
-
-    @property
-    def device(self) -> str:
-        return str(self.figure.labels["device"])
+    device: str
+    number: float
+    """In the figure's unit. In a long history, the figure's own value is its slowest GPU's."""
+    details: FigureDetails
 
     @property
     def sign(self) -> int:
@@ -37,49 +31,64 @@ class Value(NamedTuple):
     @property
     def score(self) -> float:
         """The logarithm, signed so that higher is better."""
-        return self.sign * math.log(self.figure.value)
+        return self.sign * math.log(self.number)
 
     @property
     def title(self) -> str:
         return join_given(self.figure.metric, str(self.figure.labels["point"]), joint=" at ")
 
     @property
+    def where(self) -> str:
+        host = host_of(self.run)
+        return host if self.device == WHOLE_NODE else f"{host} {self.device}"
+
+    @property
     def identity(self) -> tuple[str, str]:
         """What is the same for the values of one figure."""
-        return self.title, self.definition
-
-    @property
-    def definition(self) -> str:
-        return FigureDetails.of(self.figure).definition
-
-    @property
-    def read_in(self) -> str | None:
-        """The unit that the figure is really in, if its job printed one."""
-        return FigureDetails.of(self.figure).read_in
+        return self.title, self.details.definition
 
     def converts_to(self, other: "Value") -> bool:
         """Tell whether the two can be given in one unit. Without a printed unit, any will do."""
-        if not self.read_in or not other.read_in:
+        if not self.details.read_in or not other.details.read_in:
             return True
-        return conversion_between(self.read_in, other.read_in) is not None
+        return conversion_between(self.details.read_in, other.details.read_in) is not None
 
     def converted(self, unit: str) -> "Value":
         """Give the figure in another unit, if its own is known and of that kind."""
-        conversion = conversion_between(self.read_in or self.figure.unit, unit)
+        conversion = conversion_between(self.details.read_in or self.figure.unit, unit)
         if not conversion:
             return self
-        changes = {"value": conversion.apply(self.figure.value), "unit": unit}
-        return Value(self.run, self.figure.model_copy(update=changes))
+        number = conversion.apply(self.number)
+        figure = self.figure.model_copy(update={"value": number, "unit": unit})
+        return self._replace(figure=figure, number=number)
 
 
-def _in_one_unit(values: Sequence[Value]) -> list[Value]:
+def values_by_figure(run: Trial) -> Iterator[list[Value]]:
+    """Yield the values in each of a run's measurements."""
+    for figure in run.measurements:
+        details = FigureDetails.of(figure)
+        numbers = details.by_device or {str(figure.labels["device"]): figure.value}
+        yield [Value(run, figure, device, number, details) for device, number in numbers.items()]
+
+
+def values_of(run: Trial) -> list[Value]:
+    return [value for values in values_by_figure(run) for value in values]
+
+
+def _in_one_unit(values: list[Value]) -> list[Value]:
     """Bring one figure's values, oldest first, to one unit, leaving out any that cannot be.
 
     That is the newest unit that suits `better`, since tqdm goes between it/s and s/it.
     """
+
+    def units_of(values: Sequence[Value]) -> list[str]:
+        return list(dict.fromkeys(v.details.read_in or v.figure.unit for v in reversed(values)))
+
+    if len(units_of(values)) == 1:
+        return values
     newest = values[-1]
     alike = [value for value in values if value.converts_to(newest)]
-    seen = list(dict.fromkeys(value.read_in or value.figure.unit for value in reversed(alike)))
+    seen = units_of(alike)
     if len(seen) == 1:
         return alike
     rates = {text for text in seen if (unit := units.parse(text)) and unit.is_rate}
@@ -121,34 +130,59 @@ def group_alike(runs: Sequence[Trial]) -> list[list[Trial]]:
 
 
 def all_timelines(trials: Sequence[Trial]) -> list[list[Trial]]:
-    """Split alike runs by GPU model and host.
+    """Split alike runs by GPU model and node, and a node check's by the GPUs that it was given.
 
     A job that runs once a day, wherever the scheduler puts it, is one timeline over all hosts.
     """
     lines = []
     for alike in group_alike([trial for trial in trials if not trial.failure]):
-        for runs in _split(alike, lambda run: Digest.of(run).model):
+        digests = {run.id: Digest.of(run) for run in alike}
+        for runs in _split(alike, [digest.model for digest in digests.values()]):
             is_daily = len({run.started.date() for run in runs}) == len(runs) >= rules.MIN_RUNS
-            if is_daily and Digest.of(runs[0]).notebook != "node_check":
+            if is_daily and digests[runs[0].id].notebook != "node_check":
                 lines.append(runs)
             else:
-                lines += _split(runs, host_of)
+                lines += _split(runs, [(host_of(r), digests[r.id].unseen_cards) for r in runs])
     return lines
 
 
-def _split(runs: Sequence[Trial], key: Callable[[Trial], str]) -> list[list[Trial]]:
-    groups: dict[str, list[Trial]] = defaultdict(list)
-    for run in runs:
-        groups[key(run)].append(run)
+def _split(runs: Sequence[Trial], keys: Sequence[Hashable]) -> list[list[Trial]]:
+    groups: dict[Hashable, list[Trial]] = defaultdict(list)
+    for run, key in zip(runs, keys, strict=True):
+        groups[key].append(run)
     return list(groups.values())
 
 
+def by_host(runs: Sequence[Trial]) -> dict[str, list[Trial]]:
+    """Group the runs that could be read by their node, each node's oldest first."""
+    groups: dict[str, list[Trial]] = defaultdict(list)
+    for run in sorted(runs, key=lambda run: run.started):
+        if not run.failure:
+            groups[host_of(run)].append(run)
+    return dict(groups)
+
+
 def timelines(trials: Sequence[Trial]) -> list[list[Trial]]:
-    """Return the timelines that go on: no later run of the same name and host has left them."""
-    runs = sorted((trial for trial in trials if not trial.failure), key=lambda run: run.started)
-    newest = {(run.case, host_of(run)): run.id for run in runs}
-    lines = all_timelines(runs)
-    return [line for line in lines if newest[line[-1].case, host_of(line[-1])] == line[-1].id]
+    """Return the timelines that go on."""
+    return ongoing(all_timelines(trials), by_host(trials))
+
+
+def ongoing(lines: Sequence[list[Trial]], hosts: dict[str, list[Trial]]) -> list[list[Trial]]:
+    """Keep the timelines that no later run of the same name, on the same GPUs, has left."""
+
+    def goes_on(last: Trial) -> bool:
+        for later in reversed(hosts[host_of(last)]):
+            if later is last:
+                break
+            if later.case == last.case and not _covers_less(later, last):
+                return False
+        return True
+
+    return [line for line in lines if goes_on(line[-1])]
+
+
+def _covers_less(later: Trial, earlier: Trial) -> bool:
+    return Digest.of(later).missed_gpus_of(Digest.of(earlier))
 
 
 def current(trials: Sequence[Trial]) -> list[Trial]:
@@ -157,61 +191,37 @@ def current(trials: Sequence[Trial]) -> list[Trial]:
 
 
 def peers(runs: Sequence[Trial]) -> list[list[Value]]:
-    """Group the values of each figure among alike runs on the same model of GPU."""
+    """Group the values of each figure among alike runs on the same model of GPU, and like links."""
     groups: dict[object, list[Value]] = defaultdict(list)
     for number, alike in enumerate(group_alike(runs)):
         for run in alike:
-            for figure in run.measurements:
-                value = Value(run, figure)
-                groups[number, figure.labels["model"], value.identity].append(value)
+            for values in values_by_figure(run):
+                first = values[0]
+                key = number, first.figure.labels["model"], first.identity, first.details.link
+                groups[key] += values
     return [_in_one_unit(values) for values in groups.values()]
-
-
-@dataclass(frozen=True)
-class Outlier:
-    run: Trial
-    figure: Measurement
-    title: str
-    median: float
-    peers: int
-
-    @property
-    def device(self) -> str:
-        return str(self.figure.labels["device"])
-
-    @property
-    def key(self) -> str:
-        return f"{self.run.id} {self.device} {self.title}"
-
-
-def outliers(runs: Sequence[Trial]) -> list[Outlier]:
-    """Find the values that are far behind their peers, the worst first."""
-    found = []
-    for group in peers(runs):
-        least = _MIN_COPY_LAG if group[0].figure.metric in _COPIES else _MIN_LAG
-        for index, score in rules.low_outliers([value.score for value in group], least):
-            value = group[index]
-            found.append(Outlier(*value, value.title, math.exp(value.sign * score), len(group) - 1))
-    return sorted(found, key=lambda odd: -abs(math.log(odd.figure.value / odd.median)))
 
 
 class Trend(NamedTuple):
     values: list[Value]
     steps: list[rules.Step]
+    drift: rules.Drift | None = None
 
 
 def trends(lines: Sequence[Sequence[Trial]]) -> list[Trend]:
     """Follow each figure of each timeline that has more than one run."""
     found = [values for line in lines if len(line) > 1 for values in _series(line)]
-    return [Trend(values, rules.steps([v.score for v in values], len(found))) for values in found]
+    return [
+        Trend(values, *rules.steps_and_drift([value.score for value in values], len(found)))
+        for values in found
+    ]
 
 
 def _series(line: Sequence[Trial]) -> list[list[Value]]:
     """Return the values in time of each figure that the newest parameters ask for."""
     groups: dict[object, list[Value]] = defaultdict(list)
     for run in line:
-        for figure in run.measurements:
-            value = Value(run, figure)
+        for value in values_of(run):
             groups[value.device, value.identity].append(value)
     kind = Digest.of(line[-1]).kind
     asked_for = [values for values in groups.values() if Digest.of(values[-1].run).kind == kind]
@@ -220,12 +230,15 @@ def _series(line: Sequence[Trial]) -> list[list[Value]]:
 
 def redefined(line: Sequence[Trial]) -> list[str]:
     """Name the newest run's metrics that an earlier run of the timeline read in another way."""
-    newest = {figure.metric: Value(line[-1], figure) for figure in line[-1].measurements}
+    if len(line) == 1:
+        return []
+    newest = {value.figure.metric: value for value in values_of(line[-1])}
     found = set()
-    for earlier in (Value(run, figure) for run in line[:-1] for figure in run.measurements):
-        now = newest.get(earlier.figure.metric, earlier)
-        if earlier.definition != now.definition or not earlier.converts_to(now):
-            found.add(earlier.figure.metric)
+    for run in line[:-1]:
+        for earlier, *_ in values_by_figure(run):
+            now = newest.get(earlier.figure.metric, earlier)
+            if earlier.details.definition != now.details.definition or not earlier.converts_to(now):
+                found.add(earlier.figure.metric)
     return sorted(found)
 
 
@@ -233,4 +246,7 @@ def changes(before: Trial, after: Trial) -> list[str]:
     """List what differs in the software and hardware of two runs."""
     old, new = Digest.of(before).setup, Digest.of(after).setup
     names = [name for name in old | new if old.get(name) != new.get(name)]
+    # Where one of two releases of gpukit recorded nothing, nothing need have changed.
+    if old.get("gpukit") != new.get("gpukit"):
+        names = [name for name in names if name in old and name in new]
     return [f"{name} {old.get(name, 'none')} → {new.get(name, 'none')}" for name in names]

@@ -31,7 +31,8 @@ class _Loss:
 
 class Vote(NamedTuple):
     findings: list[Finding]
-    faulty_hosts: list[str]
+    faulty: list[tuple[str, Trial]]
+    """The node that each faulty card is in, with the run that last showed its fault."""
     excused_runs: set[str]
 
 
@@ -51,11 +52,11 @@ def count_votes(trials: Sequence[Trial]) -> Vote:
                 cleared = _is_cleared(loss, readings)
                 vote.findings.append(_outvoted(loss, in_use[card], cleared))
                 if not cleared:
-                    vote.faulty_hosts.append(host_of(in_use[card].run))
+                    vote.faulty.append((host_of(in_use[card].run), loss.reading.run))
         current = [reading for reading in alike if reading is in_use.get(reading.card)]
         for reading, kernels in _odd_ones(current, unsteady[kind]):
             vote.findings.append(_does_not_repeat(reading, kernels))
-            vote.faulty_hosts.append(host_of(reading.run))
+            vote.faulty.append((host_of(reading.run), reading.run))
         if undecided and current:
             vote.findings.append(_split(alike, undecided))
         if unsteady[kind] and current:

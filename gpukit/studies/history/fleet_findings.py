@@ -1,0 +1,155 @@
+"""The findings on the fleet: outliers, groups, and versions that are not the usual ones."""
+
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from gpukit.hostlists import hostlist
+from gpukit.records import Fault, Finding, Trial
+from gpukit.studies.history import rules
+from gpukit.studies.history.details import WHOLE_NODE, Digest
+from gpukit.studies.history.differences import Difference
+from gpukit.studies.history.fleet import Outlier, Split
+from gpukit.studies.history.series import Value, host_of
+from gpukit.studies.history.survey import Survey
+from gpukit.studies.node_check.tenants import STOP_IT
+from gpukit.text import count, format_number, join_truncated, shorten
+
+_ALIGN_ONE = "Bring one of them in line, and check it again before you blame the hardware."
+
+
+def _nodes(values: Iterable[Value]) -> str:
+    return shorten(hostlist(host_of(value.run) for value in values), 300)
+
+
+def _likely(causes: Sequence[Difference]) -> str:
+    return " or ".join(f"the {cause.part}" for cause in causes)
+
+
+def outliers(survey: Survey) -> Iterator[Finding]:
+    """Report each outlier. Those that one difference explains share a finding."""
+    fleet = survey.fleet
+    explained: dict[tuple[Difference, ...], list[Outlier]] = defaultdict(list)
+    for odd in fleet.outliers:
+        if odd.causes:
+            explained[tuple(odd.causes)].append(odd)
+    for alike in explained.values():
+        yield _explained(alike, survey)
+    yield from (_unexplained(odd, survey) for odd in fleet.outliers if not odd.causes)
+    if fleet.recovered:
+        oldest = min((value.run for value in fleet.recovered), key=lambda run: run.started)
+        message = (
+            f"{_nodes(fleet.recovered)} lagged in a run that is {survey.ages.describe(oldest)}, "
+            "and a later check found the same GPUs normal."
+        )
+        yield Finding(check="cleared", status="skip", message=message)
+    compared = sum(len(peers.values) >= rules.MIN_PEERS for peers in fleet.peers)
+    if not compared:
+        message = f"No metric has the {rules.MIN_PEERS} comparable GPUs or nodes that it takes."
+        yield Finding(check="outlier", status="skip", message=message)
+    elif not fleet.outliers and not fleet.splits:
+        message = f"No GPU or node lags its peers, in {count(compared, 'metric')}."
+        yield Finding(check="outlier", status="pass", message=message)
+
+
+def _lag(odd: Outlier) -> str:
+    value = odd.value
+    over = f" over {value.details.link}" if value.details.link else ""
+    return (
+        f"{value.where}: {value.title} is {format_number(value.number)} {odd.figure.unit}, "
+        f"{value.number / odd.median - 1:+.0%} against the median of "
+        f"{count(odd.peers, 'peer')}{over}."
+    )
+
+
+def _unexplained(odd: Outlier, survey: Survey) -> Finding:
+    message = _lag(odd)
+    if cause := survey.info.facts.get("causes", {}).get(odd.key):
+        message += f" Likely cause: {cause}."
+    if odd.differences:
+        message += f" What differs: {join_truncated(list(map(str, odd.differences)), 6)}."
+    advice = STOP_IT if odd.fault == "tenant" else "Run it again there, with nothing else running."
+    return Finding(
+        check="outlier",
+        status="warn" if survey.ages.is_stale(odd.run) else "fail",
+        message=message + survey.ages.remark(odd.run),
+        advice=advice,
+        fault=odd.fault,
+    )
+
+
+def _explained(alike: Sequence[Outlier], survey: Survey) -> Finding:
+    worst, newest = alike[0], max((odd.run for odd in alike), key=lambda run: run.started)
+    message = _lag(worst)
+    if len(alike) > 1:
+        message += f" {len(alike):,} figures lag, on {_nodes(odd.value for odd in alike)}."
+    message += (
+        f" What differs: {join_truncated(list(map(str, worst.differences)), 6)}."
+        f" Likely cause: {_likely(worst.causes)}.{survey.ages.remark(newest)}"
+    )
+    status = "warn" if survey.ages.is_stale(newest) else "fail"
+    return Finding(
+        check="outlier", status=status, message=message, advice=_ALIGN_ONE, fault=worst.fault
+    )
+
+
+def groups(survey: Survey) -> Iterator[Finding]:
+    """Report each way in which the fleet splits in two, once for all the figures that show it."""
+    by_nodes: dict[frozenset[str], list[Split]] = defaultdict(list)
+    for split in survey.fleet.splits:
+        by_nodes[frozenset(host_of(value.run) for value in split.slow)].append(split)
+    for splits in by_nodes.values():
+        yield _groups(sorted(splits, key=lambda s: s.ratio ** s.slow[0].sign), survey)
+
+
+def _groups(splits: Sequence[Split], survey: Survey) -> Finding:
+    worst = splits[0]
+    first, fast = worst.slow[0], worst.fast
+    noun = "node" if first.device == WHOLE_NODE else "GPU"
+    slow_number = format_number(statistics.median(value.number for value in worst.slow))
+    message = (
+        f"The fleet splits into two groups: {first.title} is {slow_number} {first.figure.unit} on "
+        f"{_nodes(worst.slow)} ({count(len(worst.slow), noun)}), {worst.ratio - 1:+.0%} against "
+        f"{_nodes(fast)} ({count(len(fast), noun)})."
+    )
+    if others := [split.slow[0].title for split in splits[1:]]:
+        message += f" So it does in {join_truncated(others, 4, ', ')}."
+    seen = Counter(each for value in worst.slow for each in worst.among.differences(value))
+    differences = [each for each, values in seen.most_common() if 2 * values >= len(worst.slow)]
+    listed = join_truncated(list(map(str, differences)), 6) or "nothing that is recorded"
+    message += f" What differs: {listed}."
+    fault: Fault | None = None
+    advice = "Look for what the slow ones share, such as a rack, cooling or BIOS settings."
+    if worst.is_shared:
+        message += " Likely cause: others were using the slow GPUs."
+        fault, advice = "tenant", STOP_IT
+    elif causes := [each for each in differences if each.may_slow(first)]:
+        message += f" Likely cause: {_likely(causes)}."
+        fault, advice = "software", _ALIGN_ONE
+    newest = max((value.run for value in worst.slow), key=lambda run: run.started)
+    return Finding(
+        check="groups",
+        status="warn" if survey.ages.is_stale(newest) else "fail",
+        message=message + survey.ages.remark(newest),
+        advice=advice,
+        fault=fault,
+    )
+
+
+def odd_versions(runs: Sequence[Trial]) -> Iterator[Finding]:
+    """Warn of nodes whose driver or firmware is not that of most nodes with the same GPUs."""
+    versions: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for run in sorted(runs, key=lambda run: run.started):
+        digest = Digest.of(run)
+        for name in {"driver", "firmware"}.intersection(digest.setup):
+            versions[name, digest.model][host_of(run)] = digest.setup[name]
+    for (name, _), by_host in sorted(versions.items()):
+        (usual, number), *others = Counter(by_host.values()).most_common()
+        for version, _ in others:
+            nodes = shorten(hostlist(host for host in by_host if by_host[host] == version), 300)
+            message = (
+                f"The {name} is {version} on {nodes}, and {usual} on {count(number, 'node')} "
+                "with the same GPUs."
+            )
+            advice = "Bring those nodes in line, unless that is meant."
+            yield Finding(check="versions", status="warn", message=message, advice=advice)

@@ -1,0 +1,240 @@
+"""Which runs were made on one machine, and what to call it.
+
+No one sign settles that. Cloned images share a name and a machine id, a pod has a new name each
+night, a job may see only some GPUs, and one machine may stand for several nodes.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+from gpukit.hostlists import short_name
+from gpukit.machine.gpu import Gpu
+from gpukit.studies.history.details import NameDetails
+from gpukit.studies.recorded_run import RecordedRun
+
+_NAMES_OF_IMAGES = re.compile(r"localhost|ubuntu(-server)?|debian|fedora|centos|rocky|linux")
+_TIME_TO_REPLACE_GPUS = timedelta(hours=1)
+_TIME_BETWEEN_REPLACEMENTS = timedelta(days=7)
+
+
+class Sighting(NamedTuple):
+    """What one run tells of the machine that it was made on."""
+
+    host: str
+    given_name: str | None
+    batch: str | None
+    """The folder of the batch that gave that name."""
+    machine_id: str | None
+    gpus: dict[str, str]
+    """The PCI address of each GPU, by an id that no other GPU has."""
+    bus: frozenset[str]
+    """The addresses of all the GPUs on the PCI bus. It is empty if that is hidden."""
+    confinement: str | None
+    started: datetime
+    finished: datetime
+
+    @classmethod
+    def of(cls, run: RecordedRun, given_name: str | None, batch: str | None) -> Self:
+        machine = run.machine
+        ids = [(_unique_id(gpu), gpu.address or "") for gpu in machine.gpus]
+        return cls(
+            host=machine.host,
+            given_name=given_name,
+            batch=batch if given_name else None,
+            # A container has its image's id, or a new one each time.
+            machine_id=None if machine.confinement == "container" else machine.machine_id,
+            gpus={gpu_id: address for gpu_id, address in ids if gpu_id},
+            bus=frozenset(card.address for card in machine.cards or ()),
+            confinement=machine.confinement,
+            started=run.info.started,
+            finished=run.info.finished or run.info.started,
+        )
+
+    @property
+    def name(self) -> str:
+        return self.given_name or self.host
+
+
+def _unique_id(gpu: Gpu) -> str | None:
+    """Return an NVIDIA GPU's UUID, or the serial number of AMD's, whose UUIDs may repeat."""
+    if gpu.vendor == "nvidia":
+        return gpu.uuid
+    return gpu.serial if gpu.serial and gpu.serial.strip("0x") else None
+
+
+@dataclass
+class _Node:
+    """Runs that are taken to be of one machine."""
+
+    sightings: dict[int, Sighting] = field(default_factory=dict)
+    """By their place among all."""
+    gpus: dict[str, str] = field(default_factory=dict)
+    machine_ids: set[str] = field(default_factory=set)
+    domains: set[str] = field(default_factory=set)
+    hosts: set[str] = field(default_factory=set)
+    names_in_batches: dict[str, str] = field(default_factory=dict)
+    oldest: Sighting = field(init=False)
+    newest: Sighting = field(init=False)
+
+    @classmethod
+    def of(cls, index: int, seen: Sighting) -> Self:
+        node = cls({index: seen}, dict(seen.gpus), hosts={seen.host})
+        node.oldest = node.newest = seen
+        if seen.machine_id:
+            node.machine_ids.add(seen.machine_id)
+        if domain := seen.name.removeprefix(short_name(seen.name)):
+            node.domains.add(domain)
+        if seen.batch:
+            node.names_in_batches[seen.batch] = seen.name
+        return node
+
+    def absorb(self, other: "_Node") -> None:
+        self.sightings |= other.sightings
+        self.gpus |= other.gpus
+        self.machine_ids |= other.machine_ids
+        self.domains |= other.domains
+        self.hosts |= other.hosts
+        self.names_in_batches |= other.names_in_batches
+        self.oldest = min(self.oldest, other.oldest, key=lambda seen: seen.started)
+        self.newest = max(other.newest, self.newest, key=lambda seen: seen.finished)
+
+    def is_named_apart_from(self, other: "_Node") -> bool:
+        """Tell whether one batch had both, under different names."""
+        own = self.names_in_batches
+        return any(own.get(batch, name) != name for batch, name in other.names_in_batches.items())
+
+    @property
+    def name(self) -> str:
+        """The newest name. One that the user gave comes before the host's own."""
+        newest_first = sorted(self.sightings.values(), key=lambda seen: seen.started, reverse=True)
+        given = (seen.given_name for seen in newest_first if seen.host == self.newest.host)
+        return next(filter(None, given), self.newest.host)
+
+
+def name_nodes(sightings: Sequence[Sighting]) -> list[tuple[str, NameDetails]]:
+    """Return the name of each run's node. Machines that share one become `NAME#1`, `NAME#2`…"""
+    by_name: dict[str, list[_Node]] = defaultdict(list)
+    for index, seen in sorted(enumerate(sightings), key=lambda pair: pair[1].started):
+        by_name[short_name(seen.name)].append(_Node.of(index, seen))
+    nodes, with_new_gpus = [], set()
+    for name, runs in by_name.items():
+        first, *others = _tell_apart(runs)
+        if others and _are_replacements(name, [first, *others]):
+            for other in others:
+                with_new_gpus.add(min(other.sightings, key=lambda i: sightings[i].started))
+                first.absorb(other)
+            others = []
+        nodes += [first, *others]
+    namesakes: dict[str, list[_Node]] = defaultdict(list)
+    for node in _follow_renames(nodes):
+        namesakes[node.name].append(node)
+    named = {}
+    for name, alike in namesakes.items():
+        shared = len(alike) > 1
+        for number, node in enumerate(alike, start=1):
+            for index, seen in node.sightings.items():
+                details = NameDetails(
+                    given_name=seen.given_name,
+                    shares_name=shared,
+                    has_new_gpus=index in with_new_gpus,
+                )
+                named[index] = f"{name}#{number}" if shared else name, details
+    return [named[index] for index in range(len(sightings))]
+
+
+def _tell_apart(runs: Sequence[_Node]) -> list[_Node]:
+    """Sort the runs of one name by machine, the oldest first."""
+    nodes: list[_Node] = []
+    for run in sorted(runs, key=lambda run: not run.gpus):  # those with most to go on come first
+        possible = [
+            node
+            for node in nodes
+            if not _differ(node.domains, run.domains) and not node.is_named_apart_from(run)
+        ]
+        if node := _with_most_gpus_of(run, possible) or _only_match(run, possible):
+            node.absorb(run)
+        else:
+            nodes.append(run)
+    return sorted(nodes, key=lambda node: node.oldest.started)
+
+
+def _differ(first: set[str], second: set[str]) -> bool:
+    return bool(first and second) and first.isdisjoint(second)
+
+
+def _with_most_gpus_of(run: _Node, nodes: Iterable[_Node]) -> _Node | None:
+    sharing = [node for node in nodes if not node.gpus.keys().isdisjoint(run.gpus)]
+    return max(sharing, key=lambda node: len(node.gpus.keys() & run.gpus), default=None)
+
+
+def _only_match(run: _Node, nodes: Iterable[_Node]) -> _Node | None:
+    """Find the one node of a run's name that nothing tells from it, though they share no GPU."""
+    matches = [
+        node
+        for node in nodes
+        if not _differ(node.machine_ids, run.machine_ids)
+        and (not run.gpus or _saw_other_slots(run, node))
+    ]
+    if len(matches) > 1:
+        matches = [node for node in matches if node.machine_ids & run.machine_ids] or matches
+    if len(matches) > 1:
+        matches = [node for node in matches if not node.gpus]
+    return matches[0] if matches else None
+
+
+def _saw_other_slots(run: _Node, node: _Node) -> bool:
+    """Tell whether a run may have been a job that was given other GPUs of a node."""
+    this, that = run.newest, node.newest
+    if not this.confinement and not that.confinement:
+        return False
+    if this.bus and that.bus and this.bus != that.bus:
+        return False
+    return set(run.gpus.values()).isdisjoint(node.gpus.values())
+
+
+def _are_replacements(name: str, nodes: Sequence[_Node]) -> bool:
+    """Tell whether machines of one name each took the place of the last, and are so one node."""
+    pairs = list(pairwise(nodes))
+    if any(_differ(old.domains, new.domains) or old.is_named_apart_from(new) for old, new in pairs):
+        return False
+    shortest_gap = min(new.oldest.started - old.newest.finished for old, new in pairs)
+    if all(node.names_in_batches or node.newest.confinement == "batch job" for node in nodes):
+        return shortest_gap > timedelta(0)  # the user or a scheduler knows it by this name
+    if _NAMES_OF_IMAGES.fullmatch(name) or shortest_gap < _TIME_TO_REPLACE_GPUS:
+        return False
+    if any(_differ(old.machine_ids, new.machine_ids) for old, new in pairs):
+        return False
+    lives = [new.oldest.started - old.oldest.started for old, new in pairs[1:]]
+    return all(life >= _TIME_BETWEEN_REPLACEMENTS for life in lives)
+
+
+def _follow_renames(nodes: Sequence[_Node]) -> list[_Node]:
+    """Join the nodes of different names that had the same GPUs. Return them, the oldest first."""
+    joined: list[_Node] = []
+    last_holder: dict[str, int] = {}
+    for node in sorted(nodes, key=lambda node: node.oldest.started):
+        holders = Counter(last_holder[gpu] for gpu in node.gpus if gpu in last_holder)
+        same = (place for place, _ in holders.most_common() if _is_renamed(joined[place], node))
+        place = next(same, len(joined))
+        if place < len(joined):
+            joined[place].absorb(node)
+        else:
+            joined.append(node)
+        last_holder |= dict.fromkeys(node.gpus, place)
+    return joined
+
+
+def _is_renamed(old: _Node, new: _Node) -> bool:
+    """Tell a new name from a moved card, and from a second node on the same machine."""
+    if old.is_named_apart_from(new):
+        return False
+    kept = new.gpus.keys() & old.gpus
+    slots = set(old.gpus.values())
+    changed = [gpu for gpu, address in new.gpus.items() if gpu not in kept and address in slots]
+    is_alias = not old.hosts.isdisjoint(new.hosts)
+    return len(kept) > len(changed) and (is_alias or old.newest.finished < new.oldest.started)

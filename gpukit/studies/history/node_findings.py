@@ -1,0 +1,93 @@
+"""The findings on which nodes there are: those that are silent, lack a GPU, or share a name."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from gpukit.hostlists import hostlist, short_name
+from gpukit.records import Finding, Trial
+from gpukit.studies.history.details import Digest, NameDetails
+from gpukit.studies.history.series import host_of
+from gpukit.studies.history.survey import Survey
+from gpukit.text import count, join_truncated, shorten
+
+
+def expected_hosts(survey: Survey) -> Iterator[Finding]:
+    """Fail the nodes among `hosts` that have no finished run, or only a stale one."""
+    if not (expected := survey.params.expected_hosts):
+        return
+    newest = _newest_under_each_name(expected, survey)
+    if silent := [host for host in expected if host not in newest]:
+        message = (
+            f"{len(silent):,} of {count(len(expected), 'expected host')} did not report: "
+            f"{shorten(hostlist(silent), 300)}."
+        )
+        advice = "Run the check there, or see whether their run folders were copied under `runs`."
+        yield Finding(check="hosts", status="fail", message=message, advice=advice)
+    stale: dict[str, list[str]] = defaultdict(list)
+    for host, run in newest.items():
+        if survey.ages.is_stale(run):
+            stale[survey.ages.describe(run)].append(host)
+    for age, hosts in stale.items():
+        message = f"{shorten(hostlist(hosts), 300)} stopped reporting: the newest run is {age}."
+        advice = "See whether the node is up, and run the check there."
+        yield Finding(check="hosts", status="fail", message=message, advice=advice)
+    if not silent and not stale:
+        oldest = min(newest.values(), key=lambda run: run.started)
+        message = (
+            f"Every expected host reported: {shorten(hostlist(expected), 300)}. "
+            f"The oldest report is {survey.ages.describe(oldest)}."
+        )
+        yield Finding(check="hosts", status="pass", message=message)
+
+
+def _newest_under_each_name(expected: list[str], survey: Survey) -> dict[str, Trial]:
+    """Find each host's newest run. A short name matches a full one, but two domains differ."""
+    by_name: dict[str, Trial] = {}
+    by_short_name: dict[str, Trial] = {}
+    for run in sorted(survey.runs, key=lambda run: run.started):
+        own_names = host_of(run), NameDetails.of(run).given_name, Digest.of(run).setup.get("host")
+        for name in filter(None, own_names):
+            by_name[name] = by_short_name[short_name(name)] = run
+    newest = {}
+    for host in expected:
+        short = short_name(host)
+        matches = [by_short_name.get(host)] if host == short else map(by_name.get, (host, short))
+        if runs := list(filter(None, matches)):
+            newest[host] = max(runs, key=lambda run: run.started)
+    return newest
+
+
+def missing_gpus(survey: Survey) -> Iterator[Finding]:
+    for run, found, against in survey.shortfalls:
+        message = (
+            f"{host_of(run)} has {count(found, 'GPU') if found else 'no GPU'}, and {against}. "
+            f"Likely cause: a GPU has fallen off the bus, or failed to start."
+            f"{survey.ages.remark(run)}"
+        )
+        advice = (
+            "Read the Xid events in dmesg, and power it off and on. If the number is right, run "
+            f"the node check there with `--set expect.gpus={found}`."
+        )
+        yield Finding(check="gpus", status="fail", message=message, advice=advice, fault="hardware")
+
+
+def names(survey: Survey) -> Iterator[Finding]:
+    """Say where one name stands for several machines, or a node has had all its GPUs changed."""
+    namesakes = []
+    for host, runs in survey.by_host.items():
+        naming = NameDetails.of(runs[-1])
+        if naming.shares_name:
+            namesakes.append(f"{host} is that of {runs[-1].id}")
+        if naming.has_new_gpus:
+            message = (
+                f"{host} has none of the GPUs of its earlier runs, and is taken for the same node "
+                "with new ones."
+            )
+            advice = "If these are two machines, give them names of their own, and check both."
+            yield Finding(check="names", status="skip", message=message, advice=advice)
+    if namesakes:
+        message = (
+            f"{len(namesakes):,} machines share a name, and were told apart by their GPUs or "
+            f"machine ids: {join_truncated(namesakes, 8)}."
+        )
+        yield Finding(check="names", status="skip", message=message)

@@ -1,0 +1,62 @@
+"""All that is worked out from a history's records, for its findings and its charts alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from gpukit.records import RunInfo, Trial
+from gpukit.studies.history import series, votes
+from gpukit.studies.history.ages import Ages
+from gpukit.studies.history.counts import Shortfall, shortfalls
+from gpukit.studies.history.fleet import Fleet
+from gpukit.studies.history.gather import History
+
+
+@dataclass(frozen=True)
+class Survey:
+    params: History
+    info: RunInfo
+    trials: Sequence[Trial]
+
+    @cached_property
+    def runs(self) -> list[Trial]:
+        """Those that could be read."""
+        return [trial for trial in self.trials if not trial.failure]
+
+    @cached_property
+    def by_host(self) -> dict[str, list[Trial]]:
+        return series.by_host(self.runs)
+
+    @cached_property
+    def ages(self) -> Ages:
+        return Ages.of(self.runs, self.info.started, self.params.max_age)
+
+    @cached_property
+    def all_timelines(self) -> list[list[Trial]]:
+        return series.all_timelines(self.runs)
+
+    @cached_property
+    def timelines(self) -> list[list[Trial]]:
+        """Those that go on."""
+        return series.ongoing(self.all_timelines, self.by_host)
+
+    @cached_property
+    def current(self) -> list[Trial]:
+        """The newest run of each timeline."""
+        return [line[-1] for line in self.timelines]
+
+    @cached_property
+    def fleet(self) -> Fleet:
+        return Fleet(self.current)
+
+    @cached_property
+    def trends(self) -> list[series.Trend]:
+        return series.trends(self.timelines)
+
+    @cached_property
+    def vote(self) -> votes.Vote:
+        return votes.count_votes(self.trials)
+
+    @cached_property
+    def shortfalls(self) -> list[Shortfall]:
+        return shortfalls(self.by_host)
