@@ -1,6 +1,7 @@
 """The run folder: the names of its files, and reading, writing and locking them."""
 
 import fcntl
+import gc
 import json
 import os
 import shutil
@@ -20,11 +21,24 @@ from gpukit.errors import Refused
 from gpukit.records import FORMAT_VERSION, RunInfo, Sample, Summary, Trial
 from gpukit.text import slug
 
+_READ_BYTES = 1 << 18
 _PROBE = os.urandom(1 << 16)  # random, for some file systems compress
 
 
 def _cannot_write(path: Path | str, error: OSError) -> Refused:
     return Refused(f"cannot write {path}: {error.strerror}")
+
+
+@contextmanager
+def gc_paused() -> Iterator[None]:
+    """Keep Python from searching for cycles among very many records, which have none."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def write_whole(path: Path, text: str, mode: int = 0o666) -> None:
@@ -97,7 +111,7 @@ class _TrialWithoutSamples(Trial):
 def _read_without_samples(line: bytes) -> Trial:
     """Read a trial. Its samples mostly end the line, and cutting them off is the quickest way."""
     start = line.find(b',"samples":[')
-    if start >= 0 and line.endswith(b"]}") and line.find(b'"failure":', start) < 0:
+    if start >= 0 and line.endswith(b"]}\n"):  # a failure would follow them
         with suppress(ValidationError):  # the key was one of `details`
             return Trial.model_validate_json(line[:start] + b"}")
     return _TrialWithoutSamples.model_validate_json(line)
@@ -228,19 +242,21 @@ class RunFolder:
     def write_info(self, info: RunInfo) -> None:
         write_whole(self.info, info.model_dump_json(indent=1) + "\n")
 
+    @gc_paused()
     def read_trials(self, *, samples: bool = True) -> list[Trial]:
         """Return every finished trial. A last line without its newline was cut short, and is none.
 
         The sensors' samples are most of a node check's bytes, and can be left out.
         """
         try:
-            *whole, _torn = self.trials.read_bytes().split(b"\n")
+            with self.trials.open("rb", buffering=_READ_BYTES) as file:
+                whole = [line for line in file if line.endswith(b"\n")]
         except OSError as error:
             raise Refused(f"cannot read {self.trials}: {error.strerror}") from None
         read = Trial.model_validate_json if samples else _read_without_samples
         trials = []
         for number, line in enumerate(whole, start=1):
-            if not line.strip():
+            if line.isspace():
                 continue
             try:
                 trials.append(read(line))

@@ -30,11 +30,10 @@ def fleet(run: Run) -> pd.DataFrame:
     """Return each node's slowest GPU in each metric, as a fraction of the median of its peers."""
     rows = []
     for peers in _survey(run).fleet.peers:
-        if len(peers.values) > 1:
-            for each, score in zip(peers.values, peers.scores, strict=True):
-                if each.device == each.figure.labels["device"]:
-                    where, share = (host_of(each.run), each.device), math.exp(score - peers.level)
-                    rows.append((*where, each.title, each.number, each.figure.unit, share))
+        if len(peers.scores) > 1:
+            for each in peers.packed:
+                where, share = (host_of(each.run), each.device), math.exp(each.score - peers.level)
+                rows.append((*where, each.title, each.number, each.figure.unit, share))
     columns = ["node", "device", "metric", "value", "unit", "share"]
     return slowest(pd.DataFrame(rows, columns=columns))
 
@@ -46,12 +45,10 @@ def peer_groups(run: Run) -> pd.DataFrame:
     """
     rows = []
     for number, peers in enumerate(_survey(run).fleet.peers):
-        if len(peers.values) > 1:
-            first, usual = peers.values[0], peers.number_at(peers.level)
+        if len(peers.scores) > 1:
+            first, usual = peers.packed[0], peers.number_at(peers.level)
             figure = first.figure.metric, first.figure.labels["point"], first.title, number, usual
-            for each in peers.values:
-                if each.device == each.figure.labels["device"]:  # only those have a row of results
-                    rows.append((each.run.id, each.device, *figure))
+            rows += [(each.run.id, each.device, *figure) for each in peers.packed]
     columns = ["trial", "device", "metric", "point", "figure", "peers", "usual"]
     return pd.DataFrame(rows, columns=columns)
 

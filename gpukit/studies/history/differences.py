@@ -2,12 +2,17 @@
 
 from typing import NamedTuple
 
+from gpukit.records import Trial
 from gpukit.studies.history.details import WHOLE_NODE, Digest, GpuDetails
 from gpukit.studies.history.series import Value
+from gpukit.studies.history.setups import GpuSetups
 
 _OF_ONE_MACHINE = ("host", "GPU serials")
 _SLOWS_A_GPU = ("driver", "firmware", "torch", "cuda", "rocm", "cudnn")
 _SLOWS_A_COPY = ("driver", "firmware", "kernel", "CPU")
+
+Setup = tuple[tuple[str, str], ...]
+"""Each part, with its version."""
 
 
 class Difference(NamedTuple):
@@ -38,16 +43,19 @@ class Setups:
     """Looks up what each value was measured on, reading each run once."""
 
     def __init__(self) -> None:
-        self._of_runs: dict[str, tuple[dict[str, str], GpuDetails]] = {}
+        self._of_runs: dict[str, tuple[Setup, GpuSetups]] = {}
 
-    def of(self, value: Value) -> dict[str, str]:
-        run = value.run
-        if run.id not in self._of_runs:
-            setup = Digest.of(run).setup
-            shared = {part: own for part, own in setup.items() if part not in _OF_ONE_MACHINE}
-            self._of_runs[run.id] = shared, GpuDetails.of(run)
-        of_node, gpus = self._of_runs[run.id]
-        if not gpus.gpu_setup:
+    def of(self, value: Value) -> Setup:
+        of_node, gpus = self._of_run(value.run)
+        if not gpus:
             return of_node
-        own = {part: by_gpu.get(value.device) for part, by_gpu in gpus.gpu_setup.items()}
-        return of_node | {part: version for part, version in own.items() if version}
+        return tuple((p, gpus.get(p, {}).get(value.device) or version) for p, version in of_node)
+
+    def has_like_gpus(self, run: Trial) -> bool:
+        return not self._of_run(run)[1]
+
+    def _of_run(self, run: Trial) -> tuple[Setup, GpuSetups]:
+        if run.id not in self._of_runs:
+            setup = tuple(p for p in Digest.of(run).setup.items() if p[0] not in _OF_ONE_MACHINE)
+            self._of_runs[run.id] = setup, GpuDetails.of(run).gpu_setup
+        return self._of_runs[run.id]

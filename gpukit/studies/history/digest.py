@@ -105,7 +105,7 @@ def _node_state(run: RecordedRun, evidence: Evidence, summary: Summary) -> dict[
     # A run that failed is judged again, since an earlier release's findings blame nothing.
     findings = run.findings if summary.verdict == "fail" else []
     failures = [finding for finding in findings if finding.status == "fail"]
-    gpus = evidence.gpus.items()
+    gpus = [(evidence.machine.label(gpu), gpu) for gpu in evidence.machine.gpus]
     seen = {card_of(gpu.address) for gpu in evidence.machine.gpus if gpu.address}
     on_bus = {card_of(card.address) for card in evidence.machine.cards or ()}
     expected = evidence.params.expect.model_dump(mode="json", exclude_defaults=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gpukit.hostlists import hostlist
 from gpukit.records import Finding, RunInfo, Summary, Trial, verdict_of, worst
+from gpukit.store import gc_paused
 from gpukit.studies.history import drain, fleet_findings, node_findings, time_findings
 from gpukit.studies.history.details import Digest
 from gpukit.studies.history.gather import History
@@ -20,6 +21,7 @@ class HistorySummary(Summary):
     """The nodes to drain, as a hostlist."""
 
 
+@gc_paused()
 def judge(params: History, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     """Report the newest runs' verdicts, what stands out among them, and what changed in time."""
     survey = Survey(params, info, trials)

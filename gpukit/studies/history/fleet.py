@@ -11,80 +11,9 @@ from gpukit.records import Fault, Measurement, Trial
 from gpukit.studies.history import rules, series
 from gpukit.studies.history.details import WHOLE_NODE, Digest
 from gpukit.studies.history.differences import Difference, Setups
-from gpukit.studies.history.figures import BETWEEN_GPUS
+from gpukit.studies.history.peers import Peers
 from gpukit.studies.history.series import Value, host_of
 from gpukit.studies.node_check.grades import COPIES
-
-_MIN_LAG = 0.12
-_MIN_COPY_LAG = 0.3  # healthy links differ far more than healthy chips
-_MOST_OUTLIERS = 1 / 3  # of the values; more are a group
-
-
-class Peers:
-    """The values of one figure that may be compared."""
-
-    def __init__(self, values: list[Value], setups: Setups) -> None:
-        self.values = values
-        self.scores = [value.score for value in values]
-        is_copy = values[0].figure.metric in (*COPIES, *BETWEEN_GPUS)
-        self.least = _MIN_COPY_LAG if is_copy else _MIN_LAG
-        self._setups = setups
-        self._levels: dict[str, dict[str, float]] = {}
-        self._usual: dict[str, str] = {}
-
-    @cached_property
-    def groups(self) -> list[list[int]]:
-        """The indices of the values: as a slow and a fast group if they split, and else as one."""
-        everyone = range(len(self.values))
-        if (cut := rules.split_at(self.scores, self.least)) is not None:
-            slow = [index for index in everyone if self.scores[index] < cut]
-            far = rules.low_outliers(self.scores, self.least)
-            if len(slow) > _MOST_OUTLIERS * len(everyone) or 2 * len(far) < len(slow):
-                return [slow, [index for index in everyone if self.scores[index] >= cut]]
-        return [list(everyone)]
-
-    @cached_property
-    def level(self) -> float:
-        """The median score, which in a split is the fast group's."""
-        return statistics.median(self.scores[index] for index in self.groups[-1])
-
-    def number_at(self, score: float) -> float:
-        return math.exp(self.values[0].sign * score)
-
-    def differences(self, value: Value) -> list[Difference]:
-        """List what a slow GPU or node has in common with other slow ones, and with no fast ones.
-
-        One that is slow even among those that have the same is not explained by it.
-        """
-        found = []
-        for part, own in self._setups.of(value).items():
-            if part not in self._levels:
-                self._compare(part)
-            level, usual = self._levels[part][own], self._usual.get(part, own)
-            if (
-                usual != own
-                and rules.lags(level, self.level, self.least / 2)
-                and not rules.lags(value.score, level, self.least)
-            ):
-                found.append(Difference(part, own, usual))
-        return found
-
-    def _compare(self, part: str) -> None:
-        """Find the median score for each version of a part, and the usual one among the fast."""
-        scores: dict[str, list[float]] = {}
-        for value, score in zip(self.values, self.scores, strict=True):
-            if version := self._setups.of(value).get(part):
-                scores.setdefault(version, []).append(score)
-        levels = self._levels[part] = {v: statistics.median(own) for v, own in scores.items()}
-        fast = {
-            version: len(scores[version])
-            for version, level in levels.items()
-            if not rules.lags(level, self.level, self.least / 2)
-        }
-        commonest = max(fast, key=fast.__getitem__, default=None)
-        # Where nearly every node has its own, having one's own explains nothing.
-        if commonest and 3 * fast[commonest] > sum(fast.values()):
-            self._usual[part] = commonest
 
 
 @dataclass(frozen=True)
@@ -117,7 +46,7 @@ class Outlier:
     @cached_property
     def causes(self) -> list[Difference]:
         """The differences that may explain it, unless its sensors or another process do."""
-        if _is_shared(self.value) or _was_throttled(self.value):
+        if _is_shared(self.value) or self.device in Digest.of(self.run).throttled:
             return []
         return [each for each in self.differences if each.may_slow(self.value)]
 
@@ -139,10 +68,6 @@ def _is_shared(value: Value) -> bool:
     return value.device in digest.busy + digest.vgpus
 
 
-def _was_throttled(value: Value) -> bool:
-    return value.device in Digest.of(value.run).throttled
-
-
 class Split(NamedTuple):
     """A figure in which the fleet falls into two groups."""
 
@@ -151,7 +76,7 @@ class Split(NamedTuple):
 
     @property
     def fast(self) -> list[Value]:
-        return [self.among.values[index] for index in self.among.groups[-1]]
+        return [self.among.value_at(index) for index in self.among.groups[-1].tolist()]
 
     @property
     def ratio(self) -> float:
@@ -177,6 +102,7 @@ class Fleet:
         self.recovered: list[Value] = []
         """Slow values that a later check of another kind has found normal."""
         self._by_host = series.by_host(runs)
+        self._throttled = {run.id: Digest.of(run).throttled for run in runs}
         for peers in self.peers:
             self._judge(peers)
         self.outliers.sort(key=lambda odd: -abs(math.log(odd.value.number / odd.median)))
@@ -184,24 +110,23 @@ class Fleet:
     def _judge(self, peers: Peers) -> None:
         far = {}
         for group in peers.groups:
-            scores = [peers.scores[index] for index in group]
-            for place, median in rules.low_outliers(scores, peers.least):
-                far[group[place]] = median, len(group) - 1
+            for place, median in rules.low_outliers(peers.scores[group], peers.least):
+                far[int(group[place])] = median, len(group) - 1
         if len(peers.groups) == 2:
             slow, fast = peers.groups
             still_slow = []
-            for index in slow:
-                if _was_throttled(peers.values[index]):
+            for index in slow.tolist():
+                value = peers.value_at(index)
+                if value.device in self._throttled[value.run.id]:
                     far[index] = peers.level, len(fast)
-                elif not self._has_recovered(peers.values[index], peers):
-                    still_slow.append(peers.values[index])
+                elif not self._has_recovered(value, peers):
+                    still_slow.append(value)
             if still_slow:
                 self.splits.append(Split(still_slow, peers))
         for index, (median, others) in far.items():
-            if not self._has_recovered(peers.values[index], peers):
-                self.outliers.append(
-                    Outlier(peers.values[index], peers.number_at(median), others, peers)
-                )
+            value = peers.value_at(index)
+            if not self._has_recovered(value, peers):
+                self.outliers.append(Outlier(value, peers.number_at(median), others, peers))
 
     def _has_recovered(self, value: Value, peers: Peers) -> bool:
         """Tell whether a slow GPU was normal in a later check, and if so note it."""

@@ -43,7 +43,7 @@ def outliers(survey: Survey) -> Iterator[Finding]:
             "and a later check found the same GPUs normal."
         )
         yield Finding(check="cleared", status="skip", message=message)
-    compared = sum(len(peers.values) >= rules.MIN_PEERS for peers in fleet.peers)
+    compared = sum(len(peers.scores) >= rules.MIN_PEERS for peers in fleet.peers)
     if not compared:
         message = f"No metric has the {rules.MIN_PEERS} comparable GPUs or nodes that it takes."
         yield Finding(check="outlier", status="skip", message=message)

@@ -15,7 +15,7 @@ from gpukit.machine.inventory import Machine
 from gpukit.params.model import Params
 from gpukit.params.types import Texts, Timeout
 from gpukit.records import Failure, Trial
-from gpukit.store import RunFolder
+from gpukit.store import RunFolder, gc_paused
 from gpukit.studies.history import batch
 from gpukit.studies.history.batch import Batch, BatchJob
 from gpukit.studies.history.details import Digest
@@ -76,6 +76,7 @@ def plan(params: History, _machine: Machine, root: Path) -> list[str]:
     return [f"Read {count(len(_sources(params, root)), 'run folder')}"]
 
 
+@gc_paused()
 def measure(params: History, runner: Runner) -> None:
     """Record each run as a trial, and the likely causes of the outliers among them."""
     sources = _sources(params, runner.root)

@@ -38,29 +38,31 @@ def lags(value: float, level: float, least: float) -> bool:
     return value < level + math.log1p(-least)
 
 
-def low_outliers(values: Sequence[float], least: float) -> list[tuple[int, float]]:
+def low_outliers(values: Sequence[float] | Array, least: float) -> list[tuple[int, float]]:
     """Find the index of each value that is far below its peers, with their median.
 
     It must be below by the share `least`, and by 3.5 robust standard deviations.
     """
 
-    def median_and_limit(peers: Sequence[float]) -> tuple[float, float]:
-        median, deviation = _median_and_deviation(np.array(peers))
+    def median_and_limit(peers: Array) -> tuple[float, float]:
+        median, deviation = _median_and_deviation(peers)
         return median, median - max(-math.log1p(-least), _DEVIATIONS * deviation)
 
-    if len(values) < MIN_PEERS:
+    scores = np.asarray(values)
+    if len(scores) < MIN_PEERS:
         return []
-    median, limit = median_and_limit(values)
+    if len(scores) >= 20:
+        median, limit = median_and_limit(scores)
+        return [(int(index), median) for index in np.flatnonzero(scores < limit)]
     found = []
-    for index, value in enumerate(values):
-        if len(values) < 20:  # among few, a slow one would drag its own limit down
-            median, limit = median_and_limit([*values[:index], *values[index + 1 :]])
-        if value < limit:
+    for index, score in enumerate(scores):  # among few, a slow one would drag its own limit down
+        median, limit = median_and_limit(np.delete(scores, index))
+        if score < limit:
             found.append((index, median))
     return found
 
 
-def split_at(values: Sequence[float], least: float) -> float | None:
+def split_at(values: Sequence[float] | Array, least: float) -> float | None:
     """Return the lowest value of the faster group, if the values fall into two.
 
     Each group has a fifth of them or more. The slower lags by the share `least`, and by four robust

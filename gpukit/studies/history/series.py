@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
 from gpukit.parse.numbers import units
@@ -14,14 +14,24 @@ from gpukit.text import join_given
 
 
 class Value(NamedTuple):
-    """One figure of one run, for one GPU or the whole node."""
+    """One figure of one run, for one GPU or the whole node.
+
+    In a long history, it may be that of the slowest of several GPUs, which `unpacked` lists.
+    """
 
     run: Trial
     figure: Measurement
     device: str
     number: float
-    """In the figure's unit. In a long history, the figure's own value is its slowest GPU's."""
     details: FigureDetails
+
+    @property
+    def numbers(self) -> Collection[float]:
+        return self.details.by_device.values() if self.details.by_device else (self.number,)
+
+    def unpacked(self) -> list["Value"]:
+        by_device = self.details.by_device or {self.device: self.number}
+        return [Value(self.run, self.figure, *pair, self.details) for pair in by_device.items()]
 
     @property
     def sign(self) -> int:
@@ -56,23 +66,23 @@ class Value(NamedTuple):
     def converted(self, unit: str) -> "Value":
         """Give the figure in another unit, if its own is known and of that kind."""
         conversion = conversion_between(self.details.read_in or self.figure.unit, unit)
-        if not conversion:
+        if not conversion or self.details.by_device:  # a GPU's figures never change their unit
             return self
         number = conversion.apply(self.number)
         figure = self.figure.model_copy(update={"value": number, "unit": unit})
         return self._replace(figure=figure, number=number)
 
 
-def values_by_figure(run: Trial) -> Iterator[list[Value]]:
-    """Yield the values in each of a run's measurements."""
-    for figure in run.measurements:
-        details = FigureDetails.of(figure)
-        numbers = details.by_device or {str(figure.labels["device"]): figure.value}
-        yield [Value(run, figure, device, number, details) for device, number in numbers.items()]
+def _packed_values(run: Trial) -> list[Value]:
+    return [
+        Value(run, figure, str(figure.labels["device"]), figure.value, FigureDetails.of(figure))
+        for figure in run.measurements
+    ]
 
 
 def values_of(run: Trial) -> list[Value]:
-    return [value for values in values_by_figure(run) for value in values]
+    """List each figure of each of a run's GPUs."""
+    return [value for packed in _packed_values(run) for value in packed.unpacked()]
 
 
 def _in_one_unit(values: list[Value]) -> list[Value]:
@@ -195,10 +205,10 @@ def peers(runs: Sequence[Trial]) -> list[list[Value]]:
     groups: dict[object, list[Value]] = defaultdict(list)
     for number, alike in enumerate(group_alike(runs)):
         for run in alike:
-            for values in values_by_figure(run):
-                first = values[0]
-                key = number, first.figure.labels["model"], first.identity, first.details.link
-                groups[key] += values
+            for value in _packed_values(run):
+                labels, details = value.figure.labels, value.details
+                figure = value.figure.metric, labels["point"], details.definition
+                groups[number, labels["model"], figure, details.link].append(value)
     return [_in_one_unit(values) for values in groups.values()]
 
 
@@ -232,10 +242,10 @@ def redefined(line: Sequence[Trial]) -> list[str]:
     """Name the newest run's metrics that an earlier run of the timeline read in another way."""
     if len(line) == 1:
         return []
-    newest = {value.figure.metric: value for value in values_of(line[-1])}
+    newest = {value.figure.metric: value for value in _packed_values(line[-1])}
     found = set()
     for run in line[:-1]:
-        for earlier, *_ in values_by_figure(run):
+        for earlier in _packed_values(run):
             now = newest.get(earlier.figure.metric, earlier)
             if earlier.details.definition != now.details.definition or not earlier.converts_to(now):
                 found.add(earlier.figure.metric)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gpukit.records import RunInfo, Trial
+from gpukit.store import gc_paused
 from gpukit.studies.history import series, votes
 from gpukit.studies.history.ages import Ages
 from gpukit.studies.history.counts import Shortfall, shortfalls
@@ -46,6 +47,7 @@ class Survey:
         return [line[-1] for line in self.timelines]
 
     @cached_property
+    @gc_paused()
     def fleet(self) -> Fleet:
         return Fleet(self.current)
 

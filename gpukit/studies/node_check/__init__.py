@@ -4,6 +4,7 @@ from gpukit.records import Measurement, Trial
 from gpukit.studies.node_check.container import case_of
 from gpukit.studies.node_check.container_params import ContainerRun, by_name
 from gpukit.studies.node_check.details import ContainerFigureDetails, VariableDetails
+from gpukit.studies.node_check.evidence import DEVICE_CASES
 from gpukit.studies.node_check.layers import judge
 from gpukit.studies.node_check.params import NodeCheck
 from gpukit.studies.node_check.trials import measure, plan, size
@@ -34,22 +35,29 @@ def _track_container(container: ContainerRun, measurement: Measurement) -> Track
     return Tracked(higher_is_better=higher_is_better, definition=definition)
 
 
+def _container_of(params: NodeCheck, trial: Trial) -> ContainerRun | None:
+    """Find the container whose command a trial ran."""
+    if trial.case == case_of(None, "command"):
+        return params.container
+    listed = by_name(params.containers)
+    return next((listed[name] for name in listed if trial.case == case_of(name, "command")), None)
+
+
 def _track(params: NodeCheck, trial: Trial, measurement: Measurement) -> Tracked | None:
     if trial.case == "burn_in":  # its rates are a curve, which the run itself judges
         return None
-    if trial.case == case_of(None, "command"):
-        return _track_container(params.container, measurement)
-    for name, container in by_name(params.containers).items():
-        if trial.case == case_of(name, "command"):
-            return _track_container(container, measurement)
+    if trial.case not in DEVICE_CASES and (container := _container_of(params, trial)):
+        return _track_container(container, measurement)
     device = (trial.axes | measurement.labels).get("device")
     size_bytes = measurement.labels.get("size_bytes")
-    # Under a variable that lowers it, it is another figure.
-    variables = lowering(measurement.metric, VariableDetails.of(trial).variables)
+    definition = _settings(params, measurement.metric)
+    if trial.details.get("variables"):  # under one that lowers it, it is another figure
+        variables = lowering(measurement.metric, VariableDetails.of(trial).variables)
+        definition = join_given(variables, definition)
     return Tracked(
         point=format_size(int(size_bytes)) if size_bytes else "",
         device=None if device is None else str(device),
-        definition=join_given(variables, _settings(params, measurement.metric)),
+        definition=definition,
     )
 
 

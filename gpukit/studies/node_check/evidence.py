@@ -18,6 +18,7 @@ from gpukit.studies.node_check.params import NodeCheck
 
 CPU = "CPU"
 DEVICE_CASES = ("check", "retry", "burn_in")  # the trials that have one device each
+_UNKNOWN_PATH = PciePath()
 
 
 class GpuFinding(NamedTuple):
@@ -104,7 +105,7 @@ class Evidence:
     def path(self, address: str | None) -> PciePath:
         """Return a device's PCIe path before the load, or one of which nothing is known."""
         paths = self.interconnect.paths if self.interconnect else {}
-        return paths.get(address or "", PciePath())
+        return paths.get(address or "", _UNKNOWN_PATH)
 
     @cached_property
     def devices(self) -> dict[str, Device]:
@@ -138,6 +139,13 @@ class Evidence:
     @cached_property
     def check_trials(self) -> dict[str, Trial]:
         return self.by_device("check")
+
+    @cached_property
+    def shared_in_checks(self) -> set[str]:
+        """The ids of the GPUs that had a second process while a check or a retry took a figure."""
+        checks = (trial for trial in self.trials if trial.case in ("check", "retry"))
+        during = (usage for trial in checks for each in trial.measurements for usage in each.usage)
+        return {usage.gpu for usage in during if (usage.peak_processes or 0) > 1}
 
     @cached_property
     def checks(self) -> dict[str, CheckDetails]:

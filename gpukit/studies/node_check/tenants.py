@@ -66,8 +66,7 @@ def other_process_on(label: str, evidence: Evidence) -> str | None:
     test = evidence.checks[label].memory if label in evidence.checks else None
     if test and test.free_bytes and test.free_bytes < (gpu.memory_bytes or 0) / 4:
         return "another process took most of its memory as the check began"
-    checks = [trial for trial in evidence.trials if trial.case in ("check", "retry")]
-    if any(was_shared(label, trial.measurements, evidence) for trial in checks):
+    if gpu.id in evidence.shared_in_checks:
         return "another process began to use it during the check"
     return None
 

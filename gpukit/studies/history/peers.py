@@ -1,0 +1,99 @@
+"""One figure across a fleet: who lags, who falls into which group, and what the slow ones share."""
+
+import math
+from collections import defaultdict
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpukit.studies.history import rules
+from gpukit.studies.history.differences import Difference, Setup, Setups
+from gpukit.studies.history.figures import BETWEEN_GPUS
+from gpukit.studies.history.series import Value
+from gpukit.studies.node_check.grades import COPIES
+
+_MIN_LAG = 0.12
+_MIN_COPY_LAG = 0.3  # healthy links differ far more than healthy chips
+_MOST_OUTLIERS = 1 / 3  # of the values; more are a group
+
+Indices = NDArray[np.intp]
+
+
+class Peers:
+    """The values of one figure that may be compared, with a score for each GPU or node."""
+
+    def __init__(self, packed: list[Value], setups: Setups) -> None:
+        self.packed = packed
+        numbers = [value.numbers for value in packed]
+        self.scores = packed[0].sign * np.log([number for own in numbers for number in own])
+        is_copy = packed[0].figure.metric in (*COPIES, *BETWEEN_GPUS)
+        self.least = _MIN_COPY_LAG if is_copy else _MIN_LAG
+        self._starts = np.cumsum([0, *map(len, numbers)])
+        self._setups = setups
+
+    def value_at(self, index: int) -> Value:
+        """Return the value that has one of the scores."""
+        place = int(np.searchsorted(self._starts, index, side="right")) - 1
+        return self.packed[place].unpacked()[index - int(self._starts[place])]
+
+    def number_at(self, score: float) -> float:
+        return math.exp(self.packed[0].sign * score)
+
+    @cached_property
+    def groups(self) -> list[Indices]:
+        """The indices of the scores: as a slow and a fast group if they split, and else as one."""
+        if (cut := rules.split_at(self.scores, self.least)) is not None:
+            slow, fast = np.flatnonzero(self.scores < cut), np.flatnonzero(self.scores >= cut)
+            far = rules.low_outliers(self.scores, self.least)
+            if len(slow) > _MOST_OUTLIERS * len(self.scores) or 2 * len(far) < len(slow):
+                return [slow, fast]
+        return [np.arange(len(self.scores))]
+
+    @cached_property
+    def level(self) -> float:
+        """The median score, which in a split is the fast group's."""
+        return float(np.median(self.scores[self.groups[-1]]))
+
+    def differences(self, value: Value) -> list[Difference]:
+        """List what a slow GPU or node has in common with other slow ones, and with no fast ones.
+
+        One that is slow even among those that have the same is not explained by it.
+        """
+        found = []
+        for part, version in self._setups.of(value):
+            if (part, version) in self._slow_versions:
+                level, usual = self._slow_versions[part, version]
+                if not rules.lags(value.score, level, self.least):
+                    found.append(Difference(part, version, usual))
+        return found
+
+    @cached_property
+    def _slow_versions(self) -> dict[tuple[str, str], tuple[float, str]]:
+        """For each part and version that goes with a lag: its median, and the usual version."""
+        found = {}
+        for part, by_version in self._indices_by_version().items():
+            levels = {v: float(np.median(self.scores[own])) for v, own in by_version.items()}
+            slow = [v for v in levels if rules.lags(levels[v], self.level, self.least / 2)]
+            fast = {v: len(own) for v, own in by_version.items() if v not in slow}
+            usual = max(fast, key=fast.__getitem__, default=None)
+            # Where nearly every node has its own, having one's own explains nothing.
+            if usual and 3 * fast[usual] > sum(fast.values()):
+                found |= {(part, version): (levels[version], usual) for version in slow}
+        return found
+
+    def _indices_by_version(self) -> dict[str, dict[str, list[int]]]:
+        """For each part of which there are several versions, find the scores of each."""
+        by_setup: dict[Setup, list[int]] = defaultdict(list)
+        starts = self._starts.tolist()
+        for value, start, end in zip(self.packed, starts, starts[1:], strict=False):
+            if self._setups.has_like_gpus(value.run):
+                by_setup[self._setups.of(value)] += range(start, end)
+            else:
+                for index, each in enumerate(value.unpacked(), start):
+                    by_setup[self._setups.of(each)].append(index)
+        parts: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for setup, indices in by_setup.items():
+            for part, version in setup:
+                parts[part][version] += indices
+        return {part: by_version for part, by_version in parts.items() if len(by_version) > 1}
