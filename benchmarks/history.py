@@ -49,7 +49,7 @@ def run_watched(command):
         with suppress(psutil.NoSuchProcess):
             family = [process, *process.children(recursive=True)]
             peak_bytes = max(peak_bytes, sum(each.memory_info().rss for each in family))
-        time.sleep(0.1)
+        time.sleep(0.25)
     return time.monotonic() - began, cpu_s_of_children() - cpu_s_before, peak_bytes
 
 

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from os import PathLike
 from pathlib import Path
 
@@ -66,8 +67,9 @@ def _run_and_report(
     execution: Execution, announce: Announce | None, path: Path | None = None
 ) -> Run:
     """Run a notebook. However that ends, a run that has begun gets its report."""
+    load_ended = cache(Run.load)  # judging a large run twice would take seconds
     if announce:
-        execution.on_event["ended"] = lambda event: announce(Run.load(event.run_folder))
+        execution.on_event["ended"] = lambda event: announce(load_ended(Path(event.run_folder)))
     notebook, stopped_by = None, None
     try:
         notebook = execution.run()
@@ -82,7 +84,7 @@ def _run_and_report(
         raise stopped_by
     try:
         if notebook:
-            run = reports.publish(Run.load(path), notebook)
+            run = reports.publish(load_ended(path), notebook)
         else:
             echo(f"gpukit: {stopped_by}", stderr=True)
             run = reports.rebuild_with_fallback(Run.load(path).wait_for_jobs(), execution.file)

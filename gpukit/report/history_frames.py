@@ -8,7 +8,7 @@ from gpukit.runs import Run
 from gpukit.studies.history import drain
 from gpukit.studies.history.details import WHOLE_NODE, Digest
 from gpukit.studies.history.series import Trend, changes, host_of
-from gpukit.studies.history.survey import Survey
+from gpukit.studies.history.survey import Survey, survey_of
 
 _MAP_NODES = 40
 _PANELS = 24
@@ -16,14 +16,9 @@ _NIGHTS = 200
 _SPLITS = 4
 _DOTS = 150  # of each group
 
-_surveys: list[Survey] = []
-
 
 def _survey(run: Run) -> Survey:
-    """Return what the last call worked out, if it was for this run. A large fleet takes seconds."""
-    if not _surveys or _surveys[0].trials is not run.trials:
-        _surveys[:] = [Survey(run.params, run.info, run.trials)]
-    return _surveys[0]
+    return survey_of(run.params, run.info, run.trials)
 
 
 def fleet(run: Run) -> pd.DataFrame:

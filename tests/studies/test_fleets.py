@@ -415,7 +415,7 @@ def test_a_long_history_keeps_fewer_rows_and_finds_the_same(check, history, monk
     for n in range(4):
         check(f"n{n}", gpus=4, speed=lambda gpu, _, n=n: 0.8 if n == 0 and gpu < 2 else 1)
     whole = history()
-    monkeypatch.setattr(gather, "_MAX_UNPACKED_RUNS", 1)
+    monkeypatch.setattr(gather, "_LONG_HISTORY_RUNS", 1)
     packed = history()
     assert packed.summary == whole.summary and packed.summary.drain == "n0"
     assert 4 * len(packed.results) == len(whole.results)

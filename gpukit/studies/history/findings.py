@@ -9,7 +9,7 @@ from gpukit.studies.history import drain, fleet_findings, node_findings, time_fi
 from gpukit.studies.history.details import Digest
 from gpukit.studies.history.gather import History
 from gpukit.studies.history.series import host_of
-from gpukit.studies.history.survey import Survey
+from gpukit.studies.history.survey import Survey, survey_of
 from gpukit.text import count, shorten
 
 _MAX_OF_A_KIND = 50  # findings of one kind; the list of nodes to drain is always whole
@@ -24,7 +24,7 @@ class HistorySummary(Summary):
 @gc_paused()
 def judge(params: History, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     """Report the newest runs' verdicts, what stands out among them, and what changed in time."""
-    survey = Survey(params, info, trials)
+    survey = survey_of(params, info, trials)
     suspects = drain.suspects(survey)
     newest = max((run.started for run in survey.runs), default=info.started)
     kinds: list[Iterable[Finding]] = [

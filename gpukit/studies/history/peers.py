@@ -71,7 +71,7 @@ class Peers:
     @cached_property
     def _slow_versions(self) -> dict[tuple[str, str], tuple[float, str]]:
         """For each part and version that goes with a lag: its median, and the usual version."""
-        found = {}
+        found: dict[tuple[str, str], tuple[float, str]] = {}
         for part, by_version in self._indices_by_version().items():
             levels = {v: float(np.median(self.scores[own])) for v, own in by_version.items()}
             slow = [v for v in levels if rules.lags(levels[v], self.level, self.least / 2)]

@@ -62,3 +62,13 @@ class Survey:
     @cached_property
     def shortfalls(self) -> list[Shortfall]:
         return shortfalls(self.by_host)
+
+
+_last: list[Survey] = []
+
+
+def survey_of(params: History, info: RunInfo, trials: Sequence[Trial]) -> Survey:
+    """Return the last survey again if it was of these very records. One can take seconds."""
+    if not _last or _last[0].trials is not trials or _last[0].info is not info:
+        _last[:] = [Survey(params, info, trials)]
+    return _last[0]
