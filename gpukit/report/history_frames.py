@@ -74,14 +74,15 @@ def nodes(run: Run) -> pd.DataFrame:
     """Return each node with the age of its evidence: those to drain, and then the oldest first."""
     survey, rows = _survey(run), []
     suspects = {suspect.host: suspect for suspect in drain.suspects(survey)}
-    for host, own in survey.by_host.items():
-        suspect = suspects.get(host)
-        evidence = suspect.run if suspect else own[-1]
-        state = "stale" if survey.ages.is_stale(evidence) else "drain" if suspect else ""
-        age, model = round(survey.ages.days(evidence), 1), Digest.of(own[-1]).model
-        rows.append((host, model, len(own), age, state, suspect.reason if suspect else ""))
-    rows.sort(key=lambda row: (row[4] != "drain", -row[3]))
-    return pd.DataFrame(rows, columns=["node", "hardware", "runs", "age (days)", "state", "why"])
+    evidence = {host: own[-1] for host, own in survey.by_host.items()}
+    evidence |= {host: suspect.run for host, suspect in suspects.items()}
+    for host, shown in sorted(evidence.items(), key=lambda pair: pair[1].started):
+        own, why = survey.by_host[host], suspects[host].reason if host in suspects else ""
+        state = "stale" if survey.ages.is_stale(shown) else "drain" if why else ""
+        age = survey.ages.describe(shown).removesuffix(" old")
+        rows.append((host, Digest.of(own[-1]).model, len(own), age, state, why))
+    rows.sort(key=lambda row: row[4] != "drain")
+    return pd.DataFrame(rows, columns=["node", "hardware", "runs", "age", "state", "why"])
 
 
 def nights(run: Run) -> pd.DataFrame:

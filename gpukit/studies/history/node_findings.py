@@ -59,10 +59,11 @@ def _newest_under_each_name(expected: list[str], survey: Survey) -> dict[str, Tr
 
 def missing_gpus(survey: Survey) -> Iterator[Finding]:
     for run, found, against in survey.shortfalls:
+        gpus = count(found, "GPU") if found else "no GPU"
         message = (
-            f"{host_of(run)} has {count(found, 'GPU') if found else 'no GPU'}, and {against}. "
-            f"Likely cause: a GPU has fallen off the bus, or failed to start."
-            f"{survey.ages.remark(run)}"
+            f"{host_of(run)} has {gpus}, and {against}. Its count is "
+            f"{survey.ages.describe(run)}. Likely cause: a GPU has fallen off the bus, or failed "
+            "to start."
         )
         advice = (
             "Read the Xid events in dmesg, and power it off and on. If the number is right, run "
