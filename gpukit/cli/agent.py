@@ -11,8 +11,8 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -57,22 +57,13 @@ class _Agent:
     def check_health(self, request: Request) -> dict[str, Any]:
         from gpukit.machine import probe
 
-        # A read of /sys can hang for good, so the limit is kept by another thread.
-        limit = threading.Timer(request["timeout_s"], self._give_up, [request["timeout_s"]])
-        limit.daemon = True
-        limit.start()
-        with probe.asked_early(probe.module("nvml_probe")):
+        with self._time_limit(request), probe.asked_early(probe.module("nvml_probe")):
             from gpukit.cli.health import judge_this_machine
             from gpukit.studies.parameters import read_params
 
             info, summary = judge_this_machine(read_params(self._values(request)))
-        limit.cancel()
         gpus = [gpu.get("name") or "unidentified GPU" for gpu in info.machine["gpus"]]
         return {"summary": summary.model_dump(mode="json"), "gpus": gpus}
-
-    def _give_up(self, after_s: float) -> None:
-        self._channel.send("result", error=f"the check had not ended after {after_s:g} s")
-        os._exit(1)
 
     def run_notebook(self, request: Request) -> dict[str, Any]:
         """Do what `gpukit run` does, in the caller's folder if there is one at that path."""
@@ -104,7 +95,8 @@ class _Agent:
         """Describe this node for the fabric test, and see whether its PyTorch works."""
         from gpukit.studies.fabric.nodes import read_node
 
-        node = read_node(request["interfaces"])
+        with self._time_limit(request):
+            node = read_node(request["interfaces"])
         device = "cuda" if node.gpus and request["use_gpus"] and not node.is_taken else "cpu"
         arguments = ["fabric", "--device", device, "--only-check"]
         return self.run_workload({**request, "arguments": arguments}) | {"node": node.model_dump()}
@@ -128,6 +120,22 @@ class _Agent:
     def delete_files(self) -> None:
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
+
+    @contextmanager
+    def _time_limit(self, request: Request) -> Iterator[None]:
+        """End this process if reading the machine takes too long. /sys can hang for good."""
+
+        def give_up() -> None:
+            error = f"the check had not ended after {request['timeout_s']:g} s"
+            self._channel.send("result", error=error)
+            os._exit(1)
+
+        timer = threading.Timer(request["timeout_s"], give_up)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     def _run_job(
         self, command: Sequence[str], env: Mapping[str, str], timeout_s: float | None

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,10 @@ from gpukit.store import RunFolder
 from gpukit.studies.history.batch import Batch, BatchJob, OnHosts
 from gpukit.text import echo, lines
 
-_STILL_RUNNING = "it was still under way when gpukit was killed on this machine"
+_STILL_RUNNING = (
+    "it was still under way when gpukit was killed on this machine. What it had written by then "
+    "stays in a folder gpukit-* among its temporary files"
+)
 
 
 def run(resolved: ResolvedRequest, request: HostsRequest, out: str | None) -> Path:
@@ -117,5 +121,6 @@ def _put_away(task: HostTask, job: BatchJob, folder: Path) -> None:
             (task.folder / "run").rename(folder / job.folder)
     else:
         job.state, job.problem = "FAILED" if task.began else "UNREACHABLE", task.problem
-    (folder / f"{job.folder}.log").write_text("".join(f"{line}\n" for line in said), "utf-8")
     shutil.rmtree(task.folder, ignore_errors=True)
+    with suppress(OSError):  # a full disk must not stop the other hosts
+        (folder / f"{job.folder}.log").write_text("".join(f"{line}\n" for line in said), "utf-8")

@@ -89,6 +89,12 @@ class Channel:
                 time.sleep(BEAT_S)
 
     def _listen(self) -> None:
+        try:
+            self._read_messages()
+        finally:
+            _exit()
+
+    def _read_messages(self) -> None:
         descriptor, rest = sys.stdin.fileno(), b""
         while select.select([descriptor], [], [], self._timeout_s)[0]:
             if not (data := os.read(descriptor, _PIECE_BYTES)):
@@ -99,4 +105,3 @@ class Channel:
                     self.on_stop()
                 else:
                     self._messages.put(message)
-        _exit()

@@ -18,7 +18,7 @@ from ClusterShell.Worker.Exec import ExecWorker
 import gpukit
 from gpukit.processes import stop_signals_held
 from gpukit.remote.channel import BEAT_S, PREFIX, append_piece, encode
-from gpukit.remote.route import Route
+from gpukit.remote.route import HAS_TERMINAL, Route
 from gpukit.text import format_duration, join_given, shorten, strip_ansi
 
 State = Literal["waiting", "connecting", "installing", "ready", "running", "ended"]
@@ -111,6 +111,7 @@ class _Connection(EventHandler):  # type: ignore[misc]
         self._port = 0
         self._remote_folder = ""
         self._silent_s = 0.0  # counted in beats, so that a pause of this process is no host's fault
+        self._installing_s = 0.0
         self._has_answered = False
         self._is_open = False
         # In a session of its own, ssh outlives Ctrl-C for long enough to stop the host's task.
@@ -128,6 +129,8 @@ class _Connection(EventHandler):  # type: ignore[misc]
                 self._handle(json.loads(line))
             except (ValueError, KeyError, zlib.error):
                 self.close("the connection broke off in the middle of a message")
+            except OSError as error:
+                self.close(f"its files could not be saved on this machine: {error.strerror}")
         elif text := strip_ansi(line.decode(errors="replace")).strip():
             self.task.output.append(shorten(text, 1000))
 
@@ -140,12 +143,17 @@ class _Connection(EventHandler):  # type: ignore[misc]
         if not self._is_open:
             return
         self._silent_s += BEAT_S
+        if self.task.state == "installing":
+            self._installing_s += BEAT_S
         if self.task.state == "ended" and self._silent_s > _CLOSING_S:
             self.close(None)
         elif self._silent_s > self._route.timeout_s:
             silence = format_duration(self._route.timeout_s)
             what = "it stopped answering, and was silent" if self._has_answered else "it was silent"
             self.close(self._with_last_words(f"{what} for {silence}"))
+        elif self._installing_s > self._route.install_limit_s:
+            limit = format_duration(self._route.install_limit_s)
+            self.close(f"--install had not ended after {limit}")
         else:
             self.worker.write(b"\n")
 
@@ -220,6 +228,8 @@ class _Connection(EventHandler):  # type: ignore[misc]
         if self.task.state in ("ready", "running"):
             return self._with_last_words("the connection dropped")
         said = " ".join(self.task.output)
+        if code == HAS_TERMINAL:
+            return "its shell got a terminal. Take -t, or its like, out of --via"
         if "invalid choice: 'agent'" in said:
             return f"its gpukit is too old. {_USE_THIS_GPUKIT}"
         if code in (126, 127) and "exec: " in said and self.task.state == "connecting":

@@ -1,6 +1,7 @@
 """What `--hosts` and its flags ask for, and the files that travel with a request."""
 
 import base64
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from gpukit.errors import Refused
 from gpukit.params.document import Document
 from gpukit.params.model import Params, validate
 from gpukit.params.types import Hostlist, Positive, Timeout
-from gpukit.remote.route import Access
+from gpukit.remote.route import Access, Route
 from gpukit.text import expand_user
 
 
@@ -18,6 +19,10 @@ class HostsRequest(Access):
     hosts: Hostlist
     time: Timeout | None = None
     fanout: Positive = 256
+
+    def route(self, *, torch: bool = False, srun: bool = False) -> Route:
+        route = super().route(torch=torch, srun=srun)
+        return replace(route, install_limit_s=self.time) if self.time else route
 
 
 def read_request(options: dict[str, Any]) -> HostsRequest:

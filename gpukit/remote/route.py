@@ -19,6 +19,8 @@ from gpukit.remote import package
 # With many hosts at once, nobody could answer a question or type a password.
 SSH = ("ssh", "-T", "-oBatchMode=yes", "{host}")
 _SRUN = ("srun", "--nodes=1", "--ntasks=1", "--overlap", "--quiet", "--nodelist={host}")
+HAS_TERMINAL = 97  # the shell's exit status. A terminal would echo the messages, and cut long ones.
+_INSTALL_LIMIT_S = 3600
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Route:
     """The shell's lines that start gpukit, without its arguments."""
     timeout_s: float
     """How long either end may be silent."""
+    install_limit_s: float = _INSTALL_LIMIT_S
 
     def command(self, host: str) -> list[str]:
         """Return the command that opens a shell on a host."""
@@ -36,7 +39,8 @@ class Route:
 
     def script(self) -> str:
         """Return that shell's input. The braces make it read all of that before it runs any."""
-        return f"{{\n{self.start} agent --timeout {self.timeout_s:g}\n}}\n"
+        refuse_terminal = f"[ ! -t 0 ] || exit {HAS_TERMINAL}\n"
+        return f"{refuse_terminal}{{\n{self.start} agent --timeout {self.timeout_s:g}\n}}\n"
 
 
 def _check_via(words: list[str]) -> list[str]:

@@ -1,12 +1,15 @@
 """`--hosts` through other ways in than ssh, and what it says of hosts that go wrong."""
 
+import errno
 import json
 import sys
+from pathlib import Path
 
 import pytest
 
-from gpukit import cli
+from gpukit import cli, load
 from gpukit.cluster.health import summarise
+from gpukit.remote import fanout
 from gpukit.remote.channel import append_piece
 from gpukit.remote.fanout import HostTask
 from gpukit.studies.history.batch import Batch
@@ -52,6 +55,7 @@ def test_a_faulty_host_is_the_only_one_to_drain(on_hosts, node, tmp_path):
     [
         ("echo 'pods \"a\" not found' >&2; exit 1", 'could not be reached: pods "a" not found'),
         ('exec "$@" </dev/null', "must pass that on, as `kubectl exec -i` does"),
+        ('exec script -qec "$*" /dev/null', "got a terminal. Take -t"),
         ("exec sleep 600", "it was silent for 3 s"),
         ("echo \"gpukit: error: invalid choice: 'agent'\" >&2; exit 2", "too old. Add --install"),
         ('echo \'{"gpukit": "hello", "version": "9", "port": 1}\'; cat >/dev/null', "has gpukit 9"),
@@ -69,6 +73,29 @@ def test_a_host_that_gives_no_answer_fails_with_the_cause(on_hosts, lines, cause
 def test_a_check_that_hangs_is_given_up(on_hosts, node):
     node.nvidia({}, hang_s=600)
     assert "had not ended after 2 s" in on_hosts('exec "$@"', "--time", "2s")[1]["headline"]
+
+
+def test_an_installation_that_hangs_is_given_up(on_hosts):
+    lines = """while echo '{"gpukit": "installing"}'; do sleep 0.2; done"""
+    assert "--install had not ended after 2" in on_hosts(lines, "--time", "2s")[1]["headline"]
+
+
+@pytest.mark.slow
+def test_a_full_disk_here_fails_only_that_host(node, monkeypatch, tmp_path):
+    def append_unless_full(folder, message):
+        if folder.name.startswith("a-"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        append_piece(folder, message)
+
+    monkeypatch.setattr(fanout, "append_piece", append_unless_full)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    program = node.tool("gpukit", f'exec {sys.executable} -P -m gpukit "$@"')
+    words = ["run", "scan", "--hosts=a,b", "--via=env H={host}", f"--remote-gpukit={program}"]
+    assert cli.main([*words, "--set=command=[true]", "--set=repeats=1", "--out=b"]) == 1
+    full = Batch.read(Path("b")).jobs[0]
+    assert "could not be saved on this machine: No space left" in full.problem
+    assert Path(full.problem.partition("stays in ")[2].removesuffix(" there"), "run").is_dir()
+    assert load("b/runs/b-1").complete
 
 
 def test_a_host_with_fewer_gpus_than_the_others_warns(node):
