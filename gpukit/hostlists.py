@@ -25,6 +25,11 @@ def hostlist(names: Iterable[str]) -> str:
     return ",".join(sorted([*parts, *(names - numbered)]))
 
 
+def brief_hostlist(names: Iterable[str]) -> str:
+    """Fold names for a message, and cut the list if it is long."""
+    return shorten(hostlist(names), 300)
+
+
 def short_name(host: str) -> str:
     """Return a host's name without its domain. An IP address stays whole."""
     short = host.partition(".")[0]

@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from gpukit.hostlists import expand, hostlist
+from gpukit.hostlists import brief_hostlist, expand, hostlist
 from gpukit.params.document import dump
 from gpukit.params.model import Params
 from gpukit.records import Finding, Summary, verdict_of, worst
 from gpukit.remote.fanout import HostTask, fan_out
 from gpukit.remote.request import HostsRequest, attach, reference_files
-from gpukit.text import count, shorten
+from gpukit.text import count
 
 _TIME_LIMIT_S = 600  # well past the limits of all the vendors' tools that a check may wait for
 
@@ -42,7 +42,7 @@ def summarise(tasks: Sequence[HostTask]) -> HostsSummary:
         for finding in _findings_of(task, summaries.get(task.host)):
             hosts_by_finding[finding].append(task.host)
     findings = [
-        finding.model_copy(update={"message": f"{_fold(hosts)}: {finding.message}"})
+        finding.model_copy(update={"message": f"{brief_hostlist(hosts)}: {finding.message}"})
         for finding, hosts in hosts_by_finding.items()
     ]
     findings += _fewer_gpus({host: result["gpus"] for host, result in results.items()})
@@ -80,12 +80,8 @@ def _fewer_gpus(gpus: Mapping[str, Sequence[str]]) -> Iterator[Finding]:
         usual = max(by_number, key=lambda number: (len(by_number[number]), number))
         for number in sorted(number for number in by_number if number < usual):
             message = (
-                f"{_fold(by_number[number])}: {number} × {model}, where "
-                f"{_fold(by_number[usual])} has {usual}."
+                f"{brief_hostlist(by_number[number])}: {number} × {model}, where "
+                f"{brief_hostlist(by_number[usual])} has {usual}."
             )
             advice = f"If they are meant to be alike, check with `--set expect.gpus={usual}`."
             yield Finding(check="gpus", status="warn", message=message, advice=advice)
-
-
-def _fold(hosts: Sequence[str]) -> str:
-    return shorten(hostlist(hosts), 300)

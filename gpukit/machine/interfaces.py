@@ -15,6 +15,7 @@ from gpukit.records import Record
 class Interface(Record):
     name: str
     ip: str
+    subnet: str = ""
     mtu: int
     gbit_s: float | None = None
     """None if it is unknown, or if no device is behind it: a veth claims 10 Gb/s regardless."""
@@ -24,10 +25,11 @@ def read_interfaces() -> list[Interface]:
     """List those that are up and have an address: the default route's first, and loopback last."""
     addresses, found = psutil.net_if_addrs(), []
     for name, stats in psutil.net_if_stats().items():
-        if (ip := _ip_among(addresses.get(name, ()))) and stats.isup:
+        if (address := _address_among(addresses.get(name, ()))) and stats.isup:
             is_real = sysfs.path(f"/sys/class/net/{name}/device").exists()
             gbit_s = stats.speed / 1000 if is_real and stats.speed else None
-            found.append(Interface(name=name, ip=ip, mtu=stats.mtu, gbit_s=gbit_s))
+            ip, subnet = str(address.ip), str(address.network)
+            found.append(Interface(name=name, ip=ip, subnet=subnet, mtu=stats.mtu, gbit_s=gbit_s))
     default = _default_route()
     return sorted(found, key=lambda each: (each.name != default, each.name == "lo"))
 
@@ -38,12 +40,15 @@ def first_matching(interfaces: Sequence[Interface], patterns: Sequence[str]) -> 
     return next(matches, None)
 
 
-def _ip_among(addresses: Sequence["psutil._ntuples.snicaddr"]) -> str | None:
+def _address_among(
+    addresses: Sequence["psutil._ntuples.snicaddr"],
+) -> ipaddress.IPv4Interface | ipaddress.IPv6Interface | None:
     """Return the first IPv4 address, or else the first of IPv6 that other links can reach."""
     for family in (socket.AF_INET, socket.AF_INET6):
         for each in addresses:
             if each.family == family and not ipaddress.ip_address(each.address).is_link_local:
-                return each.address
+                prefix = int(ipaddress.ip_address(each.netmask or 0)).bit_count()
+                return ipaddress.ip_interface(f"{each.address}/{prefix}")
     return None
 
 

@@ -52,9 +52,9 @@ def read_ports(*, counters: bool) -> list[Port]:
 
     The counters of some adapters write to the kernel log when they are read, so ask only if needed.
     """
-    folders = sysfs.path("/sys/class/infiniband").glob("*/ports/[0-9]*")
+    folders = list(sysfs.path("/sys/class/infiniband").glob("*/ports/[0-9]*"))
     own = [folder for folder in folders if not (folder.parents[1] / "device/physfn").exists()]
-    ports = [_port(folder, counters) for folder in own]
+    ports = [_port(folder, counters) for folder in own or folders]  # a pod may see only those
     return sorted(ports, key=lambda port: (len(port.adapter), port.adapter, port.number))
 
 

@@ -1,9 +1,10 @@
-"""Which network NCCL or RCCL used, from what it prints under NCCL_DEBUG=INFO."""
+"""Which network NCCL or RCCL used, and what it warned of, as printed under NCCL_DEBUG=INFO."""
 
 import re
 from collections.abc import Iterable
 
 from gpukit.records import Record
+from gpukit.text import shorten
 
 _NETWORK = re.compile(r"NCCL INFO Using network (\S.*?)\s*$")
 _DEVICES = re.compile(r"NCCL INFO NET/(IB|Socket) ?: Using(.*)")
@@ -42,3 +43,9 @@ def read_transport(lines: Iterable[str]) -> Transport:
         return Transport(network=NVLINK)
     devices = interfaces if network == SOCKETS else ports
     return Transport(network=network, devices=tuple(devices), gpudirect=gpudirect)
+
+
+def first_warnings(lines: Iterable[str]) -> list[str]:
+    """List the first few different warnings. Later ones mostly follow from them."""
+    warnings = dict.fromkeys(line.partition("NCCL WARN ")[2].strip() for line in lines)
+    return [shorten(warning, 200) for warning in warnings if warning][:3]

@@ -5,7 +5,7 @@ import pandas as pd
 from gpukit.runs import Run
 from gpukit.studies.fabric import wire
 from gpukit.studies.fabric.evidence import Evidence
-from gpukit.studies.fabric.findings import outcome_of
+from gpukit.studies.fabric.links import outcome_of
 
 MAX_MAPPED_NODES = 40
 
@@ -56,7 +56,7 @@ def nodes(run: Run) -> pd.DataFrame:
             transport = evidence.transports.get(host)
             row |= {
                 "best GB/s": max(rates, default=None),
-                "adapters' GB/s": wire.adapters_gb_s(host, evidence),
+                "adapters' GB/s": evidence.adapters_gb_s(host),
                 "transport": transport and wire.describe(transport, evidence.uses_gpus),
                 "GPUs": f"{len(node.gpus)} × {node.gpus[0]}" if node.gpus else None,
                 "driver": node.driver or None,

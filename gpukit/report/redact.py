@@ -17,14 +17,15 @@ from gpukit.text import lines
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _HOME = re.compile(r"(?:/home|/Users)/([\w.@-]+)|(?<![\w.])/root\b")
 _SERIAL_KEYS = ("serial", "GPU serials", "uuid", "aliases[]", "machine_id")
-_HOST_KEYS = ("host", "hosts[]", "given_name")
+_HOST_KEYS = ("host", "hosts[]", "given_name", "partner")
+_WITH_HOSTS = ("history", "fabric")
 _SHORTEST_SERIAL = 5  # some tools print 0 for none
 # A host may be called `check`, and a user `root`, which are also words of the records. So a name
 # of letters alone is left where it is the whole of a bare word, except under these keys.
 _BARE_WORD = re.compile(r"[\w.-]+")
 _MATRIX_CASE = re.compile(r"([\w.-]+)\[(.+)\]")
 _USERS_OWN_KEYS = re.compile(
-    r"host|hosts\[\]|given_name|user|name|tail|lines|found|message|[A-Z][A-Z0-9_]+|-.*"
+    r"host|hosts\[\]|given_name|partner|inject|user|name|tail|lines|found|message|[A-Z][A-Z0-9_]+|-.*"
     r"|(command|args|prefix|prefixes|launcher|options)(\[\])+"
 )
 
@@ -36,7 +37,7 @@ def redacted_copy(run: Run, path: Path, *, logs: bool = True) -> Run:
     """
     secrets = Secrets.find_in(run.info.parameters)
     info = secrets.mask_own(run.info.model_dump(mode="json")) | {"secrets_fingerprint": None}
-    if run.info.notebook == "history":  # no name can be found, or masked, in `gpu[01-20]`
+    if run.info.notebook in _WITH_HOSTS:  # no name can be found, or masked, in `gpu[01-20]`
         for parameters in (info["parameters"], (info["own"] or {}).get("parameters", {})):
             if parameters.get("hosts"):
                 parameters["hosts"] = run.params.expected_hosts
@@ -78,7 +79,7 @@ class _Redactor:
         own = {"host": info["machine"]["host"], "user": info["user"]}
         texts = [str(info.get(key)) for key in ("parameters", "own")]
         map_texts([own, info | {"parameters": texts, "own": None}, trials], self._note)
-        if info["notebook"] == "history":
+        if info["notebook"] in _WITH_HOSTS:
             map_texts({"hosts": info["parameters"].get("hosts", [])}, self._note)
         self._note_folders([folder, Path(info["folder"] or folder)], info["root"])
         names = sorted(self._masks, key=len, reverse=True)

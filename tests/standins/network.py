@@ -25,7 +25,7 @@ class Network:
         self.nodes = {}
         """For each host, what differs from a healthy node."""
         self.faults = {}
-        """For a host or a pair: a share of the rate, hang, crash or wrong, or a list of those."""
+        """For a host or a pair: a share of the rate, hang, drop, wrong, an error, or a list."""
         self.unreachable = {}
         """For a host, how many connections it accepts."""
         self.gb_s = 370
@@ -35,11 +35,10 @@ class Network:
         monkeypatch.delenv("SLURM_JOB_NODELIST", raising=False)
 
     def node(self, host):
-        interface = {"name": "eth0", "ip": "10.0.0.1", "mtu": 1500}
+        interface = {"name": "eth0", "ip": f"10.0.0.{host}", "subnet": "10.0.0.0/24", "mtu": 1500}
         healthy = {"has_cards": True, "gpus": [H100] * 8, "driver": "580.65", "ports": ports()}
-        return (
-            healthy | {"interface": interface} | self.nodes.get("*", {}) | self.nodes.get(host, {})
-        )
+        node = healthy | self.nodes.get("*", {}) | self.nodes.get(host, {})
+        return node | {"interface": interface | node.get("interface", {})}
 
     def _fan_out(self, _route, groups, on_change):
         for tasks in groups:
@@ -64,7 +63,9 @@ class Network:
                 outcomes.append(fault.pop(0) if fault else 1)
             else:
                 outcomes.append(fault)
-        return next((each for each in outcomes if isinstance(each, str)), None) or min(outcomes)
+        return next((each for each in outcomes if isinstance(each, str)), None) or min(
+            outcomes[1:] or outcomes
+        )
 
     def _run(self, task, outcome, is_first):
         node, report, records, errors = self.node(task.host), {"code": 0, "wall_s": 9}, [], ""
@@ -77,13 +78,17 @@ class Network:
             report = {"timed_out": True, "wall_s": 122}
         elif outcome == "wrong":
             records.append({"fact": "wrong on rank 0", "wrong": int(is_first)})
+        elif outcome == "drop" and self.faults.get(task.host) == outcome:
+            task.began, task.problem = True, "the connection dropped"
+            return
         elif isinstance(outcome, str):
-            report, errors = {"code": 1}, f"RuntimeError: {outcome}\n"
+            own = outcome if self.faults.get(task.host) == outcome else "remote process exited"
+            report, errors = {"code": 1}, f"RuntimeError: {own}\n"
         elif is_first:
             records.append({"metric": "all_reduce", "value": self.gb_s * outcome, "unit": "GB/s"})
         task.folder.mkdir(parents=True)
         printed = "".join(f"{json.dumps(record)}\n" for record in records)
-        (task.folder / "stdout").write_text(self._log(node) + printed)
+        (task.folder / "stdout").write_text(self._log(node) + node.get("log", "") + printed)
         (task.folder / "stderr").write_text(errors)
         task.began, task.result = True, {"job": report, "command": ["python"], "node": node}
 

@@ -10,6 +10,15 @@ from tests.helpers import problems, said
 from tests.standins.network import H100, SOCKETS_LOG, Network, ports
 
 DOWN = {"state": "DOWN", "gbit_s": None}
+MANAGEMENT = ports(9)[8] | {"model": "MT4127", "link_layer": "Ethernet", "gbit_s": 25}
+DOCKER = {"name": "docker0", "subnet": "172.17.0.0/16"}
+# Laid out from published logs of NCCL.
+WARNING = "n5:1:1 [0] misc/file.cc:1 NCCL WARN {}\n"
+NO_SHM = WARNING.format(
+    "Error: failed to extend /dev/shm/nccl-a to 9 bytes, error: No space left on device (28)"
+)
+NO_MEMLOCK = WARNING.format("Call to ibv_reg_mr failed with error Cannot allocate memory")
+RETRIES = WARNING.format("NET/IB: Got completion from peer 10.0.0.4<1> with status=12")
 
 
 @pytest.fixture
@@ -107,6 +116,50 @@ def test_a_slow_path_between_two_switches_drains_nothing(fabric, network):
     run = fabric(all_pairs=True)
     assert (run.verdict, run.summary.drain) == ("fail", "")
     assert {check for check, _ in problems(run)} == {"link"}
+    assert run.summary.headline.endswith("n[1-2] passed with some partners, but not with most.")
+
+
+@pytest.mark.parametrize("fault", [0.4, "hang"])
+@pytest.mark.parametrize("rack", [(2, 4), (2, 4, 6), (1, 8, 12)])
+def test_good_nodes_in_another_rack_are_not_drained(fabric, network, rack, fault):
+    apart = [(a, b) for a in range(1, 13) for b in range(a, 13) if (a in rack) != (b in rack)]
+    network.faults = {(f"n{a}", f"n{b}"): fault for a, b in apart}
+    run = fabric(12)
+    assert run.summary.headline.startswith("12 of 12 nodes passed") and not run.summary.drain
+    assert problems(run)[0] == ("link", "fail")
+
+
+@pytest.mark.parametrize("size", [4, 8, 16])
+@pytest.mark.parametrize("has_rdma", [True, False])
+def test_one_very_fast_pair_drains_no_other(fabric, network, size, has_rdma):
+    network.nodes["*"] = {} if has_rdma else {"ports": []}
+    network.faults["n1", "n2"] = 2
+    run = fabric(size)
+    assert (run.verdict, run.summary.drain) == ("warn", "")
+
+
+def test_a_slow_node_in_nearly_every_pair_is_found(fabric, network):
+    network.faults = {f"n{number}": 0.7 for number in range(1, 14, 2)}
+    assert fabric(16).summary.drain == "n[1,3,5,7,9,11,13]"
+
+
+def test_wrong_data_with_two_partners_names_a_node_that_also_passes(fabric, network):
+    network.faults["n3"] = ["wrong", 1, "wrong"]
+    run = fabric(6)
+    assert run.summary.drain == "n3" and "wrong data with several partners" in said(run, "node")
+    assert "5 of 6 nodes passed" in run.summary.headline
+
+
+def test_wrong_data_is_not_blamed_on_a_partner_that_is_only_slow(fabric, network):
+    network.faults = {"n3": 0.5, "n4": ["wrong"]}
+    run = fabric()
+    assert "Likely cause: its cable" in said(run, "node")
+    assert said(run, "link").startswith("fail: n3 with n4: wrong data")
+
+
+def test_wrong_data_is_reported_when_a_partner_is_then_lost(fabric, network):
+    network.faults["n4"], network.unreachable["n3"] = ["wrong"], 2
+    assert said(fabric(), "link").startswith("fail: n3 with n4: wrong data")
 
 
 @pytest.mark.parametrize(("once", "status"), [(0.5, "pass"), ("hang", "warn"), ("wrong", "fail")])
@@ -142,7 +195,20 @@ def test_when_no_pair_works_no_node_is_blamed(fabric, network, size):
         ({"torch": "2.4.0"}, "wrong", "corrupts data", "hardware"),
         ({"is_shared": True}, 0.5, "another process", "tenant"),
         ({}, "CUDA out of memory", "another process", "tenant"),
-        ({"gpus": [H100] * 4, "ports": ports(4)}, 0.5, f"4 × {H100} there", None),
+        ({"ports": []}, 0.1, "its ports have 0 Gb/s in all", "hardware"),
+        ({"gpus": [H100] * 7}, 0.5, "it has 7 GPUs, and others 8", "hardware"),
+        ({"gpus": [H100] * 7, "ports": ports(mlx5_3=DOWN)}, 0.5, "mlx5_3 is DOWN", "hardware"),
+        ({"ports": [*ports(mlx5_3=DOWN), MANAGEMENT]}, 0.5, "mlx5_3 is DOWN", "hardware"),
+        ({"ports": [*ports(), MANAGEMENT]}, 0.5, "its cable", "hardware"),
+        ({"ports": ports(mlx5_0={"model": "MT4129 OEM_01"})}, 0.5, "its cable", "hardware"),
+        ({"interface": {"mtu": 9000}}, 0.5, "its cable", "hardware"),
+        ({"interface": {"mtu": 9000}}, "hang", "the MTU is 9000 there", "software"),
+        ({"interface": DOCKER}, "hang", "on docker0", "software"),
+        ({"log": NO_SHM}, "unhandled system error", "No space left", "software"),
+        ({"log": NO_MEMLOCK}, "remote process exited", "ibv_reg_mr", "software"),
+        ({"log": RETRIES}, "unhandled system error", "its cable", "hardware"),
+        ({}, "CUDA error: invalid device ordinal", "not the network, since it crashed", None),
+        ({}, "drop", "gpukit's own connection", None),
     ],
 )  # fmt: skip
 def test_what_differs_is_named_before_hardware_is_blamed(
@@ -151,7 +217,38 @@ def test_what_differs_is_named_before_hardware_is_blamed(
     network.nodes["n5"], network.faults["n5"] = differs, fault
     run = fabric()
     assert cause in said(run, "node") and finding(run, "node").fault == blamed
-    assert run.summary.drain == ("n5" if blamed == "hardware" else "")
+    assert (run.verdict, run.summary.drain) == ("fail", "n5" if blamed == "hardware" else "")
+
+
+@pytest.mark.parametrize(
+    ("differs", "kind"),
+    [
+        ({"gpus": [H100] * 4, "ports": ports(4)}, f"it has 4 × {H100} with 4 × MT4129, and good"),
+        ({"ports": ports(4)}, f"it has 8 × {H100} with 4 × MT4129, and good"),
+        ({"ports": [p | {"model": "MT4123", "gbit_s": 200} for p in ports()]}, "8 × MT4123"),
+    ],
+)
+def test_a_slow_node_of_another_kind_only_warns(fabric, network, differs, kind):
+    network.nodes["n5"], network.faults["n5"] = differs, 0.5
+    run = fabric()
+    assert problems(run) == [("node", "warn")] and kind in said(run, "node")
+
+
+def test_a_port_that_carries_no_data_is_not_blamed(fabric, network):
+    network.nodes["*"] = {"ports": [*ports(), MANAGEMENT]}
+    network.nodes["n5"] = {"ports": [*ports(), MANAGEMENT | DOWN], "is_shared": True}
+    network.faults["n5"] = 0.5
+    assert finding(fabric(), "node").fault == "tenant"
+
+
+@pytest.mark.parametrize(
+    ("differs", "lack"),
+    [({"ports": ports(mlx5_3=DOWN)}, "mlx5_3 is DOWN"), ({"gpus": [H100] * 7}, "7 GPUs")],
+)
+def test_a_node_that_passes_without_all_its_parts_warns(fabric, network, differs, lack):
+    network.nodes["n5"], network.faults["n5"] = differs, 0.87
+    run = fabric()
+    assert problems(run) == [("node", "warn")] and lack in said(run, "node")
 
 
 def test_a_version_that_a_good_node_also_has_is_no_excuse(fabric, network):
@@ -214,17 +311,35 @@ def test_a_small_size_is_not_judged_by_the_adapters(fabric, network):
     ("gbit_s", "gb_s", "status"), [(10, 1.1, "pass"), (10, 0.2, "warn"), (100, 2, "pass")]
 )
 def test_sockets_are_judged_up_to_ten_gigabits(fabric, network, gbit_s, gb_s, status):
-    interface = {"name": "eth0", "ip": "10.0.0.1", "mtu": 1500, "gbit_s": gbit_s}
-    network.nodes["*"], network.gb_s = {"ports": [], "interface": interface}, gb_s
+    network.nodes["*"], network.gb_s = {"ports": [], "interface": {"gbit_s": gbit_s}}, gb_s
     assert fabric().verdict == status
 
 
-@pytest.mark.parametrize(("layer", "verdict"), [("InfiniBand", "warn"), ("Ethernet", "pass")])
-def test_sockets_warn_only_beside_a_working_infiniband_port(fabric, network, layer, verdict):
-    network.nodes["*"] = {"sockets": True, "ports": ports(1, mlx5_0={"link_layer": layer})}
+@pytest.mark.parametrize(
+    ("number", "port", "gbit_s", "although"),
+    [
+        (1, {}, None, "an InfiniBand port is active"),
+        (1, {"state": "INIT"}, None, "waits for a subnet manager"),
+        (1, DOWN, None, None),
+        (1, {"link_layer": "Ethernet"}, 25, "faster RoCE ports"),
+        (8, {"link_layer": "Ethernet"}, None, "faster RoCE ports"),
+        (1, {"link_layer": "Ethernet"}, 400, None),
+        (2, {"link_layer": "Ethernet"}, None, None),
+    ],
+)
+def test_sockets_warn_only_beside_a_better_port(fabric, network, number, port, gbit_s, although):
+    own = [each | port for each in ports(number)]
+    network.nodes["*"] = {"sockets": True, "ports": own, "interface": {"gbit_s": gbit_s}}
+    network.gb_s = 2
     run = fabric()
-    assert run.verdict == verdict
-    assert ("fell back to sockets on n[1-8]" in run.summary.headline) == (verdict == "warn")
+    assert run.verdict == ("warn" if although else "pass")
+    assert not although or "fell back to sockets on n[1-8]" in run.summary.headline
+    assert (although or "") in run.summary.headline
+
+
+def test_several_names_for_one_machine_warn(fabric, network):
+    network.nodes = {host: {"interface": {"ip": "10.0.0.1"}} for host in ("n1", "n2")}
+    assert "n[1-2] all have the address 10.0.0.1" in fabric().summary.headline
 
 
 def test_two_nodes_with_nothing_to_judge_them_by_do_not_pass(fabric, network):

@@ -1,19 +1,31 @@
 """Why a node is bad: what sets it apart from the good ones, before its hardware is blamed."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gpukit.records import Failure, Fault
-from gpukit.studies.fabric.evidence import Evidence
-from gpukit.studies.fabric.nodes import Node
-from gpukit.studies.fabric.outputs import WRONG_DATA
-from gpukit.text import join_truncated
+from gpukit.records import Fault, Outcome
+from gpukit.studies.fabric.details import Member
+from gpukit.studies.fabric.equipment import Equipment
+from gpukit.studies.fabric.evidence import ENOUGH_OF_ADAPTERS, Evidence
+from gpukit.text import shorten
 
 CHECK_CABLES = "Check its cables, adapters and switch ports, and any firewall; then test it again."
-FIX_INFINIBAND = (
-    "See that libibverbs and the adapter's provider are installed, that /dev/infiniband is there, "
-    "and that NCCL_IB_DISABLE and NCCL_IB_HCA do not rule the ports out."
+FIX_RDMA = (
+    "See that the ports are ACTIVE, that libibverbs and the adapter's provider are installed, that "
+    "/dev/infiniband is there, and that NCCL_IB_DISABLE and NCCL_IB_HCA do not rule the ports out."
+)
+_WHEN_IDLE = "Test it again when it is idle."
+_SETUP_ERROR = re.compile(
+    r"No space left|shared memory|/dev/shm|Cannot allocate memory|Too many open files"
+    r"|Permission denied|Operation not permitted|already in use|ImportError|ModuleNotFoundError",
+    re.IGNORECASE,
+)
+_NETWORK_ERROR = re.compile(
+    r"remote (process|peer)|ncclRemoteError|network|connect|No route to host|timed out|timeout"
+    r"|Got completion|IBV_WC_|ibv_modify_qp",
+    re.IGNORECASE,
 )
 
 
@@ -21,84 +33,81 @@ class Cause(NamedTuple):
     text: str
     advice: str
     fault: Fault | None
+    status: Outcome = "fail"
 
 
-def cause_of(host: str, evidence: Evidence) -> Cause:
-    node = evidence.nodes[host]
-    failures = _failures_of(host, evidence)
-    good = [other for other in evidence.able if other in evidence.diagnosis.good]
+def cause_of(host: str, evidence: Evidence, equipment: Equipment) -> Cause:
     if host == evidence.params.inject:
         return Cause("the fault that `inject` planted", "", "input")
-    if any(failure.signature == WRONG_DATA for failure in failures):
+    if host in evidence.diagnosis.corrupting:
         advice = "Do not train on it. Run `gpukit run node_check` there, and report it."
         return Cause("its adapter, a GPU or its memory corrupts data", advice, "hardware")
-    if lacking := _lacking_links(node, [evidence.nodes[other] for other in good]):
-        return Cause(lacking, CHECK_CABLES, "hardware")
-    is_short_of_memory = any("out of memory" in failure.message.lower() for failure in failures)
-    if is_short_of_memory or (node.is_shared and evidence.uses_gpus):
-        return Cause("another process is using it", "Test it again when it is idle.", "tenant")
-    if evidence.falls_back_to_sockets(host) and not all(map(evidence.falls_back_to_sockets, good)):
-        return Cause("NCCL used sockets there, and not InfiniBand", FIX_INFINIBAND, "software")
-    if software := _differences(_software(host, evidence), [_software(h, evidence) for h in good]):
-        return Cause(software, "Bring that in line, and test it again.", "software")
-    design = _differences(_design(node), [_design(evidence.nodes[other]) for other in good])
-    if design and not failures:
-        return Cause(design, "Test it among nodes of its own kind.", None)
-    return Cause("its cable, adapter or switch port", CHECK_CABLES, "hardware")
+    if lack := equipment.lack_of(host):
+        return Cause(lack, CHECK_CABLES, "hardware")
+    failed = _failed_parts(host, evidence)
+    cause = _from_errors(failed) or _from_setup(host, evidence, has_failed=bool(failed))
+    if not cause and not failed:
+        cause = _slow_by_design(host, evidence, equipment)
+    return cause or Cause("its cable, adapter or switch port", CHECK_CABLES, "hardware")
 
 
-def _failures_of(host: str, evidence: Evidence) -> list[Failure]:
-    """List its hangs, crashes and wrong data with good partners."""
+def _failed_parts(host: str, evidence: Evidence) -> list[Member]:
+    """List a node's own part in each test with a good partner that hung or crashed."""
     diagnosis = evidence.diagnosis
-    tests = [t for t in diagnosis.tests_of(host) if t.partner_of(host) in diagnosis.good]
-    return [failure for test in tests if (failure := evidence.trials[test.id].failure)]
+    return [
+        evidence.groups[test.id].members[test.hosts.index(host)]
+        for test in diagnosis.tests_of(host)
+        if test.partner_of(host) in diagnosis.good and not (test.gb_s or test.has_wrong_data)
+    ]
 
 
-def _lacking_links(node: Node, good: Sequence[Node]) -> str | None:
-    """Say what a node's links lack that those of every good node with such adapters have."""
-    models = {port.model for port in node.ports}
-    alike = [other for other in good if {port.model for port in other.ports} == models]
-    if not alike or all(len(other.gpus) != len(node.gpus) for other in alike):
-        return None
-    least_gbit_s = min(_gbit_s(other) for other in alike)
-    if _gbit_s(node) < least_gbit_s:
-        usual = {port.name: port.gbit_s or 0 for port in alike[0].active_ports}
-        own = {port.name: port for port in node.ports}
-        odd = []
-        for name, gbit_s in usual.items():
-            if name not in own:
-                odd.append(f"{name} is missing")
-            elif not own[name].active:
-                odd.append(f"{name} is {own[name].state}")
-            elif (own[name].gbit_s or 0) < gbit_s:
-                odd.append(f"{name} runs at {own[name].gbit_s or 0:g} Gb/s")
-        totals = f"{_gbit_s(node):g} Gb/s in all, and good nodes' {least_gbit_s:g}"
-        return f"its ports, which have {totals} ({join_truncated(odd, 4, ', ')})"
-    speeds = [other.interface.gbit_s or 0 for other in alike]
-    if not node.active_ports and 0 < (node.interface.gbit_s or 0) < min(speeds):
-        own_speed = f"{node.interface.name} runs at {node.interface.gbit_s:g} Gb/s"
-        return f"its cable or switch port, since {own_speed}, and good nodes' at {min(speeds):g}"
+def _from_errors(failed: Sequence[Member]) -> Cause | None:
+    """Name a cause that the node's own errors give, unless they are those of a broken network."""
+    errors = [member.error for member in failed if member.error]
+    if any("out of memory" in error.lower() for error in errors):
+        return Cause("another process is using its memory", _WHEN_IDLE, "tenant")
+    if error := next(filter(_SETUP_ERROR.search, errors), None):
+        advice = "Look at its /dev/shm, free disk space and limits, such as `ulimit -l`."
+        return Cause(f"its setup, since it said: {_brief(error)}", advice, "software")
+    if errors and not any(map(_NETWORK_ERROR.search, errors)):
+        advice = "Read its logs, and run `gpukit run node_check` there."
+        return Cause(f"not the network, since it crashed: {_brief(errors[0])}", advice, None)
+    if failed and all(member.problem for member in failed):
+        return Cause("gpukit's own connection to it, or its files there", "", None)
     return None
 
 
-def _gbit_s(node: Node) -> float:
-    return sum(port.gbit_s or 0 for port in node.active_ports)
+def _brief(error: str) -> str:
+    return shorten(error, 300).rstrip(".")
 
 
-def _software(host: str, evidence: Evidence) -> dict[str, str]:
-    node, versions = evidence.nodes[host], evidence.versions_of(host)
-    found = {"PyTorch": versions.get("torch", ""), "the MTU": str(node.interface.mtu)}
+def _from_setup(host: str, evidence: Evidence, has_failed: bool) -> Cause | None:
+    node = evidence.nodes[host]
+    good = [other for other in evidence.able if other in evidence.diagnosis.good]
+    if node.is_shared and evidence.uses_gpus:
+        return Cause("another process is using it", _WHEN_IDLE, "tenant")
+    if evidence.passed_over(host) and not all(map(evidence.uses_sockets, good)):
+        return Cause("NCCL used sockets there, and not RDMA", FIX_RDMA, "software")
+    subnets = {evidence.nodes[other].interface.subnet for other in good}
+    if has_failed and len(subnets) == 1 and node.interface.subnet not in subnets:
+        text = f"it is met on {node.interface.name}, which is not in the good nodes' subnet"
+        return Cause(text, "Set `interfaces` to one that joins the nodes.", "software")
+    others = [_software(other, evidence, has_failed) for other in good]
+    if differences := _differences(_software(host, evidence, has_failed), others):
+        return Cause(differences, "Bring that in line, and test it again.", "software")
+    return None
+
+
+def _software(host: str, evidence: Evidence, has_failed: bool) -> dict[str, str]:
+    node = evidence.nodes[host]
+    found = {"PyTorch": evidence.versions_of(host).get("torch", "")}
+    if has_failed or evidence.uses_sockets(host):  # beside RDMA, the interface only sets up
+        found["the MTU"] = str(node.interface.mtu)
     if evidence.uses_gpus:
         found["the driver"] = node.driver
     if (transport := evidence.transports.get(host)) and transport.network:
         found["NCCL's network"] = transport.network
     return found
-
-
-def _design(node: Node) -> dict[str, str]:
-    gpus = [f"{number} × {name}" for name, number in Counter(node.gpus).items()]
-    adapters = sorted({port.model.strip() for port in node.ports})
-    return {"the GPU set": ", ".join(gpus), "the adapter": ", ".join(adapters)}
 
 
 def _differences(own: dict[str, str], good: Sequence[dict[str, str]]) -> str:
@@ -110,3 +119,16 @@ def _differences(own: dict[str, str], good: Sequence[dict[str, str]]) -> str:
             usual = others.most_common(1)[0][0]
             found.append(f"{name} is {value or 'none'} there, and {usual or 'none'} on good nodes")
     return "; ".join(found)
+
+
+def _slow_by_design(host: str, evidence: Evidence, equipment: Equipment) -> Cause | None:
+    """Name a reason for which a sound node would be slower than the good ones."""
+    if kind := equipment.other_kind(host):
+        return Cause(kind, "Test it among nodes of its own kind.", None, "warn")
+    best_gb_s = max(test.gb_s or 0 for test in evidence.diagnosis.tests_of(host))
+    is_below_adapters = best_gb_s < ENOUGH_OF_ADAPTERS * (evidence.adapters_gb_s(host) or 0)
+    is_proven_slow = is_below_adapters and not evidence.uses_sockets(host)
+    if len(evidence.diagnosis.good) <= len(evidence.able) / 2 and not is_proven_slow:
+        text = "unknown, since half of the nodes or more are slow, and the rest may only be closer"
+        return Cause(text, "Test the slow nodes by themselves.", None, "warn")
+    return None

@@ -1,4 +1,4 @@
-"""The cases of a fabric test's trials, and the keys of their `details`."""
+"""The cases of a fabric test's trials, their own kinds of failure, and their `details`."""
 
 from gpukit.parse.nccl_log import Transport
 from gpukit.records import Details, Record
@@ -8,6 +8,9 @@ from gpukit.studies.node_check.details import Framework
 SURVEY = "survey"
 PAIR = "pair"
 ALL_NODES = "all nodes"
+
+WRONG_DATA = "wrong data"
+UNREACHABLE = "no connection"
 
 
 class SurveyDetails(Details):
@@ -26,6 +29,8 @@ class Member(Record):
     host: str
     problem: str | None = None
     """What became of the connection to it, if that failed."""
+    error: str | None = None
+    """What its own job crashed with, after NCCL's first warnings."""
     transport: Transport = Transport()
     wrong: int = 0
     """How many values arrived wrong there."""

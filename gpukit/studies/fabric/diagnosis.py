@@ -20,6 +20,9 @@ class PairTest(NamedTuple):
     """None after a hang, a crash or wrong data."""
     id: str = ""
     """Of its trial."""
+    has_wrong_data: bool = False
+    over_network: bool = True
+    """False if the data took NVLink, or ran faster than the adapters can."""
 
     def partner_of(self, host: str) -> str:
         return self.hosts[1] if host == self.hosts[0] else self.hosts[0]
@@ -33,19 +36,41 @@ class Diagnosis:
     @cached_property
     def healthy_gb_s(self) -> float | None:
         """The upper quartile of the nodes' best rates. It holds until most nodes are slow."""
-        best: dict[str, float] = {}
-        for test in self.tests:
-            for host in test.hosts if test.gb_s else ():
-                best[host] = max(best.get(host, 0), test.gb_s or 0)
+        best = self._best_gb_s
         return sorted(best.values())[len(best) * 3 // 4] if best else None
 
     def passed(self, test: PairTest) -> bool:
         return bool(test.gb_s and test.gb_s >= (1 - self.margin) * (self.healthy_gb_s or 0))
 
+    def outruns_healthy(self, gb_s: float) -> bool:
+        """Tell whether the healthy rate would be slow beside this one."""
+        return (1 - self.margin) * gb_s > (self.healthy_gb_s or 0)
+
     @cached_property
     def good(self) -> set[str]:
-        """The nodes that have passed with some partner."""
-        return {host for test in self.tests if self.passed(test) for host in test.hosts}
+        """The nodes that have passed with some partner, and do not corrupt data."""
+        return self._have_passed - self.corrupting
+
+    @cached_property
+    def faster(self) -> set[str]:
+        """The nodes whose best rate outruns the healthy one."""
+        return {host for host, gb_s in self._best_gb_s.items() if self.outruns_healthy(gb_s)}
+
+    @cached_property
+    def corrupting(self) -> set[str]:
+        """The nodes that had wrong data with several partners, which are not to blame for it."""
+        partners = defaultdict(set)
+        for first, second in (test.hosts for test in self.tests if test.has_wrong_data):
+            partners[first].add(second)
+            partners[second].add(first)
+        found = set()
+        for host, others in partners.items():
+            blameless = others & self._have_passed
+            if host in self._have_passed:
+                blameless = {other for other in blameless if partners[other] == {host}}
+            if len(blameless) >= _MIN_GOOD_PARTNERS:
+                found.add(host)
+        return found
 
     def tests_of(self, host: str) -> list[PairTest]:
         return self._by_host.get(host, [])
@@ -54,7 +79,9 @@ class Diagnosis:
         return {test.partner_of(host) for test in self.tests_of(host)}
 
     def is_bad(self, host: str) -> bool:
-        """Tell whether a node never passed, although several of its partners were good."""
+        """Tell whether a node corrupts data, or never passed beside several good partners."""
+        if host in self.corrupting:
+            return True
         good_partners = self.partners_of(host) & self.good
         return host not in self.good and len(good_partners) >= _MIN_GOOD_PARTNERS
 
@@ -75,6 +102,20 @@ class Diagnosis:
             for pair, tests in self.doubtful_links.items()
             if len(tests) > 1 and not any(map(self.passed, tests))
         }
+
+    @cached_property
+    def _have_passed(self) -> set[str]:
+        return {host for test in self.tests if self.passed(test) for host in test.hosts}
+
+    @cached_property
+    def _best_gb_s(self) -> dict[str, float]:
+        """Each node's best rate, over the network if any pair's was."""
+        timed = [test for test in self.tests if test.gb_s]
+        best: dict[str, float] = {}
+        for test in [test for test in timed if test.over_network] or timed:
+            for host in test.hosts:
+                best[host] = max(best.get(host, 0), test.gb_s or 0)
+        return best
 
     @cached_property
     def _by_host(self) -> dict[str, list[PairTest]]:

@@ -3,12 +3,23 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from gpukit.parse.nccl_log import SOCKETS, Transport
+from gpukit.parse.nccl_log import NVLINK, SOCKETS, Transport
 from gpukit.records import Trial
-from gpukit.studies.fabric.details import ALL_NODES, PAIR, SURVEY, GroupDetails, SurveyDetails
+from gpukit.studies.fabric.details import (
+    ALL_NODES,
+    PAIR,
+    SURVEY,
+    WRONG_DATA,
+    GroupDetails,
+    SurveyDetails,
+)
 from gpukit.studies.fabric.diagnosis import Diagnosis, PairTest
 from gpukit.studies.fabric.nodes import Node
 from gpukit.studies.fabric.params import Fabric
+
+# Providers' own marks for two nodes are 62% of the adapters' rate and up, apart from one of 25%.
+ENOUGH_OF_ADAPTERS = 0.6
+MOST_OF_ADAPTERS = 1.1  # a greater share of their rate cannot have gone through them
 
 
 class Evidence:
@@ -70,14 +81,19 @@ class Evidence:
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
-        tests = []
-        for trial_id, group in self.groups.items():
-            trial = self.trials[trial_id]
-            if trial.case == PAIR and group.began:
-                hosts = group.members[0].host, group.members[1].host
-                gb_s = None if trial.failure else trial.measurements[0].value
-                tests.append(PairTest(hosts, gb_s, trial_id))
+        began = [self.trials[trial_id] for trial_id, group in self.groups.items() if group.began]
+        tests = [self._pair_test(trial) for trial in began if trial.case == PAIR]
         return Diagnosis(tests, self.params.margin)
+
+    def _pair_test(self, trial: Trial) -> PairTest:
+        first, second = self.groups[trial.id].members
+        hosts = first.host, second.host
+        if trial.failure:
+            return PairTest(hosts, None, trial.id, trial.failure.signature == WRONG_DATA)
+        gb_s, wire_gb_s = trial.measurements[0].value, self.adapters_gb_s(*hosts)
+        is_too_fast = wire_gb_s and gb_s > MOST_OF_ADAPTERS * wire_gb_s
+        over_network = first.transport.network != NVLINK and not is_too_fast
+        return PairTest(hosts, gb_s, trial.id, over_network=over_network)
 
     @property
     def last_all_reduce(self) -> Trial | None:
@@ -94,11 +110,41 @@ class Evidence:
                     found.setdefault(member.host, member.transport)
         return found
 
-    def falls_back_to_sockets(self, host: str) -> bool:
-        """Tell whether NCCL used sockets on a node that has a working InfiniBand port."""
-        transport = self.transports.get(host, Transport())
-        layers = [port.link_layer for port in self.nodes[host].active_ports]
-        return self.uses_gpus and transport.network == SOCKETS and "InfiniBand" in layers
+    def ranks_on(self, host: str) -> int:
+        """Count a node's ranks: one on each GPU, or one in all under gloo."""
+        return len(self.nodes[host].gpus) if self.uses_gpus else 1
+
+    def adapters_gb_s(self, *hosts: str) -> float | None:
+        """Return the rate of the adapters that carried data, on the slowest of some nodes."""
+        return min(map(self._adapters_gbit_s, hosts)) / 8 or None
+
+    def _adapters_gbit_s(self, host: str) -> float:
+        node, transport = self.nodes[host], self.transports.get(host, Transport())
+        if transport.network == SOCKETS:
+            speeds = {each.name: each.gbit_s for each in (node.interface, *node.other_interfaces)}
+        else:
+            speeds = {port.name: port.gbit_s for port in node.ports}
+        rates = sorted((speeds.get(device) or 0 for device in transport.devices), reverse=True)
+        return sum(rates[: self.ranks_on(host)])  # a rank uses one adapter
+
+    def uses_sockets(self, host: str) -> bool:
+        return not self.uses_gpus or self.transports.get(host, Transport()).network == SOCKETS
+
+    def passed_over(self, host: str) -> str | None:
+        """Describe the better ports of a node, if NCCL used sockets beside them."""
+        node = self.nodes[host]
+        if not (self.uses_gpus and self.uses_sockets(host)):
+            return None
+        states = {port.state for port in node.ports if port.link_layer == "InfiniBand"}
+        if "ACTIVE" in states:
+            return "an InfiniBand port is active"
+        if states & {"INIT", "ARMED"}:
+            return "an InfiniBand port has a link, and waits for a subnet manager"
+        # One or two RoCE ports may be the very ones that the sockets went through.
+        rates = [port.gbit_s or 0 for port in node.active_ports]
+        if rates and sum(rates) > 2 * (node.interface.gbit_s or max(rates)):
+            return "faster RoCE ports are active"
+        return None
 
 
 def _order(trial: Trial) -> tuple[int, str]:

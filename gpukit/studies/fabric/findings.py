@@ -1,18 +1,18 @@
-"""The findings of a fabric test: on its nodes, its links, and all good nodes together."""
+"""The findings of a fabric test: on its nodes, and on all good nodes together."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from gpukit.hostlists import hostlist
+from gpukit.hostlists import brief_hostlist, hostlist
 from gpukit.records import Fault, Finding, RunInfo, Summary, Trial, verdict_of, worst
-from gpukit.studies.fabric import wire
+from gpukit.studies.fabric import links, wire
 from gpukit.studies.fabric.causes import cause_of
 from gpukit.studies.fabric.details import SurveyDetails
-from gpukit.studies.fabric.diagnosis import PairTest
+from gpukit.studies.fabric.equipment import Equipment
 from gpukit.studies.fabric.evidence import Evidence
-from gpukit.studies.fabric.outputs import WRONG_DATA
+from gpukit.studies.fabric.links import outcome_of
 from gpukit.studies.fabric.params import Fabric
 from gpukit.text import count, format_number, format_size, join_truncated, shorten
 
@@ -28,14 +28,19 @@ class FabricSummary(Summary):
 
 def judge(params: Fabric, _info: RunInfo, trials: Sequence[Trial]) -> Summary:
     evidence = Evidence(params, trials)
-    bad = {host: _bad_node(host, evidence) for host in evidence.able}
+    equipment = Equipment(evidence)
+    bad = {host: _bad_node(host, evidence, equipment) for host in evidence.able}
     drain = hostlist(host for host, finding in bad.items() if finding and finding.drains)
     kinds = [
         _drain(drain),
         filter(None, bad.values()),
         _absent_nodes(evidence),
         _undecided_nodes(evidence),
-        _links(evidence),
+        links.wrong_data(evidence),
+        links.cut_off_nodes(evidence),
+        links.doubtful(evidence),
+        _lacking_nodes(evidence, equipment),
+        links.too_fast(evidence),
         _pairs(evidence),
         wire.transport_findings(evidence),
         wire.adapter_findings(evidence),
@@ -54,23 +59,11 @@ def judge(params: Fabric, _info: RunInfo, trials: Sequence[Trial]) -> Summary:
     return FabricSummary(verdict=verdict, headline=headline, findings=tuple(findings), drain=drain)
 
 
-def outcome_of(test: PairTest, evidence: Evidence) -> str:
-    """Write a test's rate with its share of the healthy one, or else how it failed."""
-    if failure := evidence.trials[test.id].failure:
-        return shorten(failure.message, 160).rstrip(".")
-    assert test.gb_s and evidence.diagnosis.healthy_gb_s
-    return f"{format_number(test.gb_s)} GB/s ({test.gb_s / evidence.diagnosis.healthy_gb_s:.0%})"
-
-
 def _tests_of(host: str, evidence: Evidence) -> str:
     tests = evidence.diagnosis.tests_of(host)
     return join_truncated(
         [f"with {t.partner_of(host)}, {outcome_of(t, evidence)}" for t in tests], 4
     )
-
-
-def _fold(hosts: Sequence[str]) -> str:
-    return shorten(hostlist(hosts), 300)
 
 
 def _drain(nodes: str) -> Iterator[Finding]:
@@ -84,24 +77,21 @@ def _drain(nodes: str) -> Iterator[Finding]:
         )
 
 
-def _bad_node(host: str, evidence: Evidence) -> Finding | None:
+def _bad_node(host: str, evidence: Evidence, equipment: Equipment) -> Finding | None:
     diagnosis = evidence.diagnosis
     if not diagnosis.is_bad(host):
         return None
-    good = [
-        other for other in evidence.able if other in diagnosis.partners_of(host) & diagnosis.good
-    ]
-    cause = cause_of(host, evidence)
+    what = "did not pass with any partner"
+    if any(map(diagnosis.passed, diagnosis.tests_of(host))):
+        what = "had wrong data with several partners"
+    cause = cause_of(host, evidence, equipment)
     message = (
-        f"{host} did not pass with any partner: {_tests_of(host, evidence)}. "
-        f"{_fold(good)} passed with others. Likely cause: {cause.text}."
+        f"{host} {what}: {_tests_of(host, evidence)}. "
+        f"{brief_hostlist(diagnosis.partners_of(host) & diagnosis.good)} passed with others. "
+        f"Likely cause: {cause.text}."
     )
     return Finding(
-        check="node",
-        status="fail" if cause.fault else "warn",
-        message=message,
-        advice=cause.advice,
-        fault=cause.fault,
+        check="node", status=cause.status, message=message, advice=cause.advice, fault=cause.fault
     )
 
 
@@ -115,7 +105,7 @@ def _absent_nodes(evidence: Evidence) -> Iterator[Finding]:
         elif host in evidence.lost:
             hosts[f"was lost during the test: {evidence.lost[host]}", "", None].append(host)
     for (what, advice, fault), named in hosts.items():
-        message = f"{_fold(named)} {what.rstrip('.')}."
+        message = f"{brief_hostlist(named)} {what.rstrip('.')}."
         yield Finding(check="node", status="fail", message=message, advice=advice, fault=fault)
 
 
@@ -149,7 +139,7 @@ def _undecided_nodes(evidence: Evidence) -> Iterator[Finding]:
     untested = [host for host in hosts if not diagnosis.tests_of(host)]
     tested = [host for host in hosts if diagnosis.tests_of(host)]
     if untested:
-        message = f"{_fold(untested)} was not tested, for want of a partner."
+        message = f"{brief_hostlist(untested)} was not tested, for want of a partner."
         yield Finding(check="node", status="fail", message=message)
     if tested and not diagnosis.good:
         first = diagnosis.tests[0]
@@ -170,28 +160,13 @@ def _undecided_nodes(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(check="node", status="fail", message=message, advice=advice)
 
 
-def _links(evidence: Evidence) -> Iterator[Finding]:
-    diagnosis = evidence.diagnosis
-    for link, tests in diagnosis.doubtful_links.items():
-        first, second = tests[0].hosts
-        outcomes = ", and then ".join(outcome_of(test, evidence) for test in tests)
-        message = f"{first} with {second}: {outcomes}. Each of the two passed with others"
-        failures = [failure for test in tests if (failure := evidence.trials[test.id].failure)]
-        if any(failure.signature == WRONG_DATA for failure in failures):
-            message += ", so it is not known which of them, or what between them, corrupts data."
-            advice = "Do not train on them. Test them for longer, with a greater `duration`."
-            yield Finding(check="link", status="fail", message=message, advice=advice)
-        elif link in diagnosis.bad_links:
-            message += ", so the path between them is the likely cause."
-            advice = "Check the switches and the cables on that path. Neither node needs draining."
-            yield Finding(check="link", status="fail", message=message, advice=advice)
-        elif failures or len(tests) == 1:
-            message += ". It did not happen twice." if len(tests) > 1 else ". It was not repeated."
-            advice = "Run the test again, to see whether it comes back."
-            yield Finding(check="link", status="warn", message=message, advice=advice)
-        else:
-            message += ", so the slow reading is put down to chance."
-            yield Finding(check="link", status="pass", message=message)
+def _lacking_nodes(evidence: Evidence, equipment: Equipment) -> Iterator[Finding]:
+    """Warn of good nodes that lack a port or a GPU. One of eight costs less than the margin."""
+    for host in evidence.able:
+        if host in evidence.diagnosis.good and (lack := equipment.lack_of(host)):
+            advice = "Run `gpukit run node_check` there."
+            message = f"{host} passed, but {lack}."
+            yield Finding(check="node", status="warn", message=message, advice=advice)
 
 
 def _pairs(evidence: Evidence) -> Iterator[Finding]:
@@ -213,7 +188,7 @@ def _together(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(check="all_reduce", status="skip", message=message)
         return
     hosts = [member.host for member in evidence.groups[trial.id].members]
-    subject = f"The all-reduce over {count(len(hosts), 'good node')} ({_fold(hosts)})"
+    subject = f"The all-reduce over {count(len(hosts), 'good node')} ({brief_hostlist(hosts)})"
     advice = "Suspect a switch, or a path that no pair took: set `all_pairs: true`."
     if all(len(evidence.diagnosis.partners_of(host)) >= len(hosts) - 1 for host in hosts):
         advice = "Every pair of them was tested, so suspect a switch that cannot carry all at once."

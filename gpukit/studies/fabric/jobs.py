@@ -14,9 +14,8 @@ from gpukit.launch.runner import ParsedOutput, Runner, outcome_of
 from gpukit.records import Failure, Scalar, Status, Trial
 from gpukit.remote.fanout import HostTask, fan_out
 from gpukit.remote.route import Route
+from gpukit.studies.fabric.details import UNREACHABLE
 from gpukit.text import join_truncated
-
-UNREACHABLE = "no connection"
 
 Reader = Callable[[Sequence[HostTask], Sequence[JobOutput]], ParsedOutput]
 

@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 
-from gpukit.launch.failures import JobOutput
+from gpukit.launch.failures import JobOutput, failure_of, status_of
 from gpukit.launch.runner import ParsedOutput
 from gpukit.parse import workload
-from gpukit.parse.nccl_log import SOCKETS, Transport, read_transport
+from gpukit.parse.nccl_log import SOCKETS, Transport, first_warnings, read_transport
 from gpukit.records import Failure
 from gpukit.remote.fanout import HostTask
-from gpukit.studies.fabric.details import GroupDetails, Member, SurveyDetails
+from gpukit.studies.fabric.details import WRONG_DATA, GroupDetails, Member, SurveyDetails
 from gpukit.studies.fabric.evidence import Evidence
 from gpukit.text import count, join_truncated, lines
-
-WRONG_DATA = "wrong data"
 
 
 def read_survey(
@@ -37,9 +35,14 @@ def read_all_reduce(
             interface = evidence.nodes[task.host].interface
             transport = Transport(network=SOCKETS, devices=(interface.name,))
         wrong = sum(fact.get("wrong", 0) for fact in transcript.facts.values())
-        members.append(
-            Member(host=task.host, problem=task.problem, transport=transport, wrong=wrong)
+        member = Member(
+            host=task.host,
+            problem=task.problem,
+            error=_own_error(task, output),
+            transport=transport,
+            wrong=wrong,
         )
+        members.append(member)
     details = GroupDetails(round=round_number, members=members, began=tasks[0].began).as_dict()
     if wrong_on := [f"{count(m.wrong, 'value')} on {m.host}" for m in members if m.wrong]:
         message = f"{WRONG_DATA}: {join_truncated(wrong_on, 3, ', ')}"
@@ -49,3 +52,10 @@ def read_all_reduce(
     rate = transcripts[0].measurements[0]
     rate_details = {key: value for key, value in rate.details.items() if key != "window"}
     return ParsedOutput([rate.model_copy(update={"details": rate_details})], details)
+
+
+def _own_error(task: HostTask, output: JobOutput) -> str | None:
+    """Say what a job crashed with. PyTorch's error often hides the cause that NCCL logged."""
+    if task.problem or not task.began or status_of(output.exit) in ("ok", "timeout"):
+        return None
+    return "; ".join([*first_warnings(lines(output.stdout)), failure_of(output).message])

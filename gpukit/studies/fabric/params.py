@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from gpukit.hostlists import expand
 from gpukit.params.model import Params
 from gpukit.params.types import (
     Duration,
@@ -39,3 +40,7 @@ class Fabric(Access, Params):
     """Variables to set on the nodes, such as NCCL_IB_HCA."""
     inject: Text | None = None
     """A node on which to change one value, to see that wrong data is caught."""
+
+    @property
+    def expected_hosts(self) -> list[str]:
+        return expand(self.hosts) if self.hosts else []

@@ -1,7 +1,7 @@
 """Which pairs to test next. No node is in two pairs of a round, so all of them run at once."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from gpukit.studies.fabric.diagnosis import Diagnosis
 
@@ -9,7 +9,7 @@ Round = list[tuple[str, str]]
 
 _FEW_NODES = 6  # up to here, one round has too few pairs to judge by each other
 _PARTNERS_OF_A_SUSPECT = 3  # so that two unlucky readings cannot condemn a good node
-_FOLLOW_UPS = 3  # rounds for repeating links, and for looking for a first good pair
+_FOLLOW_UPS = 3  # rounds for repeating links, and for looking for the healthy rate
 
 
 def rounds(
@@ -39,33 +39,55 @@ def screening(hosts: Sequence[str], all_pairs: bool) -> Iterator[Round]:
 
 
 def _follow_up(hosts: Sequence[str], diagnosis: Diagnosis, done: int) -> Round:
-    """Plan the round after so many follow-ups are `done`. An empty one ends the search.
+    """Plan the round after so many follow-ups are `done`. An empty one ends the search."""
+    pairing = _Pairing(hosts, diagnosis)
+    good = diagnosis.good.intersection(hosts)
+    undecided = [host for host in hosts if _is_undecided(host, diagnosis)]
+    pairing.match(undecided, good)
+    if not good and done < _FOLLOW_UPS:
+        pairing.match(hosts, hosts)
 
-    Each suspect gets a good partner that is new to it. Then pairs of good nodes that did not pass
-    are repeated, to tell a bad link from an unlucky reading.
-    """
-    places = {host: place for place, host in enumerate(hosts)}
-    suspects = [host for host in hosts if _is_undecided(host, diagnosis)]
-    free = diagnosis.good & places.keys()
-    if not free and done < _FOLLOW_UPS:
-        suspects = [host for host in hosts if host not in diagnosis.good]
-        free = set(suspects)
-    pairs: Round = []
-    paired: set[str] = set()
-    for suspect in sorted(suspects, key=lambda host: len(diagnosis.tests_of(host))):
-        candidates = free - diagnosis.partners_of(suspect) - {suspect}
-        if candidates and suspect not in paired:
-            # A neighbour in the list is likely to be on the same switch.
-            partner = min(candidates, key=lambda h: (abs(places[h] - places[suspect]), places[h]))
-            pairs.append((suspect, partner))
-            paired |= {suspect, partner}
-            free -= {suspect, partner}
-    if pairs or done < _FOLLOW_UPS:
+    # Nodes that fail with every good one may only be in another rack, and pass with each other.
+    bad = set(filter(diagnosis.is_bad, hosts)).difference(undecided)
+    cleared = {host for host in good if _was_condemned(host, diagnosis)}
+    untried = [h for h in hosts if h in bad and not diagnosis.partners_of(h) & (cleared or bad)]
+    pairing.match(untried, cleared or untried)
+
+    # If nearly every pair has one slow node, the few fast pairs show the healthy rate.
+    if diagnosis.faster and done < _FOLLOW_UPS:
+        others = [h for h in hosts if not diagnosis.partners_of(h) & diagnosis.faster]
+        pairing.match([host for host in hosts if host in diagnosis.faster], others)
+
+    # A repeat tells a bad link from an unlucky reading.
+    if pairing.pairs or cleared or done < _FOLLOW_UPS:
         for link, tests in diagnosis.doubtful_links.items():
-            if len(tests) == 1 and link <= free:
-                pairs.append(tests[0].hosts)
-                free -= link
-    return [(a, b) if places[a] < places[b] else (b, a) for a, b in pairs]
+            if len(tests) == 1 and link <= pairing.free:
+                pairing.add(*link)
+    return pairing.pairs
+
+
+class _Pairing:
+    """The pairs of one round, as they are chosen."""
+
+    def __init__(self, hosts: Sequence[str], diagnosis: Diagnosis) -> None:
+        self.pairs: Round = []
+        self.free = set(hosts)
+        self._places = {host: place for place, host in enumerate(hosts)}
+        self._diagnosis = diagnosis
+
+    def match(self, hosts: Sequence[str], partners: Collection[str]) -> None:
+        """Give each host a partner that is new to it. The least tested choose first."""
+        places = self._places
+        for host in sorted(hosts, key=lambda each: len(self._diagnosis.tests_of(each))):
+            new = self.free.intersection(partners) - self._diagnosis.partners_of(host) - {host}
+            if new and host in self.free:
+                # A neighbour in the list is likely to be on the same switch.
+                self.add(host, min(new, key=lambda h: (abs(places[h] - places[host]), places[h])))
+
+    def add(self, *hosts: str) -> None:
+        first, second = sorted(hosts, key=self._places.__getitem__)
+        self.pairs.append((first, second))
+        self.free -= {first, second}
 
 
 def for_last_all_reduce(hosts: Sequence[str], diagnosis: Diagnosis) -> list[str]:
@@ -84,3 +106,8 @@ def _is_undecided(host: str, diagnosis: Diagnosis) -> bool:
     if host in diagnosis.good:
         return False
     return not diagnosis.is_bad(host) or len(diagnosis.partners_of(host)) < _PARTNERS_OF_A_SUSPECT
+
+
+def _was_condemned(host: str, diagnosis: Diagnosis) -> bool:
+    """Tell whether a node passed with none of the partners that a suspect is given."""
+    return not any(map(diagnosis.passed, diagnosis.tests_of(host)[:_PARTNERS_OF_A_SUSPECT]))

@@ -14,10 +14,10 @@ from gpukit.launch.runner import Runner
 from gpukit.machine.inventory import Machine
 from gpukit.records import Failure, Scalar, Trial
 from gpukit.studies.fabric import planner
-from gpukit.studies.fabric.details import ALL_NODES, PAIR, SURVEY, SurveyDetails
+from gpukit.studies.fabric.details import ALL_NODES, PAIR, SURVEY, UNREACHABLE, SurveyDetails
 from gpukit.studies.fabric.diagnosis import Diagnosis
 from gpukit.studies.fabric.evidence import Evidence
-from gpukit.studies.fabric.jobs import UNREACHABLE, RemoteTrial, run_round
+from gpukit.studies.fabric.jobs import RemoteTrial, run_round
 from gpukit.studies.fabric.outputs import read_all_reduce, read_survey
 from gpukit.studies.fabric.params import Fabric
 from gpukit.text import count
@@ -58,7 +58,7 @@ def _job_nodes(params: Fabric) -> list[str]:
 
 
 def _hosts(params: Fabric) -> list[str]:
-    return expand(params.hosts) if params.hosts else _job_nodes(params)
+    return params.expected_hosts or _job_nodes(params)
 
 
 def measure(params: Fabric, runner: Runner) -> None:
@@ -129,9 +129,9 @@ class _Test:
         self._trial_ids += [spec.id for spec in specs]
 
     def _all_reduce(self, hosts: Sequence[str], evidence: Evidence) -> dict[str, dict[str, Any]]:
-        """Make each node's request. It has a rank on each GPU, or one in all under gloo."""
+        """Make each node's request."""
         params, nodes = self._params, [evidence.nodes[host] for host in hosts]
-        ranks = [len(node.gpus) if evidence.uses_gpus else 1 for node in nodes]
+        ranks = [evidence.ranks_on(host) for host in hosts]
         ip = nodes[0].interface.ip
         shared = ["fabric", "--device", "cuda" if evidence.uses_gpus else "cpu"]
         shared += ["--meet", f"[{ip}]:{{port}}" if ":" in ip else f"{ip}:{{port}}"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from gpukit.hostlists import hostlist
+from gpukit.hostlists import brief_hostlist
 from gpukit.records import Finding, RunInfo, Summary, Trial, verdict_of, worst
 from gpukit.store import gc_paused
 from gpukit.studies.history import drain, fleet_findings, node_findings, time_findings
@@ -10,7 +10,7 @@ from gpukit.studies.history.details import Digest
 from gpukit.studies.history.gather import History
 from gpukit.studies.history.series import host_of
 from gpukit.studies.history.survey import Survey, survey_of
-from gpukit.text import count, shorten
+from gpukit.text import count
 
 _MAX_OF_A_KIND = 50  # findings of one kind; the list of nodes to drain is always whole
 _URGENCY = {"fail": 0, "warn": 1, "pass": 2, "skip": 2}
@@ -98,13 +98,13 @@ def _verdicts(survey: Survey) -> Iterator[Finding]:
             advice = f"Read {digest.path}/report.html."
             yield Finding(check="run", status=digest.verdict, message=message, advice=advice)
     if passed:
-        nodes = shorten(hostlist(map(host_of, passed)), 300)
+        nodes = brief_hostlist(map(host_of, passed))
         message = f"{len(passed):,} of the newest runs passed, on {nodes}."
         yield Finding(check="run", status="pass", message=message)
     if stale := list(filter(survey.ages.is_stale, passed)):
         newest = max(stale, key=lambda run: run.started)
         message = (
-            f"The runs that passed on {shorten(hostlist(map(host_of, stale)), 300)} say little of "
+            f"The runs that passed on {brief_hostlist(map(host_of, stale))} say little of "
             f"today: the newest of them is {survey.ages.describe(newest)}."
         )
         yield Finding(check="age", status="skip", message=message)

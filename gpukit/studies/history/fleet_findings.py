@@ -4,7 +4,7 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from gpukit.hostlists import hostlist
+from gpukit.hostlists import brief_hostlist
 from gpukit.records import Fault, Finding, Trial
 from gpukit.studies.history import rules
 from gpukit.studies.history.details import WHOLE_NODE, Digest
@@ -13,13 +13,13 @@ from gpukit.studies.history.fleet import Outlier, Split
 from gpukit.studies.history.series import Value, host_of
 from gpukit.studies.history.survey import Survey
 from gpukit.studies.node_check.tenants import STOP_IT
-from gpukit.text import count, format_number, join_truncated, shorten
+from gpukit.text import count, format_number, join_truncated
 
 _ALIGN_ONE = "Bring one of them in line, and check it again before you blame the hardware."
 
 
 def _nodes(values: Iterable[Value]) -> str:
-    return shorten(hostlist(host_of(value.run) for value in values), 300)
+    return brief_hostlist(host_of(value.run) for value in values)
 
 
 def _likely(causes: Sequence[Difference]) -> str:
@@ -146,7 +146,7 @@ def odd_versions(runs: Sequence[Trial]) -> Iterator[Finding]:
     for (name, _), by_host in sorted(versions.items()):
         (usual, number), *others = Counter(by_host.values()).most_common()
         for version, _ in others:
-            nodes = shorten(hostlist(host for host in by_host if by_host[host] == version), 300)
+            nodes = brief_hostlist(host for host in by_host if by_host[host] == version)
             message = (
                 f"The {name} is {version} on {nodes}, and {usual} on {count(number, 'node')} "
                 "with the same GPUs."

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gpukit.hostlists import hostlist, short_name
+from gpukit.hostlists import brief_hostlist, short_name
 from gpukit.records import Finding, Trial
 from gpukit.studies.history.details import Digest, NameDetails
 from gpukit.studies.history.series import host_of
 from gpukit.studies.history.survey import Survey
-from gpukit.text import count, join_truncated, shorten
+from gpukit.text import count, join_truncated
 
 
 def expected_hosts(survey: Survey) -> Iterator[Finding]:
@@ -19,7 +19,7 @@ def expected_hosts(survey: Survey) -> Iterator[Finding]:
     if silent := [host for host in expected if host not in newest]:
         message = (
             f"{len(silent):,} of {count(len(expected), 'expected host')} did not report: "
-            f"{shorten(hostlist(silent), 300)}."
+            f"{brief_hostlist(silent)}."
         )
         advice = "Run the check there, or see whether their run folders were copied under `runs`."
         yield Finding(check="hosts", status="fail", message=message, advice=advice)
@@ -28,13 +28,13 @@ def expected_hosts(survey: Survey) -> Iterator[Finding]:
         if survey.ages.is_stale(run):
             stale[survey.ages.describe(run)].append(host)
     for age, hosts in stale.items():
-        message = f"{shorten(hostlist(hosts), 300)} stopped reporting: the newest run is {age}."
+        message = f"{brief_hostlist(hosts)} stopped reporting: the newest run is {age}."
         advice = "See whether the node is up, and run the check there."
         yield Finding(check="hosts", status="fail", message=message, advice=advice)
     if not silent and not stale:
         oldest = min(newest.values(), key=lambda run: run.started)
         message = (
-            f"Every expected host reported: {shorten(hostlist(expected), 300)}. "
+            f"Every expected host reported: {brief_hostlist(expected)}. "
             f"The oldest report is {survey.ages.describe(oldest)}."
         )
         yield Finding(check="hosts", status="pass", message=message)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from gpukit.hostlists import hostlist
+from gpukit.hostlists import brief_hostlist, hostlist
 from gpukit.records import Finding, Trial
 from gpukit.studies.history.cards import Reading, cards_in_use, readings_of
 from gpukit.studies.history.series import host_of
@@ -192,7 +192,7 @@ def _blame_software(alike: Sequence[Reading], kernels: set[str]) -> Finding:
     runs = [each.run for each in alike if kernels.intersection(each.fingerprint.unrepeated)]
     message = (
         f"The results of {name_kernels(sorted(kernels))} do not repeat on most GPUs of one model, "
-        f"so the software is the likely cause: {shorten(hostlist(map(host_of, runs)), 300)}."
+        f"so the software is the likely cause: {brief_hostlist(map(host_of, runs))}."
     )
     return Finding(
         check="fingerprints", status="warn", message=message, advice=OTHER_BUILD, fault="software"

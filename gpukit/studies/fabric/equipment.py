@@ -1,0 +1,113 @@
+"""What a node lacks that the good nodes of its kind have: ports, their speed, or GPUs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpukit.machine.network import Port
+from gpukit.studies.fabric.evidence import Evidence
+from gpukit.studies.fabric.nodes import Node
+from gpukit.text import count, join_truncated
+
+_NEARLY_ALL = 0.95  # of the ports' rate: a slow port for management does not count
+
+
+class Equipment:
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+        good = [host for host in evidence.able if host in evidence.diagnosis.good]
+        builds = {host: self._build(host) for host in good}
+        examples, counts = {build: host for host, build in builds.items()}, Counter(builds.values())
+        self._examples = [
+            examples[build] for build in sorted(counts, key=lambda b: (counts[b], b), reverse=True)
+        ]
+        """A good node of each build: the most usual first, and of those the best equipped."""
+
+    def lack_of(self, host: str) -> str | None:
+        """Describe what a node lacks, like `mlx5_3 is DOWN`."""
+        node = self._evidence.nodes[host]
+        if not (usual := self._usual_for(node)):
+            return None
+        other = self._evidence.nodes[usual]
+        found = _lacking_ports(node, self._data_ports(usual))
+        if self._evidence.uses_gpus and len(node.gpus) < len(other.gpus):
+            found.append(f"it has {count(len(node.gpus), 'GPU')}, and others {len(other.gpus)}")
+        own, good = node.interface.gbit_s or 0, other.interface.gbit_s or 0
+        if self._evidence.uses_sockets(usual) and 0 < own < good:
+            found.append(f"{node.interface.name} runs at {own:g} Gb/s, and others' at {good:g}")
+        return "; ".join(found) or None
+
+    def other_kind(self, host: str) -> str | None:
+        """Describe how a node is built, if no good node is of its kind."""
+        if not self._examples or self._usual_for(self._evidence.nodes[host]):
+            return None
+        return f"it has {self._describe(host)}, and good nodes {self._describe(self._examples[0])}"
+
+    def _usual_for(self, node: Node) -> str | None:
+        return next((host for host in self._examples if self._is_like(node, host)), None)
+
+    def _is_like(self, node: Node, good: str) -> bool:
+        """Tell whether a node is of a good one's kind. Half of its parts make another kind."""
+        gpus, ports = self._evidence.nodes[good].gpus, self._data_ports(good)
+        has_gpus = set(node.gpus) == set(gpus) and len(node.gpus) > len(gpus) / 2
+        if self._evidence.uses_gpus and not has_gpus:
+            return False
+        if not ports or not node.ports:
+            return True
+        return sum(_chip(port) == _chip(ports[0]) for port in node.ports) > len(ports) / 2
+
+    def _data_ports(self, host: str) -> list[Port]:
+        """List the RDMA ports that a node's ranks use: the fastest, one for each."""
+        evidence = self._evidence
+        if evidence.uses_sockets(host):
+            return []
+        ports = evidence.nodes[host].active_ports
+        if (transport := evidence.transports.get(host)) and transport.devices:
+            ports = [port for port in ports if port.name in transport.devices]
+        return _fastest(ports, evidence.ranks_on(host))
+
+    def _build(self, host: str) -> "_Build":
+        node, ports = self._evidence.nodes[host], self._data_ports(host)
+        chips = tuple(map(_chip, ports))
+        return _Build(_gbit_s(ports), len(node.gpus), node.interface.gbit_s or 0, node.gpus, chips)
+
+    def _describe(self, host: str) -> str:
+        parts = Counter([*self._evidence.nodes[host].gpus, *map(_chip, self._data_ports(host))])
+        return " with ".join(f"{number} × {name}" for name, number in parts.items())
+
+
+class _Build(NamedTuple):
+    ports_gbit_s: float
+    gpus: int
+    interface_gbit_s: float
+    models: tuple[str, ...]
+    chips: tuple[str, ...]
+
+
+def _lacking_ports(node: Node, usual: Sequence[Port]) -> list[str]:
+    own_gbit_s = _gbit_s(_fastest(node.active_ports, len(usual)))
+    if own_gbit_s >= _NEARLY_ALL * _gbit_s(usual):
+        return []
+    own, odd = {port.name: port for port in node.ports}, []
+    for port in usual:
+        if port.name not in own:
+            odd.append(f"{port.name} is missing")
+        elif not own[port.name].active:
+            odd.append(f"{port.name} is {own[port.name].state}")
+        elif (gbit_s := own[port.name].gbit_s or 0) < (port.gbit_s or 0):
+            odd.append(f"{port.name} runs at {gbit_s:g} Gb/s")
+    totals = f"{own_gbit_s:g} Gb/s in all, and others' {_gbit_s(usual):g}"
+    return [f"its ports have {totals} ({join_truncated(odd, 4, ', ')})"]
+
+
+def _fastest(ports: Sequence[Port], number: int) -> list[Port]:
+    return sorted(ports, key=lambda port: port.gbit_s or 0, reverse=True)[:number]
+
+
+def _gbit_s(ports: Sequence[Port]) -> float:
+    return sum(port.gbit_s or 0 for port in ports)
+
+
+def _chip(port: Port) -> str:
+    """Name an adapter's chip without its board, which differs from seller to seller."""
+    return port.model.partition(" ")[0]
