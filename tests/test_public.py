@@ -21,7 +21,7 @@ PUBLIC = {
     "gpukit.stats": """mean_interval(values,alpha) difference_interval(first,second,alpha)
         figure_interval(values,alpha) fit_slope(xs,ys)""",
     "gpukit.notebook.lab": "start(notebook,variables,judge) finish(run)",
-    "gpukit.report.show": """STATUS_COLOURS STATUS_SCALE chart(drawing,data) evidence(run)
+    "gpukit.report.show": """PALETTE STATUS_COLOURS STATUS_SCALE chart(drawing,data) evidence(run)
         failures(trials) findings(run) grid(run) machine(run) note(text) plan(run)
         provenance(run,more_versions) steps(run,step_of) table(frame,folded) verdict(run,title)""",
     "gpukit.report.charts": "bounds by_curve curves lost_repeats x_axis",
@@ -32,6 +32,7 @@ PUBLIC = {
         framework_versions links ports references sensors speeds""",
     "gpukit.report.smoke_frames": "changes losses starts timeline versions",
     "gpukit.report.transfer_frames": "points stack_versions with_labels",
+    "gpukit.report.fabric_frames": "nodes pair_map pairs slow_below",
     "gpukit.report.history_frames": "cases fleet groups nights nodes peer_groups runs slowest",
     "gpukit.report.redact": "redacted_copy(run,path,logs)",
     "gpukit.explore.page": "explorer(root)",
