@@ -126,6 +126,8 @@ TABLE: dict[str, dict[str, str]] = {
     "studies.history.series": {
         "Outlier": "studies.history.fleet:Outlier",
         "outliers": "studies.history.fleet:outliers",
+        "timelines": "studies.history.timelines:timelines",
+        "current": "studies.history.timelines:current",
     },
     "studies.mishaps": {"*": "studies.machine_findings"},
     "studies.node_check.container": {"findings": "studies.node_check.container_findings:findings"},

@@ -74,10 +74,11 @@ def nodes(run: Run) -> pd.DataFrame:
     """Return each node with the age of its evidence: those to drain, and then the oldest first."""
     survey, rows = _survey(run), []
     suspects = {suspect.host: suspect for suspect in drain.suspects(survey)}
-    evidence = {host: own[-1] for host, own in survey.by_host.items()}
+    evidence = {host: own[-1] for host, own in survey.by_node.items()}
     evidence |= {host: suspect.run for host, suspect in suspects.items()}
     for host, shown in sorted(evidence.items(), key=lambda pair: pair[1].started):
-        own, why = survey.by_host[host], suspects[host].reason if host in suspects else ""
+        own = survey.by_node.get(host, [shown])
+        why = suspects[host].reason if host in suspects else ""
         state = "stale" if survey.ages.is_stale(shown) else "drain" if why else ""
         age = survey.ages.describe(shown).removesuffix(" old")
         rows.append((host, Digest.of(own[-1]).model, len(own), age, state, why))

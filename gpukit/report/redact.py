@@ -2,6 +2,7 @@
 
 import json
 import re
+import string
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from gpukit.text import lines
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _HOME = re.compile(r"(?:/home|/Users)/([\w.@-]+)|(?<![\w.])/root\b")
+_HOSTLIST = re.compile(r"(?<![\w.-])([\w.-]+)\[\d[\d,-]*[]…]")  # a long one is cut short
 _SERIAL_KEYS = ("serial", "GPU serials", "uuid", "aliases[]", "machine_id")
 _HOST_KEYS = ("host", "hosts[]", "given_name", "partner")
 _WITH_HOSTS = ("history", "fabric")
@@ -72,6 +74,7 @@ class _Redactor:
     def __init__(self, info: dict[str, Any], trials: list[dict[str, Any]], folder: Path) -> None:
         self._masks: dict[str, str] = {}
         self._full_names: dict[str, str] = {}
+        self._host_stems: set[str] = set()
         self._uuids: dict[str, int] = {}
         self._given: Counter[str] = Counter()
         self._named_by_folder = ("id", "path") if info["notebook"] == "history" else ()
@@ -87,6 +90,8 @@ class _Redactor:
         self._unmistakable_name = _any_of([name for name in names if not name.isalpha()])
 
     def apply(self, key: str | None, text: str) -> str:
+        if key == "headline":  # a history has those of fabric tests
+            text = _HOSTLIST.sub(self._hostlist, text)
         if case := _MATRIX_CASE.fullmatch(text):  # it must go on matching its parts
             family, *values = (self.apply(None, part) for part in (case[1], *case[2].split(",")))
             return f"{family}[{','.join(values)}]"
@@ -122,6 +127,7 @@ class _Redactor:
     def _add_host(self, name: str) -> None:
         """Give a host's short and full name one mask, unless another domain has that short name."""
         short = short_name(name)
+        self._host_stems.add(name.rstrip(string.digits))
         if name != short and self._full_names.setdefault(short, name) != name:
             self._add("host", name)
         else:
@@ -136,6 +142,10 @@ class _Redactor:
             self._masks[name] = f"{kind}{number}" if number or kind.endswith("-") else kind
             self._given[kind] += 1
         self._masks |= dict.fromkeys(other_spellings, self._masks[name])
+
+    def _hostlist(self, match: re.Match[str]) -> str:
+        """Mask a folded list of hosts as a whole, since it holds none of their names in full."""
+        return "host[…]" if match[1].rstrip(string.digits) in self._host_stems else match[0]
 
     def _uuid(self, match: re.Match[str]) -> str:
         number = self._uuids.setdefault(match[0].lower(), len(self._uuids))

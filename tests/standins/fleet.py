@@ -2,14 +2,19 @@
 
 import json
 import random
+import shutil
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
+from gpukit.studies.history.batch import Batch, BatchJob
 from tests.release import RELEASE
 
 EXAMPLE = RELEASE / "runs/node_check-h100"
 TODAY = 200  # a history minds the age of its runs, so their nights are counted back from now
 FIRST_NIGHT = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
 FIRST_NIGHT -= timedelta(days=TODAY)
+MINUTE = 1 / 1440
+SMOKE = {"notebook": "smoke", "cases": {"quick": {"command": "true"}}}
 
 
 def date_of(night):
@@ -80,3 +85,36 @@ def change_info(folder, change):
 
 def change_machine(folder, change):
     change_info(folder, lambda info: change(info["machine"]))
+
+
+def in_batch(folder, runs, night=TODAY):
+    """Move runs into a batch, each as the job of a node. None is for a job that left no run."""
+    Path(folder).mkdir(parents=True)
+    created = FIRST_NIGHT + timedelta(days=night - MINUTE)
+    jobs = [BatchJob(node=node, folder=f"{n}", created=created) for n, node in enumerate(runs)]
+    for job, run in zip(jobs, runs.values(), strict=True):
+        if run:
+            run.rename(Path(folder, job.folder))
+    Batch(name="synthetic", root=".", sbatch=[], jobs=jobs).write(Path(folder))
+
+
+def nodes(run):
+    return sorted({trial.axes["host"] for trial in run.trials})
+
+
+def expect(folder, **values):
+    change_info(folder, lambda info: info["parameters"]["expect"].update(values))
+
+
+def bare(machine_id):
+    """Return what makes an inventory that of a machine without a container or a job."""
+    return {"confinement": None, "machine_id": machine_id}
+
+
+def placed(run, name, night, **machine):
+    """Copy a real run into runs/, as if it had been made on that night."""
+    folder = shutil.copytree(run.path, Path("runs", name))
+    moment = (FIRST_NIGHT + timedelta(days=night)).isoformat()
+    change_info(folder, lambda info: info.update(started=moment, finished=moment))
+    change_machine(folder, lambda own: own.update(machine))
+    return folder

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ class BatchJob(BaseModel):
     node: str | None
     """None if Slurm chose."""
     folder: str
+    created: datetime | None = None
     id: str | None = None
     state: str = "PENDING"
     reason: str = ""
@@ -59,11 +61,11 @@ class Batch(BaseModel):
     def add_jobs(self, nodes: Iterable[str | None]) -> list[BatchJob]:
         """Add a job for each node, with a folder of its own, and return those."""
         taken = Counter(job.folder.rpartition("-")[0] for job in self.jobs)
-        added = []
+        added, now = [], datetime.now(UTC)
         for node in nodes:
             stem = f"runs/{slug(node or 'job')}"  # which two long names may share
             taken[stem] += 1
-            added.append(BatchJob(node=node, folder=f"{stem}-{taken[stem]}"))
+            added.append(BatchJob(node=node, folder=f"{stem}-{taken[stem]}", created=now))
         self.jobs += added
         return added
 

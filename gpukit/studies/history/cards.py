@@ -49,13 +49,13 @@ def cards_in_use(readings: Sequence[Reading], trials: Sequence[Trial]) -> dict[s
 
     def is_in_use(reading: Reading) -> bool:
         host, address = host_of(reading.run), reading.fingerprint.address
-        taken_out = _taken_out(Digest.of(reading.run), Digest.of(last_check[host]))
-        return in_slot[host, address] == reading.card and card_of(address) not in taken_out
+        empty = taken_out(Digest.of(reading.run), Digest.of(last_check[host]))
+        return in_slot[host, address] == reading.card and card_of(address) not in empty
 
     return {card: reading for card, reading in newest.items() if is_in_use(reading)}
 
 
-def _taken_out(earlier: Digest, later: Digest) -> set[str]:
+def taken_out(earlier: Digest, later: Digest) -> set[str]:
     """Return the PCI addresses that had a GPU in one check, and had none in a later one."""
     if later.bus_is_hidden:
         return set()

@@ -62,7 +62,9 @@ def _newest_and_most(runs: Sequence[Trial]) -> tuple[_Count | None, _Count | Non
 
 
 def _is_rebuilt(now: CountDetails, before: CountDetails) -> bool:
-    """Tell whether the user has agreed to a count, or the node has GPUs of another model."""
+    """Tell whether the user has agreed to a count, or the node is now another kind of machine."""
+    if now.cpus != before.cpus and (now.gpu_count or 0).bit_count() == 1:
+        return True  # a virtual machine was resized
     models = [set(each.gpu_model.split(", ")) for each in (now, before) if each.gpu_model]
     return now.count_was_expected or (len(models) == 2 and models[0].isdisjoint(models[1]))
 

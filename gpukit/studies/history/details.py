@@ -4,6 +4,7 @@ from gpukit.records import Details, Outcome, Verdict
 from gpukit.studies.node_check.fingerprints import Fingerprint
 
 WHOLE_NODE = "node"
+NO_LOAD = " (no load)"  # follows the name of a node check without load
 
 
 class Digest(Details):
@@ -52,7 +53,22 @@ class Digest(Details):
 
     def missed_gpus_of(self, other: "Digest") -> bool:
         """Tell whether this run was not given some GPU that another run on its node saw."""
+        if self.bus_is_hidden:
+            return not set(other.seen_cards) <= set(self.seen_cards)
         return not set(other.seen_cards).isdisjoint(self.unseen_cards)
+
+
+class FabricDetails(Details):
+    """Of a fabric test's trial. It stands for its nodes, and not for the machine that led it."""
+
+    hosts: tuple[str, ...] = ()
+    """All that it was to test."""
+    answered: tuple[str, ...] = ()
+    passed: tuple[str, ...] = ()
+    drained: tuple[str, ...] = ()
+    blames_only_nodes: bool = True
+    """False if it also failed or warned of a link, or of the network as a whole."""
+    used_gpus: bool = False
 
 
 class NameDetails(Details):
@@ -85,6 +101,8 @@ class GpuDetails(Details):
 
     gpu_setup: dict[str, dict[str, str]] = {}
     """For each part of `setup` in which its GPUs differ, each GPU's own."""
+    slots: dict[str, tuple[str, str]] = {}
+    """Of a node check: the PCI address and the id of each GPU, by its label."""
 
 
 class GpuFingerprint(Fingerprint):

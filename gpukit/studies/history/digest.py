@@ -10,8 +10,8 @@ from gpukit.masking import OWN_MASK, Secrets, map_texts
 from gpukit.parse.common import card_of
 from gpukit.records import Finding, Outcome, Summary, Trial
 from gpukit.studies import study_named
-from gpukit.studies.history import setups
-from gpukit.studies.history.details import Digest, FingerprintDetails, GpuFingerprint
+from gpukit.studies.history import fabrics, setups
+from gpukit.studies.history.details import NO_LOAD, Digest, FingerprintDetails, GpuFingerprint
 from gpukit.studies.history.figures import figures_of
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.node_check.fingerprints import fingerprints_of
@@ -28,41 +28,70 @@ _A_TOKEN = "8f3a9c2e41b7d6058f3a9c2e"
 
 def digest(run: RecordedRun, path: str, *, packed: bool = False) -> Trial:
     """Sum a run up as one trial, with `path` as its id. If `packed`, GPUs share measurements."""
-    info, summary = run.info, run.stored_summary
-    model = run.machine.describe_gpus() if run.machine.gpus else run.machine.cpus.model
-    evidence = Evidence(run.params, info, run.trials) if info.notebook == "node_check" else None
-    gpus = setups.gpu_setups(run.machine, evidence)
-    # From the model, so that a parameter which a later release added has its default in every run.
-    parameters = run.params.model_dump(mode="json", exclude=_INCIDENTAL)
-    figure_keys = study_named(info.notebook).figure_keys
-    figure_parameters = run.params.model_dump(mode="json", include=figure_keys)
-    details = Digest(
-        path=path,
-        notebook=info.notebook,
-        kind=_hash(parameters),
-        figure_kind=_hash([info.notebook, figure_parameters]),
-        secrets=_secrets(run, parameters),
-        model=model,
-        verdict=summary.verdict,
-        headline=summary.headline,
-        setup=setups.setup_of(run, gpus),
-        cases=_cases(run) if info.notebook == "smoke" else {},
-        **(_node_state(run, evidence, summary) if evidence else {}),
-    ).as_dict()
-    details |= setups.count_gpus(run, evidence).as_dict() | setups.differing_gpus(gpus).as_dict()
-    if evidence:
-        details |= _fingerprints(evidence).as_dict()
+    info = run.info
+    part = _of_fabric(run, path) if info.notebook == "fabric" else _of_machine(run, path, packed)
     return Trial(
         id=path,
         status="ok",
         started=info.started,
         wall_s=((info.finished or info.started) - info.started).total_seconds(),
         # A check without load must not take the place of one that found a slow GPU.
-        case=f"{info.name} (no load)" if info.parameters.get("load") is False else info.name,
-        axes={"host": run.machine.host},
-        measurements=figures_of(run, _as_used(model, run), gpus, packed=packed),
-        details=details,
+        case=info.name + NO_LOAD if info.parameters.get("load") is False else info.name,
+        **part,
     )
+
+
+def _of_machine(run: RecordedRun, path: str, packed: bool) -> dict[str, Any]:
+    """Return the axes, measurements and details for a run that stands for its machine."""
+    info, summary = run.info, run.stored_summary
+    model = run.machine.describe_gpus() if run.machine.gpus else run.machine.cpus.model
+    evidence = Evidence(run.params, info, run.trials) if info.notebook == "node_check" else None
+    gpus = setups.gpu_setups(run.machine, evidence)
+    details = Digest(
+        **_kind_and_verdict(run, path, summary),
+        model=model,
+        setup=setups.setup_of(run, gpus),
+        cases=_cases(run) if info.notebook == "smoke" else {},
+        **(_node_state(run, evidence, summary) if evidence else {}),
+    ).as_dict()
+    details |= setups.count_gpus(run, evidence).as_dict() | setups.differing_gpus(gpus).as_dict()
+    if evidence:
+        details |= _fingerprints(evidence).as_dict() | setups.slots(evidence.machine).as_dict()
+    return {
+        "axes": {"host": run.machine.host},
+        "measurements": figures_of(run, _as_used(model, run), gpus, packed=packed),
+        "details": details,
+    }
+
+
+def _of_fabric(run: RecordedRun, path: str) -> dict[str, Any]:
+    """Return the measurements and details for a fabric test. It has no one host."""
+    model, driver, nodes = fabrics.describe(run)
+    setup = setups.versions_of(run) | ({"driver": driver} if driver else {})
+    details = Digest(**_kind_and_verdict(run, path, run.summary), model=model, setup=setup)
+    return {
+        "measurements": figures_of(run, model, {}, packed=False),
+        "details": details.as_dict() | nodes.as_dict(),
+    }
+
+
+def _kind_and_verdict(run: RecordedRun, path: str, summary: Summary) -> dict[str, Any]:
+    """Return the keys of a digest that do not depend on what the run stands for."""
+    # From the model, so that a parameter which a later release added has its default in every run.
+    notebook = run.info.notebook
+    incidental = _INCIDENTAL | {"hosts"} if notebook == "fabric" else _INCIDENTAL
+    parameters = run.params.model_dump(mode="json", exclude=incidental)
+    figure_keys = study_named(notebook).figure_keys
+    figure_parameters = run.params.model_dump(mode="json", include=figure_keys)
+    return {
+        "path": path,
+        "notebook": notebook,
+        "kind": _hash(parameters),
+        "figure_kind": _hash([notebook, figure_parameters]),
+        "secrets": _secrets(run, parameters),
+        "verdict": summary.verdict,
+        "headline": summary.headline,
+    }
 
 
 def _hash(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""The nodes to drain: those whose newest evidence points to their GPUs or their driver."""
+"""The nodes to drain: those whose newest evidence points to their hardware or their driver."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gpukit.hostlists import hostlist, short_name
 from gpukit.records import Finding, Trial
 from gpukit.studies.history.details import Digest, NameDetails
+from gpukit.studies.history.fleet import Outlier
 from gpukit.studies.history.series import host_of
 from gpukit.studies.history.survey import Survey
 from gpukit.studies.node_check.fingerprints import REPEATS_IN_BURN_IN, REPEATS_IN_CHECK
@@ -34,12 +35,21 @@ def suspects(survey: Survey) -> list[Suspect]:
     found += [
         Suspect(host_of(odd.run), odd.run, f"{odd.device} lags in {odd.value.title}")
         for odd in survey.fleet.outliers
-        if odd.fault == "hardware"
+        if odd.fault == "hardware" and not _has_only_stale_peers(odd, survey)
+    ]
+    found += [
+        Suspect(host, test.run, f"{test.run.case} found it bad")
+        for test in survey.open_fabric_tests
+        for host in test.drained
     ]
     newest: dict[str, Suspect] = {}
     for suspect in sorted(found, key=lambda suspect: suspect.run.started, reverse=True):
         newest.setdefault(suspect.host, suspect)
     return list(newest.values())
+
+
+def _has_only_stale_peers(odd: Outlier, survey: Survey) -> bool:
+    return survey.ages.is_stale(odd.oldest_evidence) and not survey.ages.is_stale(odd.run)
 
 
 def _with_faults(runs: Sequence[Trial], excused_runs: set[str]) -> list[Trial]:
@@ -79,6 +89,8 @@ def drain_list(found: Sequence[Suspect], survey: Survey) -> str:
     short_names = Counter(map(short_name, survey.by_host))
 
     def name_of(host: str) -> str:
+        if host not in survey.by_host:  # only a fabric test knows it, by the user's name for it
+            return host
         namings = map(NameDetails.of, survey.by_host[host])
         is_given = any(naming.given_name == host for naming in namings)
         return host if is_given or short_names[short_name(host)] > 1 else short_name(host)

@@ -47,7 +47,9 @@ def figures_of(
         value = best(values) if tracked.device else statistics.fmean(values)
         device = tracked.device or WHOLE_NODE
         if (model := models.get(device)) and value > 0:
-            is_copy = metric in (*COPIES, *BETWEEN_GPUS) or run.info.notebook == "transfer"
+            is_copy = run.info.notebook == "transfer" or (
+                run.info.notebook != "fabric" and metric in (*COPIES, *BETWEEN_GPUS)
+            )
             figure = _Figure(
                 metric=metric,
                 unit=unit,

@@ -2,17 +2,18 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from gpukit.records import Fault, Measurement, Trial
-from gpukit.studies.history import rules, series
+from gpukit.studies.history import rules, series, timelines
 from gpukit.studies.history.details import WHOLE_NODE, Digest
 from gpukit.studies.history.differences import Difference, Setups
 from gpukit.studies.history.peers import Peers
 from gpukit.studies.history.series import Value, host_of
+from gpukit.studies.history.standing import Standing
 from gpukit.studies.node_check.grades import COPIES
 
 
@@ -34,6 +35,11 @@ class Outlier:
     @property
     def device(self) -> str:
         return self.value.device
+
+    @property
+    def oldest_evidence(self) -> Trial:
+        """Its own run, or that of its peers if they were measured earlier."""
+        return min(self.run, self.among.witness, key=lambda run: run.started)
 
     @property
     def key(self) -> str:
@@ -91,25 +97,25 @@ class Split(NamedTuple):
 
 
 class Fleet:
-    """What stands out among the newest run of each timeline."""
+    """What stands out among the newest values of each GPU and node."""
 
-    def __init__(self, runs: Sequence[Trial]) -> None:
+    def __init__(self, current: Sequence[Trial], by_host: Mapping[str, Sequence[Trial]]) -> None:
+        """Take the newest run of each timeline, and all the runs of each node, oldest first."""
         setups = Setups()
-        self.peers = [Peers(values, setups) for values in series.peers(runs)]
-        self.outliers: list[Outlier] = []
-        """The worst first."""
+        self._standing = Standing(current, by_host)
+        self._by_host = by_host
+        self.peers = [Peers(values, setups) for values in self._standing.peers()]
         self.splits: list[Split] = []
         self.recovered: list[Value] = []
         """Slow values that a later check of another kind has found normal."""
-        self._by_host = series.by_host(runs)
-        self._throttled = {run.id: Digest.of(run).throttled for run in runs}
-        for peers in self.peers:
-            self._judge(peers)
-        self.outliers.sort(key=lambda odd: -abs(math.log(odd.value.number / odd.median)))
+        found = [odd for peers in self.peers for odd in self._judge(peers)]
+        self.outliers = self._once_each(found)
+        """The worst first."""
 
-    def _judge(self, peers: Peers) -> None:
+    def _judge(self, peers: Peers) -> list[Outlier]:
+        """Return the outliers in one figure, and note how it splits."""
         far = {}
-        for group in peers.groups:
+        for group in (*peers.unexplained, *peers.groups):
             for place, median in rules.low_outliers(peers.scores[group], peers.least):
                 far[int(group[place])] = median, len(group) - 1
         if len(peers.groups) == 2:
@@ -117,16 +123,25 @@ class Fleet:
             still_slow = []
             for index in slow.tolist():
                 value = peers.value_at(index)
-                if value.device in self._throttled[value.run.id]:
+                if value.device in value.run.details.get("throttled", ()):
                     far[index] = peers.level, len(fast)
-                elif not self._has_recovered(value, peers):
+                elif index not in far and not self._has_recovered(value, peers):
                     still_slow.append(value)
             if still_slow:
                 self.splits.append(Split(still_slow, peers))
-        for index, (median, others) in far.items():
-            value = peers.value_at(index)
-            if not self._has_recovered(value, peers):
-                self.outliers.append(Outlier(value, peers.number_at(median), others, peers))
+        outliers = [
+            Outlier(peers.value_at(index), peers.number_at(median), others, peers)
+            for index, (median, others) in far.items()
+        ]
+        return [odd for odd in outliers if not self._has_recovered(odd.value, peers)]
+
+    def _once_each(self, found: Sequence[Outlier]) -> list[Outlier]:
+        """Keep the newest where a GPU lags in checks of several kinds, and put the worst first."""
+        newest: dict[object, Outlier] = {}
+        for odd in sorted(found, key=lambda odd: odd.run.started):
+            where = odd.run.id if odd.device == WHOLE_NODE else self._standing.slot_of(odd.value)
+            newest[where, odd.value.title] = odd
+        return sorted(newest.values(), key=lambda o: -abs(math.log(o.value.number / o.median)))
 
     def _has_recovered(self, value: Value, peers: Peers) -> bool:
         """Tell whether a slow GPU was normal in a later check, and if so note it."""
@@ -140,16 +155,16 @@ class Fleet:
         """Find the same figure of the same GPU in the newest later check, whatever its name."""
         if value.device == WHOLE_NODE:
             return None
+        slot_of = self._standing.slot_of
         for run in reversed(self._by_host[host_of(value.run)]):
             if run.started <= value.run.started:
                 break
-            if not Digest.of(run).missed_gpus_of(Digest.of(value.run)):
-                for later in series.values_of(run):
-                    if (later.device, later.title) == (value.device, value.title):
-                        return later
+            for later in series.values_of(run):
+                if later.title == value.title and slot_of(later) == slot_of(value):
+                    return later
         return None
 
 
 def outliers(runs: Sequence[Trial]) -> list[Outlier]:
     """Find the values that are far behind their peers, the worst first."""
-    return Fleet(runs).outliers
+    return Fleet(timelines.current(runs), series.by_host(runs)).outliers

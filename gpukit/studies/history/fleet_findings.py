@@ -3,14 +3,15 @@
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import filterfalse
 
 from gpukit.hostlists import brief_hostlist
-from gpukit.records import Fault, Finding, Trial
+from gpukit.records import Fault, Finding, Outcome, Trial
 from gpukit.studies.history import rules
 from gpukit.studies.history.details import WHOLE_NODE, Digest
 from gpukit.studies.history.differences import Difference
 from gpukit.studies.history.fleet import Outlier, Split
-from gpukit.studies.history.series import Value, host_of
+from gpukit.studies.history.series import Value, host_of, is_fabric
 from gpukit.studies.history.survey import Survey
 from gpukit.studies.node_check.tenants import STOP_IT
 from gpukit.text import count, format_number, join_truncated
@@ -69,9 +70,13 @@ def _unexplained(odd: Outlier, survey: Survey) -> Finding:
     if odd.differences:
         message += f" What differs: {join_truncated(list(map(str, odd.differences)), 6)}."
     advice = STOP_IT if odd.fault == "tenant" else "Run it again there, with nothing else running."
+    is_stale = survey.ages.is_stale(odd.oldest_evidence)
+    if is_stale and not survey.ages.is_stale(odd.run):
+        message += f" Its peers' runs are {survey.ages.describe(odd.oldest_evidence)} or more."
+        advice = "Check it again together with its peers."
     return Finding(
         check="outlier",
-        status="warn" if survey.ages.is_stale(odd.run) else "fail",
+        status="warn" if is_stale else "fail",
         message=message + survey.ages.remark(odd.run),
         advice=advice,
         fault=odd.fault,
@@ -87,7 +92,8 @@ def _explained(alike: Sequence[Outlier], survey: Survey) -> Finding:
         f" What differs: {join_truncated(list(map(str, worst.differences)), 6)}."
         f" Likely cause: {_likely(worst.causes)}.{survey.ages.remark(newest)}"
     )
-    status = "warn" if survey.ages.is_stale(newest) else "fail"
+    is_stale = all(survey.ages.is_stale(odd.oldest_evidence) for odd in alike)
+    status: Outcome = "warn" if is_stale else "fail"
     return Finding(
         check="outlier", status=status, message=message, advice=_ALIGN_ONE, fault=worst.fault
     )
@@ -139,7 +145,7 @@ def _groups(splits: Sequence[Split], survey: Survey) -> Finding:
 def odd_versions(runs: Sequence[Trial]) -> Iterator[Finding]:
     """Warn of nodes whose driver or firmware is not that of most nodes with the same GPUs."""
     versions: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-    for run in sorted(runs, key=lambda run: run.started):
+    for run in sorted(filterfalse(is_fabric, runs), key=lambda run: run.started):
         digest = Digest.of(run)
         for name in {"driver", "firmware"}.intersection(digest.setup):
             versions[name, digest.model][host_of(run)] = digest.setup[name]

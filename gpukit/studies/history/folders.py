@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from gpukit.studies.history import batch
 from gpukit.studies.history.batch import Batch, BatchJob
 from gpukit.studies.history.digest import digest
 from gpukit.studies.history.identity import Sighting
+from gpukit.studies.history.series import is_fabric
 from gpukit.studies.recorded_run import RecordedRun
 from gpukit.text import expand_user
 
@@ -26,6 +27,7 @@ class Source(NamedTuple):
     path: Path
     job: BatchJob | None = None
     batch: Path | None = None
+    batch_name: str | None = None
 
 
 class Entry(NamedTuple):
@@ -34,7 +36,11 @@ class Entry(NamedTuple):
     """The same for a run, or a job that left none, and for each copy of it."""
     given_name: str | None
     sighting: Sighting | None = None
-    """Only a finished run has one."""
+    """Only a finished run of one machine has one."""
+
+    @property
+    def is_finished(self) -> bool:
+        return not self.trial.failure
 
 
 def find_sources(tops: Sequence[str], root: Path) -> list[Source]:
@@ -48,15 +54,20 @@ def find_sources(tops: Sequence[str], root: Path) -> list[Source]:
 
 
 def _find(top: Path) -> Iterator[Source]:
-    for name, inside, files in os.walk(top):
+    visited = set()
+    for name, inside, files in os.walk(top, followlinks=True):
         folder = Path(name)
+        if (real := folder.resolve()) in visited:  # a link may lead back up
+            inside.clear()
+            continue
+        visited.add(real)
         # The runs that come with gpukit are of nobody's fleet, and are read only if named.
         inside[:] = sorted(d for d in inside if (folder.name, d) != ("outputs", "examples"))
         if batch.FILE in files:
             inside.clear()
             try:
-                for job in Batch.read(folder).latest:
-                    yield Source(folder / job.folder, job, folder)
+                found = Batch.read(folder)
+                yield from (Source(folder / j.folder, j, folder, found.name) for j in found.latest)
             except Refused:
                 yield Source(folder)
         elif _RECORDS.intersection(files):
@@ -79,7 +90,8 @@ def read(source: Source, root: Path, now: datetime, packed: bool) -> Entry | Non
         machine = run.machine.host, run.machine.machine_id, *sighting.gpus
         identity = info.notebook, info.name, info.started, info.seed, machine
         if run.complete:
-            return Entry(digest(run, name, packed=packed), identity, node, sighting)
+            trial = digest(run, name, packed=packed)
+            return Entry(trial, identity, node, None if is_fabric(trial) else sighting)
         reason = "it is unfinished"
     except (Refused, ValueError, LookupError, StopIteration) as error:
         reason = str(error) if isinstance(error, Refused) else "its records are damaged"
@@ -89,12 +101,21 @@ def read(source: Source, root: Path, now: datetime, packed: bool) -> Entry | Non
     trial = Trial(
         id=name,
         status="failed" if job else "skipped",
-        started=now,
+        started=_time_of(source) or now,
         wall_s=0,
+        case=source.batch_name,
         axes={"host": node} if node else {},
         failure=failure,
     )
     return Entry(trial, identity, node)
+
+
+def _time_of(source: Source) -> datetime | None:
+    """Say when a folder's job was made. Of release 0.1's, only the batch's file tells."""
+    if not source.job or not source.batch:
+        return None
+    written = datetime.fromtimestamp((source.batch / batch.FILE).stat().st_mtime, UTC)
+    return source.job.created or written
 
 
 def without_copies(entries: Sequence[Entry]) -> list[Entry]:
@@ -104,7 +125,7 @@ def without_copies(entries: Sequence[Entry]) -> list[Entry]:
         copies[entry.identity].append(entry)
     kept = set()
     for alike in copies.values():
-        alike.sort(key=lambda entry: (not entry.sighting, not entry.given_name))
+        alike.sort(key=lambda entry: (not entry.is_finished, not entry.given_name))
         kept.add(alike[0].trial.id)
         if alike[0].given_name:  # batches' nodes of different names are different nodes
             first_of_each = {entry.given_name: entry for entry in reversed(alike)}

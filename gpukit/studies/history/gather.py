@@ -18,7 +18,6 @@ from gpukit.studies.history.details import Digest
 from gpukit.studies.history.fleet import outliers
 from gpukit.studies.history.folders import find_sources, read, without_copies
 from gpukit.studies.history.identity import name_nodes
-from gpukit.studies.history.series import current
 from gpukit.studies.history.workers import map_in_parallel
 from gpukit.studies.node_check.causes import cause_of, excuse_for
 from gpukit.studies.node_check.evidence import Evidence
@@ -78,7 +77,7 @@ def measure(params: History, runner: Runner) -> None:
 def _causes(trials: list[Trial], root: Path) -> dict[str, str]:
     """Look up what the sensors said of node checks' outliers. Digests leave that out."""
     causes = {}
-    for odd in outliers(current(trials))[:_MAX_CAUSES]:
+    for odd in outliers(trials)[:_MAX_CAUSES]:
         details = Digest.of(odd.run)
         if details.notebook == "node_check":
             run = RecordedRun.load(root / details.path, samples=False)

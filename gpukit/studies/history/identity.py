@@ -17,7 +17,9 @@ from gpukit.machine.gpu import Gpu
 from gpukit.studies.history.details import NameDetails
 from gpukit.studies.recorded_run import RecordedRun
 
-_NAMES_OF_IMAGES = re.compile(r"localhost|ubuntu(-server)?|debian|fedora|centos|rocky|linux")
+_NAMES_OF_IMAGES = re.compile(
+    r"localhost|linux|ubuntu(-server|-?\d\d-?04)?|(debian|fedora|centos|rocky)-?\d{0,2}"
+)
 _TIME_TO_REPLACE_GPUS = timedelta(hours=1)
 _TIME_BETWEEN_REPLACEMENTS = timedelta(days=7)
 
@@ -59,6 +61,19 @@ class Sighting(NamedTuple):
     def name(self) -> str:
         return self.given_name or self.host
 
+    @property
+    def has_passing_name(self) -> bool:
+        """Whether its name is only a container's, which says nothing of the machine."""
+        return self.confinement == "container" and not self.given_name
+
+    @property
+    def installation(self) -> tuple[str, str] | None:
+        """The name and the id that the machine was set up with, unless they are an image's."""
+        name = short_name(self.host)
+        if self.machine_id and not _NAMES_OF_IMAGES.fullmatch(name):
+            return name, self.machine_id
+        return None
+
 
 def _unique_id(gpu: Gpu) -> str | None:
     """Return an NVIDIA GPU's UUID, or the serial number of AMD's, whose UUIDs may repeat."""
@@ -78,6 +93,8 @@ class _Node:
     domains: set[str] = field(default_factory=set)
     hosts: set[str] = field(default_factory=set)
     names_in_batches: dict[str, str] = field(default_factory=dict)
+    has_moved_card: bool = False
+    """Its first run had a GPU that another machine had before."""
     oldest: Sighting = field(init=False)
     newest: Sighting = field(init=False)
 
@@ -110,19 +127,21 @@ class _Node:
 
     @property
     def name(self) -> str:
-        """The newest name. One that the user gave comes before the host's own."""
+        """The newest name. The user's comes before the host's own, and a container's comes last."""
         newest_first = sorted(self.sightings.values(), key=lambda seen: seen.started, reverse=True)
-        given = (seen.given_name for seen in newest_first if seen.host == self.newest.host)
-        return next(filter(None, given), self.newest.host)
+        host = next((s.host for s in newest_first if not s.has_passing_name), self.newest.host)
+        given = (seen.given_name for seen in newest_first if seen.host == host)
+        return next(filter(None, given), host)
+
+    @property
+    def is_a_container(self) -> bool:
+        return all(seen.has_passing_name for seen in self.sightings.values())
 
 
 def name_nodes(sightings: Sequence[Sighting]) -> list[tuple[str, NameDetails]]:
     """Return the name of each run's node. Machines that share one become `NAME#1`, `NAME#2`…"""
-    by_name: dict[str, list[_Node]] = defaultdict(list)
-    for index, seen in sorted(enumerate(sightings), key=lambda pair: pair[1].started):
-        by_name[short_name(seen.name)].append(_Node.of(index, seen))
     nodes, with_new_gpus = [], set()
-    for name, runs in by_name.items():
+    for name, runs in _runs_by_name(sightings).items():
         first, *others = _tell_apart(runs)
         if others and _are_replacements(name, [first, *others]):
             for other in others:
@@ -145,6 +164,23 @@ def name_nodes(sightings: Sequence[Sighting]) -> list[tuple[str, NameDetails]]:
                 )
                 named[index] = f"{name}#{number}" if shared else name, details
     return [named[index] for index in range(len(sightings))]
+
+
+def _runs_by_name(sightings: Sequence[Sighting]) -> dict[str, list[_Node]]:
+    """Group the runs by name, the oldest first. A batch's name for some GPUs holds outside it."""
+    oldest_first = sorted(enumerate(sightings), key=lambda pair: pair[1].started)
+    aliases = {(s.host, gpu): s.name for _, s in oldest_first if s.given_name for gpu in s.gpus}
+    first_homes: dict[str, tuple[str, str]] = {}
+    by_name = defaultdict(list)
+    for index, seen in oldest_first:
+        run = _Node.of(index, seen)
+        if home := seen.installation:
+            homes = [first_homes.setdefault(gpu, home) for gpu in seen.gpus]
+            run.has_moved_card = any(set(home).isdisjoint(first) for first in homes)
+        known_as = (aliases.get((seen.host, gpu)) for gpu in seen.gpus)
+        name = seen.given_name or next(filter(None, known_as), seen.host)
+        by_name[short_name(name)].append(run)
+    return by_name
 
 
 def _tell_apart(runs: Sequence[_Node]) -> list[_Node]:
@@ -178,7 +214,7 @@ def _only_match(run: _Node, nodes: Iterable[_Node]) -> _Node | None:
         node
         for node in nodes
         if not _differ(node.machine_ids, run.machine_ids)
-        and (not run.gpus or _saw_other_slots(run, node))
+        and (not run.gpus or _explains_other_gpus(run, node))
     ]
     if len(matches) > 1:
         matches = [node for node in matches if node.machine_ids & run.machine_ids] or matches
@@ -187,14 +223,22 @@ def _only_match(run: _Node, nodes: Iterable[_Node]) -> _Node | None:
     return matches[0] if matches else None
 
 
-def _saw_other_slots(run: _Node, node: _Node) -> bool:
-    """Tell whether a run may have been a job that was given other GPUs of a node."""
+def _explains_other_gpus(run: _Node, node: _Node) -> bool:
+    """Tell whether a run had a card that was changed, or was a job with a node's other GPUs."""
     this, that = run.newest, node.newest
+    has_same_id = not run.machine_ids.isdisjoint(node.machine_ids)
+    if has_same_id and (run.has_moved_card or _is_known_to_a_scheduler(this)):
+        return True
     if not this.confinement and not that.confinement:
         return False
     if this.bus and that.bus and this.bus != that.bus:
         return False
     return set(run.gpus.values()).isdisjoint(node.gpus.values())
+
+
+def _is_known_to_a_scheduler(seen: Sighting) -> bool:
+    """Tell whether a run was a job on a node with a name of its own. No two such share a name."""
+    return seen.confinement == "batch job" and not _NAMES_OF_IMAGES.fullmatch(short_name(seen.host))
 
 
 def _are_replacements(name: str, nodes: Sequence[_Node]) -> bool:
@@ -203,7 +247,7 @@ def _are_replacements(name: str, nodes: Sequence[_Node]) -> bool:
     if any(_differ(old.domains, new.domains) or old.is_named_apart_from(new) for old, new in pairs):
         return False
     shortest_gap = min(new.oldest.started - old.newest.finished for old, new in pairs)
-    if all(node.names_in_batches or node.newest.confinement == "batch job" for node in nodes):
+    if all(node.names_in_batches or _is_known_to_a_scheduler(node.newest) for node in nodes):
         return shortest_gap > timedelta(0)  # the user or a scheduler knows it by this name
     if _NAMES_OF_IMAGES.fullmatch(name) or shortest_gap < _TIME_TO_REPLACE_GPUS:
         return False
@@ -215,18 +259,18 @@ def _are_replacements(name: str, nodes: Sequence[_Node]) -> bool:
 
 def _follow_renames(nodes: Sequence[_Node]) -> list[_Node]:
     """Join the nodes of different names that had the same GPUs. Return them, the oldest first."""
-    joined: list[_Node] = []
+    joined: dict[int, _Node] = {}
     last_holder: dict[str, int] = {}
-    for node in sorted(nodes, key=lambda node: node.oldest.started):
+    for place, node in enumerate(sorted(nodes, key=lambda node: node.oldest.started)):
         holders = Counter(last_holder[gpu] for gpu in node.gpus if gpu in last_holder)
-        same = (place for place, _ in holders.most_common() if _is_renamed(joined[place], node))
-        place = next(same, len(joined))
-        if place < len(joined):
-            joined[place].absorb(node)
-        else:
-            joined.append(node)
-        last_holder |= dict.fromkeys(node.gpus, place)
-    return joined
+        whole = node
+        for holder, _ in holders.most_common():  # containers may each have had some of its GPUs
+            if _is_renamed(joined[holder], whole):
+                joined[holder].absorb(whole)
+                whole = joined.pop(holder)
+        joined[place] = whole
+        last_holder |= dict.fromkeys(whole.gpus, place)
+    return sorted(joined.values(), key=lambda node: node.oldest.started)
 
 
 def _is_renamed(old: _Node, new: _Node) -> bool:
@@ -236,5 +280,12 @@ def _is_renamed(old: _Node, new: _Node) -> bool:
     kept = new.gpus.keys() & old.gpus
     slots = set(old.gpus.values())
     changed = [gpu for gpu, address in new.gpus.items() if gpu not in kept and address in slots]
-    is_alias = not old.hosts.isdisjoint(new.hosts)
-    return len(kept) > len(changed) and (is_alias or old.newest.finished < new.oldest.started)
+    if new.is_a_container or old.is_a_container:
+        return len(kept) >= len(changed)
+    if len(kept) <= len(changed):
+        return False
+    if not old.hosts.isdisjoint(new.hosts):  # one name is the user's for the other
+        return True
+    if old.newest.installation and _differ(old.machine_ids, new.machine_ids):
+        return False
+    return old.newest.finished < new.oldest.started

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gpukit.hostlists import brief_hostlist, short_name
 from gpukit.records import Finding, Trial
-from gpukit.studies.history.details import Digest, NameDetails
+from gpukit.studies.history.details import Digest, FabricDetails, NameDetails
 from gpukit.studies.history.series import host_of
 from gpukit.studies.history.survey import Survey
 from gpukit.text import count, join_truncated
@@ -44,10 +44,8 @@ def _newest_under_each_name(expected: list[str], survey: Survey) -> dict[str, Tr
     """Find each host's newest run. A short name matches a full one, but two domains differ."""
     by_name: dict[str, Trial] = {}
     by_short_name: dict[str, Trial] = {}
-    for run in sorted(survey.runs, key=lambda run: run.started):
-        own_names = host_of(run), NameDetails.of(run).given_name, Digest.of(run).setup.get("host")
-        for name in filter(None, own_names):
-            by_name[name] = by_short_name[short_name(name)] = run
+    for name, run in sorted(_reports(expected, survey), key=lambda pair: pair[1].started):
+        by_name[name] = by_short_name[short_name(name)] = run
     newest = {}
     for host in expected:
         short = short_name(host)
@@ -55,6 +53,33 @@ def _newest_under_each_name(expected: list[str], survey: Survey) -> dict[str, Tr
         if runs := list(filter(None, matches)):
             newest[host] = max(runs, key=lambda run: run.started)
     return newest
+
+
+def _reports(expected: list[str], survey: Survey) -> Iterator[tuple[str, Trial]]:
+    """Pair each run with the names that it reports for. A clone's host name is another's."""
+    nodes, wanted = set(map(short_name, survey.by_host)), set(map(short_name, expected))
+    for host, runs in survey.by_host.items():
+        for run in runs:
+            yield host, run
+            if short_name(host) not in wanted:
+                others = NameDetails.of(run).given_name, Digest.of(run).setup.get("host")
+                yield from ((n, run) for n in others if n and short_name(n) not in nodes)
+    for run in survey.fabric_tests:
+        yield from ((host, run) for host in FabricDetails.of(run).answered)
+
+
+def silent_nodes(survey: Survey) -> Iterator[Finding]:
+    """With a `max_age` and no `hosts`, warn of nodes that have stopped, and fail if all have."""
+    if survey.params.max_age is None or survey.params.hosts or not survey.runs:
+        return
+    ages, advice = survey.ages, "See what cron or the scheduler logged, and whether runs arrive."
+    newest = max(survey.runs, key=lambda run: run.started)
+    if ages.is_stale(newest):
+        message = f"Every run is older than max_age: the newest is {ages.describe(newest)}."
+        yield Finding(check="hosts", status="fail", message=message, advice=advice)
+    elif silent := [host for host, runs in survey.by_host.items() if ages.is_stale(runs[-1])]:
+        message = f"{brief_hostlist(silent)} stopped reporting: no run is within max_age."
+        yield Finding(check="hosts", status="warn", message=message, advice=advice)
 
 
 def missing_gpus(survey: Survey) -> Iterator[Finding]:
@@ -91,4 +116,5 @@ def names(survey: Survey) -> Iterator[Finding]:
             f"{len(namesakes):,} machines share a name, and were told apart by their GPUs or "
             f"machine ids: {join_truncated(namesakes, 8)}."
         )
-        yield Finding(check="names", status="skip", message=message)
+        advice = "If two of them are one machine with new GPUs, move its earlier runs away."
+        yield Finding(check="names", status="skip", message=message, advice=advice)

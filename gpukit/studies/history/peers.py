@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from gpukit.records import Trial
 from gpukit.studies.history import rules
 from gpukit.studies.history.differences import Difference, Setup, Setups
 from gpukit.studies.history.figures import BETWEEN_GPUS
@@ -55,6 +56,30 @@ class Peers:
         """The median score, which in a split is the fast group's."""
         return float(np.median(self.scores[self.groups[-1]]))
 
+    @cached_property
+    def unexplained(self) -> list[Indices]:
+        """The indices of the scores without a version that slows others, if there is such a one.
+
+        Among all, a slow GPU could pass for one of those that have it.
+        """
+        first = self.packed[0]
+        is_explained = np.zeros(len(self.scores), dtype=bool)
+        for (part, version), (_, usual) in self._slow_versions.items():
+            if Difference(part, version, usual).may_slow(first):
+                is_explained[self._indices_by_version[part][version]] = True
+        return [np.flatnonzero(~is_explained)] if is_explained.any() else []
+
+    @cached_property
+    def witness(self) -> Trial:
+        """The newest run by which two values had shown the usual level."""
+        normal = 0
+        for value in sorted(self.packed, key=lambda value: value.run.started, reverse=True):
+            scores = (value.sign * math.log(number) for number in value.numbers)
+            normal += sum(not rules.lags(score, self.level, self.least) for score in scores)
+            if normal >= rules.MIN_PEERS - 1:
+                break
+        return value.run
+
     def differences(self, value: Value) -> list[Difference]:
         """List what a slow GPU or node has in common with other slow ones, and with no fast ones.
 
@@ -72,7 +97,7 @@ class Peers:
     def _slow_versions(self) -> dict[tuple[str, str], tuple[float, str]]:
         """For each part and version that goes with a lag: its median, and the usual version."""
         found: dict[tuple[str, str], tuple[float, str]] = {}
-        for part, by_version in self._indices_by_version().items():
+        for part, by_version in self._indices_by_version.items():
             levels = {v: float(np.median(self.scores[own])) for v, own in by_version.items()}
             slow = [v for v in levels if rules.lags(levels[v], self.level, self.least / 2)]
             fast = {v: len(own) for v, own in by_version.items() if v not in slow}
@@ -82,8 +107,9 @@ class Peers:
                 found |= {(part, version): (levels[version], usual) for version in slow}
         return found
 
+    @cached_property
     def _indices_by_version(self) -> dict[str, dict[str, list[int]]]:
-        """For each part of which there are several versions, find the scores of each."""
+        """For each part of which there are several versions, the indices of the scores of each."""
         by_setup: dict[Setup, list[int]] = defaultdict(list)
         starts = self._starts.tolist()
         for value, start, end in zip(self.packed, starts, starts[1:], strict=False):

@@ -6,6 +6,7 @@ Values are logarithms, and higher is better.
 import math
 import statistics
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ MIN_RUNS = 5
 _DEVIATIONS = 3.5
 _MIN_STEP = 0.05
 _ALARMS_A_NIGHT = 0.004  # for each of two tests, over all series together
+_EARLY_ALARMS = 0.002
 _REMEMBERED = 30
 MIN_DRIFT_RUNS = 10
 _DRIFT_ALARMS_A_NIGHT = 0.001
@@ -65,19 +67,33 @@ def low_outliers(values: Sequence[float] | Array, least: float) -> list[tuple[in
 def split_at(values: Sequence[float] | Array, least: float) -> float | None:
     """Return the lowest value of the faster group, if the values fall into two.
 
-    Each group has a fifth of them or more. The slower lags by the share `least`, and by four robust
-    standard deviations of either.
+    The slower has the levels that lag the highest by the share `least`. Each level has a fifth of
+    the values or more.
     """
     fewest = max(2, math.ceil(_MIN_GROUP_SHARE * len(values)))
-    if len(values) < 2 * fewest:
-        return None
-    ordered = np.sort(values)
+    levels = _levels(np.sort(values), fewest)
+    highest = float(np.median(levels[-1]))
+    fast = [level for level in levels if not lags(float(np.median(level)), highest, least)]
+    return float(fast[0][0]) if len(fast) < len(levels) else None
+
+
+def _levels(ordered: Array, fewest: int) -> list[Array]:
+    """Cut values into levels of `fewest` or more that lie clearly apart, the lowest first."""
+    if len(ordered) < 2 * fewest:
+        return [ordered]
     # A far outlier would pull the cut towards itself.
     cut, _, _ = _best_cut(np.clip(ordered, ordered[fewest - 1], ordered[-fewest]), fewest)
-    slow, slow_deviation = _median_and_deviation(ordered[:cut])
-    fast, fast_deviation = _median_and_deviation(ordered[cut:])
-    is_clear = fast - slow > _DEVIATIONS_BETWEEN_GROUPS * max(slow_deviation, fast_deviation)
-    return float(ordered[cut]) if is_clear and lags(slow, fast, least) else None
+    low, high = ordered[:cut], ordered[cut:]
+    for levels in (_levels(low, fewest) + _levels(high, fewest), [low, high]):
+        if all(_lie_apart(*pair) for pair in pairwise(levels)):
+            return levels
+    return [ordered]
+
+
+def _lie_apart(low: Array, high: Array) -> bool:
+    slow, slow_deviation = _median_and_deviation(low)
+    fast, fast_deviation = _median_and_deviation(high)
+    return fast - slow > _DEVIATIONS_BETWEEN_GROUPS * max(slow_deviation, fast_deviation)
 
 
 def _best_cut(values: Array, fewest: int) -> tuple[int, float, float]:
@@ -103,10 +119,11 @@ def steps(values: Sequence[float], series: int) -> list[Step]:
 
     One far value counts if it is the newest. If the next is back to normal, it was a blip.
     """
-    found: list[Step] = []
-    level = list(values[:MIN_RUNS])
+    found = _early_step(values, series)
+    first = found[0].at if found else 0
+    level = list(values[first : first + MIN_RUNS])
     squares, degrees = 0.0, 0  # of the earlier levels, which still tell the noise
-    for index in range(MIN_RUNS, len(values)):
+    for index in range(first + MIN_RUNS, len(values)):
         level = level[-_REMEMBERED:]
         mean = statistics.fmean(level)
         own = sum((value - mean) ** 2 for value in level)
@@ -127,6 +144,21 @@ def steps(values: Sequence[float], series: int) -> list[Step]:
         elif abs(shifts[0]) <= one:
             level.append(values[index])
     return found
+
+
+def _early_step(values: Sequence[float], series: int) -> list[Step]:
+    """Find a step within the first runs, which would otherwise pass for their noise."""
+    if len(values) <= MIN_RUNS:
+        return []
+    at, _, _ = _best_cut(np.array(values[: 2 * MIN_RUNS - 1]), 2)
+    before, after = np.array(values[:at]), np.array(values[at : at + MIN_RUNS])
+    change, freedom = float(after.mean() - before.mean()), len(before) + len(after) - 2
+    if at >= MIN_RUNS or abs(change) <= _MIN_STEP:
+        return []
+    variance = (len(before) * before.var() + len(after) * after.var()) / freedom
+    error = math.sqrt(variance * (1 / len(before) + 1 / len(after)))
+    bound = t_quantile(1 - _EARLY_ALARMS / series, freedom) * error
+    return [Step(at, change)] if abs(change) > bound else []
 
 
 class Drift(NamedTuple):

@@ -2,14 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from gpukit.hostlists import brief_hostlist
 from gpukit.parse.numbers import units
 from gpukit.parse.numbers.readings import conversion_between
 from gpukit.records import Measurement, Trial
 from gpukit.studies.history import rules
-from gpukit.studies.history.details import WHOLE_NODE, Digest, FigureDetails
+from gpukit.studies.history.details import WHOLE_NODE, Digest, FabricDetails, FigureDetails
 from gpukit.text import join_given
 
 
@@ -32,6 +33,12 @@ class Value(NamedTuple):
     def unpacked(self) -> list["Value"]:
         by_device = self.details.by_device or {self.device: self.number}
         return [Value(self.run, self.figure, *pair, self.details) for pair in by_device.items()]
+
+    def alone(self) -> "Value":
+        """Part an unpacked value from those of the other GPUs."""
+        if not self.details.by_device:
+            return self
+        return self._replace(details=self.details.model_copy(update={"by_device": None}))
 
     @property
     def sign(self) -> int:
@@ -107,7 +114,14 @@ def _in_one_unit(values: list[Value]) -> list[Value]:
 
 
 def host_of(run: Trial) -> str:
+    """Name a run's node, or the nodes of a fabric test."""
+    if is_fabric(run):
+        return brief_hostlist(FabricDetails.of(run).hosts)
     return str(run.axes.get("host", ""))
+
+
+def is_fabric(run: Trial) -> bool:
+    return run.details.get("notebook") == "fabric"
 
 
 def group_alike(runs: Sequence[Trial]) -> list[list[Trial]]:
@@ -139,65 +153,13 @@ def group_alike(runs: Sequence[Trial]) -> list[list[Trial]]:
     return list(groups.values())
 
 
-def all_timelines(trials: Sequence[Trial]) -> list[list[Trial]]:
-    """Split alike runs by GPU model and node, and a node check's by the GPUs that it was given.
-
-    A job that runs once a day, wherever the scheduler puts it, is one timeline over all hosts.
-    """
-    lines = []
-    for alike in group_alike([trial for trial in trials if not trial.failure]):
-        digests = {run.id: Digest.of(run) for run in alike}
-        for runs in _split(alike, [digest.model for digest in digests.values()]):
-            is_daily = len({run.started.date() for run in runs}) == len(runs) >= rules.MIN_RUNS
-            if is_daily and digests[runs[0].id].notebook != "node_check":
-                lines.append(runs)
-            else:
-                lines += _split(runs, [(host_of(r), digests[r.id].unseen_cards) for r in runs])
-    return lines
-
-
-def _split(runs: Sequence[Trial], keys: Sequence[Hashable]) -> list[list[Trial]]:
-    groups: dict[Hashable, list[Trial]] = defaultdict(list)
-    for run, key in zip(runs, keys, strict=True):
-        groups[key].append(run)
-    return list(groups.values())
-
-
 def by_host(runs: Sequence[Trial]) -> dict[str, list[Trial]]:
-    """Group the runs that could be read by their node, each node's oldest first."""
+    """Group the runs that stand for one node by that node, each node's oldest first."""
     groups: dict[str, list[Trial]] = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.started):
-        if not run.failure:
+        if not run.failure and not is_fabric(run):
             groups[host_of(run)].append(run)
     return dict(groups)
-
-
-def timelines(trials: Sequence[Trial]) -> list[list[Trial]]:
-    """Return the timelines that go on."""
-    return ongoing(all_timelines(trials), by_host(trials))
-
-
-def ongoing(lines: Sequence[list[Trial]], hosts: dict[str, list[Trial]]) -> list[list[Trial]]:
-    """Keep the timelines that no later run of the same name, on the same GPUs, has left."""
-
-    def goes_on(last: Trial) -> bool:
-        for later in reversed(hosts[host_of(last)]):
-            if later is last:
-                break
-            if later.case == last.case and not _covers_less(later, last):
-                return False
-        return True
-
-    return [line for line in lines if goes_on(line[-1])]
-
-
-def _covers_less(later: Trial, earlier: Trial) -> bool:
-    return Digest.of(later).missed_gpus_of(Digest.of(earlier))
-
-
-def current(trials: Sequence[Trial]) -> list[Trial]:
-    """Return the newest run of each timeline."""
-    return [line[-1] for line in timelines(trials)]
 
 
 def peers(runs: Sequence[Trial]) -> list[list[Value]]:

@@ -82,6 +82,10 @@ def differing_gpus(gpus: GpuSetups) -> GpuDetails:
     return GpuDetails(gpu_setup={p: own for p, own in gpus.items() if len(set(own.values())) > 1})
 
 
+def slots(machine: Machine) -> GpuDetails:
+    return GpuDetails(slots={machine.label(g): (g.address or g.id, g.id) for g in machine.gpus})
+
+
 def setup_of(run: RecordedRun, gpus: GpuSetups) -> dict[str, str]:
     """Name the versions of a run's software and firmware, and what identifies its hardware."""
     machine = run.machine
@@ -93,13 +97,12 @@ def setup_of(run: RecordedRun, gpus: GpuSetups) -> dict[str, str]:
         "system": machine.system,
         "CPU": machine.cpus.model,
         "GPU serials": ", ".join(gpu.serial for gpu in machine.gpus if gpu.serial),
-        "gpukit": run.info.versions.get("gpukit", ""),
     }
-    return {name: value for name, value in (_software(run) | setup).items() if value}
+    return versions_of(run) | {name: value for name, value in setup.items() if value}
 
 
-def _software(run: RecordedRun) -> dict[str, str]:
-    """Collect the versions that a run's workloads, stacks or commands had."""
+def versions_of(run: RecordedRun) -> dict[str, str]:
+    """Collect the versions of gpukit, and those that a run's workloads, stacks or commands had."""
     versions = recorded_versions(run.info)
     for name in ("NVIDIA driver", "AMD driver"):  # the inventory has them
         versions.pop(name, None)
@@ -114,7 +117,8 @@ def _software(run: RecordedRun) -> dict[str, str]:
             versions |= mercury_stack.versions(trial)
     for stack, own in stacks.items():
         versions |= {f"{name} of {stack}": version for name, version in own.items()}
-    return versions
+    versions["gpukit"] = run.info.versions.get("gpukit", "")
+    return {name: version for name, version in versions.items() if version}
 
 
 def count_gpus(run: RecordedRun, evidence: Evidence | None) -> CountDetails:
@@ -125,7 +129,7 @@ def count_gpus(run: RecordedRun, evidence: Evidence | None) -> CountDetails:
     listed = {g.id if g.vendor == "nvidia" else card_of(g.id) for g in machine.gpus if not g.error}
     number = max(len(listed), len({card_of(card.address) for card in cards}))
     if machine.confinement:
-        may_have_more = not machine.cards or machine.allocated == number
+        may_have_more = not machine.cards
     else:
         may_have_more = machine.cards is None and not machine.gpus
         # A card that the driver has dropped may stay on the bus.

@@ -1,14 +1,17 @@
 """All that is worked out from a history's records, for its findings and its charts alike."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from gpukit.hostlists import short_name
 from gpukit.records import RunInfo, Trial
 from gpukit.store import gc_paused
-from gpukit.studies.history import series, votes
+from gpukit.studies.history import fabrics, series, timelines, votes
 from gpukit.studies.history.ages import Ages
 from gpukit.studies.history.counts import Shortfall, shortfalls
+from gpukit.studies.history.details import FabricDetails
 from gpukit.studies.history.fleet import Fleet
 from gpukit.studies.history.gather import History
 
@@ -29,17 +32,37 @@ class Survey:
         return series.by_host(self.runs)
 
     @cached_property
+    def fabric_tests(self) -> list[Trial]:
+        """The oldest first."""
+        return sorted(filter(series.is_fabric, self.runs), key=lambda run: run.started)
+
+    @cached_property
+    def open_fabric_tests(self) -> list[fabrics.OpenTest]:
+        return list(fabrics.open_tests(self.fabric_tests))
+
+    @cached_property
+    def by_node(self) -> dict[str, list[Trial]]:
+        """Like `by_host`, with the nodes that only fabric tests have seen."""
+        known = set(map(short_name, self.by_host))
+        others = defaultdict(list)
+        for test in self.fabric_tests:
+            for host in FabricDetails.of(test).answered:
+                if short_name(host) not in known:
+                    others[host].append(test)
+        return self.by_host | others
+
+    @cached_property
     def ages(self) -> Ages:
         return Ages.of(self.runs, self.info.started, self.params.max_age)
 
     @cached_property
     def all_timelines(self) -> list[list[Trial]]:
-        return series.all_timelines(self.runs)
+        return timelines.all_timelines(self.runs)
 
     @cached_property
     def timelines(self) -> list[list[Trial]]:
         """Those that go on."""
-        return series.ongoing(self.all_timelines, self.by_host)
+        return timelines.ongoing(self.all_timelines, self.by_host)
 
     @cached_property
     def current(self) -> list[Trial]:
@@ -49,7 +72,7 @@ class Survey:
     @cached_property
     @gc_paused()
     def fleet(self) -> Fleet:
-        return Fleet(self.current)
+        return Fleet(self.current, self.by_host)
 
     @cached_property
     def trends(self) -> list[series.Trend]:

@@ -9,16 +9,17 @@ from itertools import pairwise
 
 from gpukit.records import Finding, Trial
 from gpukit.studies.history import rules, series
+from gpukit.studies.history.ages import Ages
 from gpukit.studies.history.details import Digest
 from gpukit.studies.history.series import Trend, Value, changes, host_of
 from gpukit.studies.history.survey import Survey
 from gpukit.text import count, join_truncated
 
 
-def steps(trends: Sequence[Trend]) -> Iterator[Finding]:
+def steps(trends: Sequence[Trend], ages: Ages) -> Iterator[Finding]:
     for values, found, _ in trends:
         for number, step in enumerate(found):
-            yield _step(values, step, sum(later.change for later in found[number:]))
+            yield _step(values, step, sum(later.change for later in found[number:]), ages)
     if any(trend.steps for trend in trends):
         return
     if judged := sum(len(trend.values) > rules.MIN_RUNS for trend in trends):
@@ -29,7 +30,7 @@ def steps(trends: Sequence[Trend]) -> Iterator[Finding]:
         yield Finding(check="step", status="skip", message=message)
 
 
-def _step(values: Sequence[Value], step: rules.Step, change_since: float) -> Finding:
+def _step(values: Sequence[Value], step: rules.Step, change_since: float, ages: Ages) -> Finding:
     """Report a step. A drop fails while it is new, and then warns until the level is back."""
     before, after = values[step.at - 1], values[step.at]
     changed = "; ".join(changes(before.run, after.run)) or "nothing that is recorded"
@@ -38,14 +39,14 @@ def _step(values: Sequence[Value], step: rules.Step, change_since: float) -> Fin
     message = f"{where}: {after.title} {moved}. What changed then: {changed}."
     if step.change > 0 or change_since >= step.change / 2:
         return Finding(check="step", status="pass", message=message)
-    is_new = step.at >= len(values) - 2
+    is_new = step.at >= len(values) - 2 and not ages.is_stale(values[-1].run)
     advice = "Run it again. If the drop stays, undo what changed, or run the node check there."
     return Finding(
         check="step", status="fail" if is_new else "warn", message=message, advice=advice
     )
 
 
-def drifts(trends: Sequence[Trend]) -> Iterator[Finding]:
+def drifts(trends: Sequence[Trend], ages: Ages) -> Iterator[Finding]:
     """Report the worst drift of each timeline, and name the other figures that drift."""
     by_run: dict[str, list[tuple[list[Value], rules.Drift]]] = defaultdict(list)
     for values, _, drift in trends:
@@ -53,14 +54,16 @@ def drifts(trends: Sequence[Trend]) -> Iterator[Finding]:
             by_run[values[-1].run.id].append((values, drift))
     for found in by_run.values():
         found.sort(key=lambda pair: (not pair[1].goes_on, pair[1].change))
-        yield _drift(*found[0], others=[values[-1] for values, _ in found[1:]])
+        yield _drift(*found[0], others=[values[-1] for values, _ in found[1:]], ages=ages)
     judged = sum(len(trend.values) >= rules.MIN_DRIFT_RUNS for trend in trends)
     if judged and not by_run:
         message = f"No drift in {count(judged, 'metric')} with {rules.MIN_DRIFT_RUNS} runs or more."
         yield Finding(check="drift", status="pass", message=message)
 
 
-def _drift(values: Sequence[Value], drift: rules.Drift, others: Sequence[Value]) -> Finding:
+def _drift(
+    values: Sequence[Value], drift: rules.Drift, others: Sequence[Value], ages: Ages
+) -> Finding:
     """Report a drift. It fails while it goes on, and then warns until the level is back."""
     first, last, runs = values[drift.since], values[-1], len(values) - drift.since
     total = math.expm1(last.sign * drift.change)
@@ -81,7 +84,7 @@ def _drift(values: Sequence[Value], drift: rules.Drift, others: Sequence[Value])
     )
     return Finding(
         check="drift",
-        status="fail" if drift.goes_on else "warn",
+        status="fail" if drift.goes_on and not ages.is_stale(last.run) else "warn",
         message=f"{message} What changed meanwhile: {changed}.",
         advice=advice,
     )
