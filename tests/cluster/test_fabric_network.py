@@ -85,10 +85,16 @@ def test_nodes_may_have_different_numbers_of_ranks():
     assert not transcript.facts and transcript.measurements[0].details["steps"] >= 3
 
 
-@pytest.mark.gpu
-def test_nccl_carries_the_pairs_and_names_its_network(gpukit):
+@pytest.mark.parametrize(
+    ("transport", "named"), [("gloo", "gloo"), pytest.param("nccl", "NCCL", marks=pytest.mark.gpu)]
+)
+def test_three_nodes_on_one_machine_pass_and_name_their_network(gpukit, tmp_path, transport, named):
+    program = tmp_path / "gpukit"
+    program.write_text(f'#!/bin/sh\nexec {sys.executable} -P -m gpukit "$@"\n')
+    program.chmod(0o755)
     via = "env NCCL_HOSTID={host} NCCL_IB_DISABLE=1"
-    gpukit("run", "fabric", "--hosts=g[1-3]", "--via", via, "--set=interfaces=lo", "--out=f")
+    settings = [*QUICK, "--set=interfaces=lo", f"--set=transport={transport}", "--out=f"]
+    gpukit("run", "fabric", "--hosts=g[1-3]", "--via", via, "--remote-gpukit", program, *settings)
     run = library.load("f")
     assert "3 of 3 nodes passed" in run.summary.headline
-    assert "NCCL over sockets (lo)" in json.dumps([each.message for each in run.findings])
+    assert f"{named} over sockets (lo)" in json.dumps([each.message for each in run.findings])
