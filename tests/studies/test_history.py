@@ -140,7 +140,8 @@ def test_a_fleet_and_its_nights_on_one_page(node, gpukit, open_report, tmp_path)
     assert "n4 GPU 1: matmul_bf16 is" in text and "slowed down to cool off at 90 °C" in text
     assert "The driver is 570 on n3" in text and f"missed 1 night: {date_of(5)}" in text
     assert f"on {date_of(12)}. What changed then: driver 580 → 590" in text
-    assert json.loads((tmp_path / "out/summary.json").read_text())["drain"] == "m,n4"
+    assert "driver 590 against 580. Likely cause: the driver." in text
+    assert json.loads((tmp_path / "out/summary.json").read_text())["drain"] == "n4"
     assert page.locator(".chart").count() == 2
 
 

@@ -1,6 +1,8 @@
 """The keys of `details` in a history, each of whose trials stands for a whole run."""
 
-from gpukit.records import Details, Outcome, Verdict
+from typing import NamedTuple
+
+from gpukit.records import Details, Outcome, Record, Verdict
 from gpukit.studies.node_check.fingerprints import Fingerprint
 
 WHOLE_NODE = "node"
@@ -58,17 +60,32 @@ class Digest(Details):
         return not set(other.seen_cards).isdisjoint(self.unseen_cards)
 
 
+class FabricNode(Record):
+    """What a fabric test found of one node."""
+
+    host: str
+    answered: bool
+    gb_s: float | None
+    """Its best rate, if it passed."""
+    is_drained: bool
+    is_concerned: bool
+    """The test's verdict rests on it, and stands until it has been tested again."""
+
+
 class FabricDetails(Details):
     """Of a fabric test's trial. It stands for its nodes, and not for the machine that led it."""
 
-    hosts: tuple[str, ...] = ()
-    """All that it was to test."""
-    answered: tuple[str, ...] = ()
-    passed: tuple[str, ...] = ()
-    drained: tuple[str, ...] = ()
-    blames_only_nodes: bool = True
-    """False if it also failed or warned of a link, or of the network as a whole."""
+    nodes: tuple[FabricNode, ...] = ()
     used_gpus: bool = False
+    slow_below_gb_s: float = 0
+
+    @property
+    def hosts(self) -> list[str]:
+        return [node.host for node in self.nodes]
+
+    @property
+    def answered(self) -> list[str]:
+        return [node.host for node in self.nodes if node.answered]
 
 
 class NameDetails(Details):
@@ -96,13 +113,18 @@ class CountDetails(Details):
     """Their number and model, by which like machines are known."""
 
 
+class Card(NamedTuple):
+    address: str
+    id: str
+
+
 class GpuDetails(Details):
     """Of a trial. They are not in the digest, which is read far more often."""
 
     gpu_setup: dict[str, dict[str, str]] = {}
     """For each part of `setup` in which its GPUs differ, each GPU's own."""
-    slots: dict[str, tuple[str, str]] = {}
-    """Of a node check: the PCI address and the id of each GPU, by its label."""
+    cards: dict[str, Card] = {}
+    """Of a node check: each GPU by its label."""
 
 
 class GpuFingerprint(Fingerprint):

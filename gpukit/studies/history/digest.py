@@ -56,7 +56,7 @@ def _of_machine(run: RecordedRun, path: str, packed: bool) -> dict[str, Any]:
     ).as_dict()
     details |= setups.count_gpus(run, evidence).as_dict() | setups.differing_gpus(gpus).as_dict()
     if evidence:
-        details |= _fingerprints(evidence).as_dict() | setups.slots(evidence.machine).as_dict()
+        details |= _fingerprints(evidence).as_dict() | setups.cards_of(evidence.machine).as_dict()
     return {
         "axes": {"host": run.machine.host},
         "measurements": figures_of(run, _as_used(model, run), gpus, packed=packed),

@@ -38,7 +38,7 @@ def suspects(survey: Survey) -> list[Suspect]:
         if odd.fault == "hardware" and not _has_only_stale_peers(odd, survey)
     ]
     found += [
-        Suspect(host, test.run, f"{test.run.case} found it bad")
+        Suspect(survey.node_called(host), test.run, f"{test.run.case} found it bad")
         for test in survey.open_fabric_tests
         for host in test.drained
     ]

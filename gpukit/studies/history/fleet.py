@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -104,7 +104,7 @@ class Fleet:
         setups = Setups()
         self._standing = Standing(current, by_host)
         self._by_host = by_host
-        self.peers = [Peers(values, setups) for values in self._standing.peers()]
+        self.peers = [Peers(*values, setups) for values in self._standing.figures()]
         self.splits: list[Split] = []
         self.recovered: list[Value] = []
         """Slow values that a later check of another kind has found normal."""
@@ -140,29 +140,33 @@ class Fleet:
         newest: dict[object, Outlier] = {}
         for odd in sorted(found, key=lambda odd: odd.run.started):
             where = odd.run.id if odd.device == WHOLE_NODE else self._standing.slot_of(odd.value)
-            newest[where, odd.value.title] = odd
+            newest[where, odd.value.identity] = odd
         return sorted(newest.values(), key=lambda o: -abs(math.log(o.value.number / o.median)))
 
     def _has_recovered(self, value: Value, peers: Peers) -> bool:
         """Tell whether a slow GPU was normal in a later check, and if so note it."""
-        later = self._measured_again(value)
-        if not later or rules.lags(later.score, peers.level, peers.least):
-            return False
-        self.recovered.append(value)
-        return True
+        for later in self._measured_again(value):
+            if not rules.lags(later.score, peers.level, peers.least):
+                self.recovered.append(value)
+                return True
+            if not later.was_disturbed:
+                break
+        return False
 
-    def _measured_again(self, value: Value) -> Value | None:
-        """Find the same figure of the same GPU in the newest later check, whatever its name."""
+    def _measured_again(self, value: Value) -> Iterator[Value]:
+        """List the same figure of the same GPU in later checks of any kind, the newest first."""
         if value.device == WHOLE_NODE:
-            return None
+            return
         slot_of = self._standing.slot_of
         for run in reversed(self._by_host[host_of(value.run)]):
             if run.started <= value.run.started:
                 break
             for later in series.values_of(run):
-                if later.title == value.title and slot_of(later) == slot_of(value):
-                    return later
-        return None
+                if later.title != value.title or slot_of(later) != slot_of(value):
+                    continue
+                # A longer load than the usual one has a definition, and only its like clears it.
+                if value.details.definition in ("", later.details.definition):
+                    yield later
 
 
 def outliers(runs: Sequence[Trial]) -> list[Outlier]:

@@ -133,9 +133,12 @@ def _groups(splits: Sequence[Split], survey: Survey) -> Finding:
         message += f" Likely cause: {_likely(causes)}."
         fault, advice = "software", _ALIGN_ONE
     newest = max((value.run for value in worst.slow), key=lambda run: run.started)
+    has_stale_peers = survey.ages.is_stale(worst.among.witness)
+    if has_stale_peers:
+        message += f" The fast ones' runs are {survey.ages.describe(worst.among.witness)} or more."
     return Finding(
         check="groups",
-        status="warn" if survey.ages.is_stale(newest) else "fail",
+        status="warn" if has_stale_peers or survey.ages.is_stale(newest) else "fail",
         message=message + survey.ages.remark(newest),
         advice=advice,
         fault=fault,

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -21,13 +22,21 @@ from gpukit.text import expand_user
 _RECORDS = {RunFolder(Path()).info.name, RunFolder(Path()).trials.name}
 
 
+class Job(NamedTuple):
+    """A batch's job, with what only the batch can tell of it."""
+
+    record: BatchJob
+    batch: Path
+    name: str
+    created: datetime
+    was_rerun: bool
+
+
 class Source(NamedTuple):
-    """A folder that should hold a run, and the batch's job that was to make it."""
+    """A folder that should hold a run, and the job that was to make it."""
 
     path: Path
-    job: BatchJob | None = None
-    batch: Path | None = None
-    batch_name: str | None = None
+    job: Job | None = None
 
 
 class Entry(NamedTuple):
@@ -37,10 +46,6 @@ class Entry(NamedTuple):
     given_name: str | None
     sighting: Sighting | None = None
     """Only a finished run of one machine has one."""
-
-    @property
-    def is_finished(self) -> bool:
-        return not self.trial.failure
 
 
 def find_sources(tops: Sequence[str], root: Path) -> list[Source]:
@@ -66,8 +71,7 @@ def _find(top: Path) -> Iterator[Source]:
         if batch.FILE in files:
             inside.clear()
             try:
-                found = Batch.read(folder)
-                yield from (Source(folder / j.folder, j, folder, found.name) for j in found.latest)
+                yield from _jobs_in(folder)
             except Refused:
                 yield Source(folder)
         elif _RECORDS.intersection(files):
@@ -75,18 +79,40 @@ def _find(top: Path) -> Iterator[Source]:
             yield Source(folder)
 
 
+def _jobs_in(folder: Path) -> Iterator[Source]:
+    found = Batch.read(folder)
+    latest = {job.folder for job in found.latest}
+    began = _beginning_of(found, folder)
+    for job in found.jobs:
+        was_rerun = job.folder not in latest
+        yield Source(
+            folder / job.folder, Job(job, folder, found.name, job.created or began, was_rerun)
+        )
+
+
+def _beginning_of(found: Batch, folder: Path) -> datetime:
+    """Date a batch by its first run, or else by its file. Release 0.1 did not date its jobs."""
+    for job in found.jobs:
+        with suppress(Refused):
+            return RunFolder(folder / job.folder).read_info().started
+    return datetime.fromtimestamp((folder / batch.FILE).stat().st_mtime, UTC)
+
+
 def read(source: Source, root: Path, now: datetime, packed: bool) -> Entry | None:
-    """Sum a folder up, or say why it has no finished run. A history's own gives None."""
-    path, job = source.path, source.job
+    """Sum a folder up, or say why it has no finished run.
+
+    A history's own folder gives None, and so does that of a failed job that was run again.
+    """
+    path, job = source
     name = str(path.relative_to(root) if path.is_relative_to(root) else path)
-    node = job.node if job else None
-    identity: Hashable = job.model_dump_json() if job else name
+    node = job.record.node if job else None
+    identity: Hashable = job.record.model_dump_json() if job else name
     try:
         info = RunFolder(path).read_info()
         if info.notebook == "history":
             return None
         run = RecordedRun.of(RunFolder(path), info, samples=False)
-        sighting = Sighting.of(run, node, str(source.batch))
+        sighting = Sighting.of(run, node, str(job.batch) if job else None)
         machine = run.machine.host, run.machine.machine_id, *sighting.gpus
         identity = info.notebook, info.name, info.started, info.seed, machine
         if run.complete:
@@ -95,27 +121,21 @@ def read(source: Source, root: Path, now: datetime, packed: bool) -> Entry | Non
         reason = "it is unfinished"
     except (Refused, ValueError, LookupError, StopIteration) as error:
         reason = str(error) if isinstance(error, Refused) else "its records are damaged"
+    if job and job.was_rerun:
+        return None
     failure = Failure(signature="unreadable", message=reason)
     if job:
-        failure = Failure(signature="no result", message=job.outcome(path))
+        failure = Failure(signature="no result", message=job.record.outcome(path))
     trial = Trial(
         id=name,
         status="failed" if job else "skipped",
-        started=_time_of(source) or now,
+        started=job.created if job else now,
         wall_s=0,
-        case=source.batch_name,
+        case=job.name if job else None,
         axes={"host": node} if node else {},
         failure=failure,
     )
     return Entry(trial, identity, node)
-
-
-def _time_of(source: Source) -> datetime | None:
-    """Say when a folder's job was made. Of release 0.1's, only the batch's file tells."""
-    if not source.job or not source.batch:
-        return None
-    written = datetime.fromtimestamp((source.batch / batch.FILE).stat().st_mtime, UTC)
-    return source.job.created or written
 
 
 def without_copies(entries: Sequence[Entry]) -> list[Entry]:
@@ -123,11 +143,12 @@ def without_copies(entries: Sequence[Entry]) -> list[Entry]:
     copies: dict[Hashable, list[Entry]] = defaultdict(list)
     for entry in entries:
         copies[entry.identity].append(entry)
-    kept = set()
+    kept: set[str] = set()
     for alike in copies.values():
-        alike.sort(key=lambda entry: (not entry.is_finished, not entry.given_name))
-        kept.add(alike[0].trial.id)
-        if alike[0].given_name:  # batches' nodes of different names are different nodes
-            first_of_each = {entry.given_name: entry for entry in reversed(alike)}
-            kept |= {entry.trial.id for name, entry in first_of_each.items() if name}
+        finished = [entry for entry in alike if not entry.trial.failure] or alike
+        named = [entry for entry in finished if entry.given_name] or finished
+        first_of_each: dict[str | None, str] = {}  # nodes of different names are different nodes
+        for entry in named:
+            first_of_each.setdefault(entry.given_name, entry.trial.id)
+        kept.update(first_of_each.values())
     return [entry for entry in entries if entry.trial.id in kept]

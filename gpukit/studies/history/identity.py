@@ -24,6 +24,15 @@ _TIME_TO_REPLACE_GPUS = timedelta(hours=1)
 _TIME_BETWEEN_REPLACEMENTS = timedelta(days=7)
 
 
+class Installation(NamedTuple):
+    name: str
+    machine_id: str
+
+    def is_another_than(self, other: "Installation") -> bool:
+        """Tell another machine from one that was renamed, or installed anew."""
+        return self.name != other.name and self.machine_id != other.machine_id
+
+
 class Sighting(NamedTuple):
     """What one run tells of the machine that it was made on."""
 
@@ -67,11 +76,11 @@ class Sighting(NamedTuple):
         return self.confinement == "container" and not self.given_name
 
     @property
-    def installation(self) -> tuple[str, str] | None:
+    def installation(self) -> Installation | None:
         """The name and the id that the machine was set up with, unless they are an image's."""
         name = short_name(self.host)
         if self.machine_id and not _NAMES_OF_IMAGES.fullmatch(name):
-            return name, self.machine_id
+            return Installation(name, self.machine_id)
         return None
 
 
@@ -170,13 +179,13 @@ def _runs_by_name(sightings: Sequence[Sighting]) -> dict[str, list[_Node]]:
     """Group the runs by name, the oldest first. A batch's name for some GPUs holds outside it."""
     oldest_first = sorted(enumerate(sightings), key=lambda pair: pair[1].started)
     aliases = {(s.host, gpu): s.name for _, s in oldest_first if s.given_name for gpu in s.gpus}
-    first_homes: dict[str, tuple[str, str]] = {}
+    first_homes: dict[str, Installation] = {}
     by_name = defaultdict(list)
     for index, seen in oldest_first:
         run = _Node.of(index, seen)
         if home := seen.installation:
             homes = [first_homes.setdefault(gpu, home) for gpu in seen.gpus]
-            run.has_moved_card = any(set(home).isdisjoint(first) for first in homes)
+            run.has_moved_card = any(map(home.is_another_than, homes))
         known_as = (aliases.get((seen.host, gpu)) for gpu in seen.gpus)
         name = seen.given_name or next(filter(None, known_as), seen.host)
         by_name[short_name(name)].append(run)
@@ -213,7 +222,7 @@ def _only_match(run: _Node, nodes: Iterable[_Node]) -> _Node | None:
     matches = [
         node
         for node in nodes
-        if not _differ(node.machine_ids, run.machine_ids)
+        if (_are_named_by_the_user(run, node) or not _differ(node.machine_ids, run.machine_ids))
         and (not run.gpus or _explains_other_gpus(run, node))
     ]
     if len(matches) > 1:
@@ -221,6 +230,10 @@ def _only_match(run: _Node, nodes: Iterable[_Node]) -> _Node | None:
     if len(matches) > 1:
         matches = [node for node in matches if not node.gpus]
     return matches[0] if matches else None
+
+
+def _are_named_by_the_user(*nodes: _Node) -> bool:
+    return all(node.names_in_batches for node in nodes)
 
 
 def _explains_other_gpus(run: _Node, node: _Node) -> bool:
@@ -265,7 +278,7 @@ def _follow_renames(nodes: Sequence[_Node]) -> list[_Node]:
         holders = Counter(last_holder[gpu] for gpu in node.gpus if gpu in last_holder)
         whole = node
         for holder, _ in holders.most_common():  # containers may each have had some of its GPUs
-            if _is_renamed(joined[holder], whole):
+            if _is_renamed(joined[holder], node) and not whole.is_named_apart_from(joined[holder]):
                 joined[holder].absorb(whole)
                 whole = joined.pop(holder)
         joined[place] = whole
@@ -275,17 +288,15 @@ def _follow_renames(nodes: Sequence[_Node]) -> list[_Node]:
 
 def _is_renamed(old: _Node, new: _Node) -> bool:
     """Tell a new name from a moved card, and from a second node on the same machine."""
-    if old.is_named_apart_from(new):
-        return False
     kept = new.gpus.keys() & old.gpus
     slots = set(old.gpus.values())
     changed = [gpu for gpu, address in new.gpus.items() if gpu not in kept and address in slots]
-    if new.is_a_container or old.is_a_container:
-        return len(kept) >= len(changed)
-    if len(kept) <= len(changed):
-        return False
+    is_mostly_same = len(kept) > len(changed)
     if not old.hosts.isdisjoint(new.hosts):  # one name is the user's for the other
-        return True
-    if old.newest.installation and _differ(old.machine_ids, new.machine_ids):
-        return False
-    return old.newest.finished < new.oldest.started
+        return is_mostly_same
+    if old.newest.finished >= new.oldest.started:  # only a container runs beside its host
+        return is_mostly_same and old.is_a_container != new.is_a_container
+    if old.is_a_container or new.is_a_container:
+        return len(kept) >= len(changed)
+    has_moved = old.newest.installation and _differ(old.machine_ids, new.machine_ids)
+    return is_mostly_same and not has_moved

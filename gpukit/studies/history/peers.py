@@ -24,8 +24,9 @@ Indices = NDArray[np.intp]
 class Peers:
     """The values of one figure that may be compared, with a score for each GPU or node."""
 
-    def __init__(self, packed: list[Value], setups: Setups) -> None:
-        self.packed = packed
+    def __init__(self, packed: list[Value], earlier: list[Value], setups: Setups) -> None:
+        """Take the values that stand, and those that the same GPUs had before."""
+        self.packed, self._earlier = packed, earlier
         numbers = [value.numbers for value in packed]
         self.scores = packed[0].sign * np.log([number for own in numbers for number in own])
         is_copy = packed[0].figure.metric in (*COPIES, *BETWEEN_GPUS)
@@ -83,15 +84,42 @@ class Peers:
     def differences(self, value: Value) -> list[Difference]:
         """List what a slow GPU or node has in common with other slow ones, and with no fast ones.
 
-        One that is slow even among those that have the same is not explained by it.
+        That explains no GPU that is slow even among those with the same, or was slow without it.
         """
-        found = []
-        for part, version in self._setups.of(value):
+        setup, found = self._setups.of(value), []
+        for part, version in setup:
             if (part, version) in self._slow_versions:
                 level, usual = self._slow_versions[part, version]
                 if not rules.lags(value.score, level, self.least):
                     found.append(Difference(part, version, usual))
-        return found
+        if not found or setup in self._setups_that_were_fast:
+            return []
+        return [each for each in found if not self._lagged_without(each, value)]
+
+    def _lagged_without(self, difference: Difference, value: Value) -> bool:
+        """Tell whether a GPU was already slow when it last had the usual version."""
+        for earlier in reversed(self._earlier_by_gpu.get(value.where, [])):
+            if (difference.part, difference.usual) in self._setups.of(earlier):
+                return rules.lags(earlier.score, self.level, self.least)
+        return False
+
+    @cached_property
+    def _earlier_by_gpu(self) -> dict[str, list[Value]]:
+        by_gpu = defaultdict(list)
+        for value in self._earlier:
+            by_gpu[value.where].append(value)
+        return by_gpu
+
+    @cached_property
+    def _setups_that_were_fast(self) -> set[Setup]:
+        """Those under which GPUs that have since been upgraded ran as fast as the fleet does."""
+        now = {each.where: self._setups.of(each) for p in self.packed for each in p.unpacked()}
+        scores = defaultdict(list)
+        for value in self._earlier:
+            if (setup := self._setups.of(value)) != now.get(value.where):
+                scores[setup].append(value.score)
+        medians = {setup: float(np.median(own)) for setup, own in scores.items()}
+        return {s for s in medians if not rules.lags(medians[s], self.level, self.least / 2)}
 
     @cached_property
     def _slow_versions(self) -> dict[tuple[str, str], tuple[float, str]]:
@@ -99,7 +127,10 @@ class Peers:
         found: dict[tuple[str, str], tuple[float, str]] = {}
         for part, by_version in self._indices_by_version.items():
             levels = {v: float(np.median(self.scores[own])) for v, own in by_version.items()}
-            slow = [v for v in levels if rules.lags(levels[v], self.level, self.least / 2)]
+            # Where half the fleet has each version, the median of all lies between the two.
+            common = [v for v, own in by_version.items() if 3 * len(own) >= len(self.scores)]
+            best = max([self.level, *map(levels.__getitem__, common)])
+            slow = [v for v in levels if rules.lags(levels[v], best, self.least / 2)]
             fast = {v: len(own) for v, own in by_version.items() if v not in slow}
             usual = max(fast, key=fast.__getitem__, default=None)
             # Where nearly every node has its own, having one's own explains nothing.

@@ -51,6 +51,11 @@ class Value(NamedTuple):
         return self.sign * math.log(self.number)
 
     @property
+    def was_disturbed(self) -> bool:
+        """Whether another process used the GPU meanwhile."""
+        return self.device in self.run.details.get("busy", ())
+
+    @property
     def title(self) -> str:
         return join_given(self.figure.metric, str(self.figure.labels["point"]), joint=" at ")
 

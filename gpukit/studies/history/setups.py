@@ -7,7 +7,7 @@ from gpukit.machine.gpu import Gpu
 from gpukit.machine.inventory import Machine
 from gpukit.parse.common import card_of
 from gpukit.studies.compare.stored import StoredFacts
-from gpukit.studies.history.details import WHOLE_NODE, CountDetails, GpuDetails
+from gpukit.studies.history.details import WHOLE_NODE, Card, CountDetails, GpuDetails
 from gpukit.studies.node_check.displays import for_computing
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.recorded_run import RecordedRun
@@ -82,8 +82,8 @@ def differing_gpus(gpus: GpuSetups) -> GpuDetails:
     return GpuDetails(gpu_setup={p: own for p, own in gpus.items() if len(set(own.values())) > 1})
 
 
-def slots(machine: Machine) -> GpuDetails:
-    return GpuDetails(slots={machine.label(g): (g.address or g.id, g.id) for g in machine.gpus})
+def cards_of(machine: Machine) -> GpuDetails:
+    return GpuDetails(cards={machine.label(g): Card(g.address or g.id, g.id) for g in machine.gpus})
 
 
 def setup_of(run: RecordedRun, gpus: GpuSetups) -> dict[str, str]:

@@ -43,13 +43,23 @@ class Survey:
     @cached_property
     def by_node(self) -> dict[str, list[Trial]]:
         """Like `by_host`, with the nodes that only fabric tests have seen."""
-        known = set(map(short_name, self.by_host))
         others = defaultdict(list)
         for test in self.fabric_tests:
-            for host in FabricDetails.of(test).answered:
-                if short_name(host) not in known:
+            for host in map(self.node_called, FabricDetails.of(test).answered):
+                if host not in self.by_host:
                     others[host].append(test)
         return self.by_host | others
+
+    def node_called(self, host: str) -> str:
+        """Return the name of a fabric test's node here. With or without its domain, it is one."""
+        if host in self.by_host:
+            return host
+        return self._by_short_name[short_name(host)]
+
+    @cached_property
+    def _by_short_name(self) -> dict[str, str]:
+        tested = [host for test in self.fabric_tests for host in FabricDetails.of(test).hosts]
+        return {short_name(host): host for host in (*tested, *self.by_host)}
 
     @cached_property
     def ages(self) -> Ages:

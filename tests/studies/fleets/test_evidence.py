@@ -7,11 +7,7 @@ import pytest
 from gpukit.report import history_frames
 from tests.helpers import problems, said
 from tests.standins.checks import healthy, write_check
-from tests.standins.fleet import (
-    TODAY,
-    bare,
-    change_info,
-)
+from tests.standins.fleet import TODAY, bare, change_info
 
 
 @pytest.mark.parametrize(("slow", "again", "drain"), [(0.8, 1, ""), (0.5, 1, ""), (0.8, 0.8, "n0")])
@@ -126,3 +122,58 @@ def test_another_gpu_clears_no_fault_where_the_bus_is_hidden(check, history):
     check("n1", cards=["a", None], night=199, broken=True, machine=job)
     check("n1", cards=[None, "b"], machine=job)
     assert history().summary.drain == "n1"
+
+
+@pytest.mark.parametrize("gpus", [1, 8])
+@pytest.mark.parametrize("upgraded", ["the others", "the slow node"])
+def test_an_upgrade_clears_no_gpu_that_lagged_under_the_same_driver(check, history, upgraded, gpus):
+    for n in range(6):
+        check(f"n{n}", gpus=gpus, night=198, slow=1 if n else 0.8, machine=bare(f"m{n}"))
+    assert history().summary.drain == "n0"
+    for n in range(1, 6) if upgraded == "the others" else [0]:
+        check(f"n{n}", gpus=gpus, driver="590", slow=1 if n else 0.8, machine=bare(f"m{n}"))
+    assert history().summary.drain == "n0"
+
+
+def test_a_busy_check_clears_no_outlier(check, history):
+    def triad_at(share):
+        return lambda _, metric: share if metric == "triad" else 1
+
+    for n in range(5):
+        check(f"n{n}", night=199, speed=triad_at(1 if n else 0.78))
+    assert history().summary.drain == "n0"
+    idle_tenant = [{"pid": 7, "memory_bytes": 2**30}]
+    check("n0", speed=triad_at(0.82), tenants=idle_tenant)
+    assert history().summary.drain == "n0"
+
+
+def test_a_group_that_lags_only_stale_peers_only_warns(check, history):
+    for n in range(3):
+        check(f"gone{n}", night=TODAY - 60)
+        check(f"n{n}", slow=0.8)
+    assert history().verdict == "warn"
+
+
+def test_a_short_check_clears_no_gpu_that_lags_under_long_load(check, history):
+    def once_hot(share):
+        return lambda _, metric: share if metric == "sustained_bf16" else 1
+
+    for n in range(5):
+        folder = check(f"n{n}", name="soak", night=199, speed=once_hot(1 if n else 0.8))
+        change_info(folder, lambda info: info["parameters"].update(sustain=600))
+    assert history().summary.drain == "n0"
+    check("n0", name="nightly")  # which sustains for 3 s
+    assert history().summary.drain == "n0"
+
+
+def test_a_cleared_outlier_does_not_come_back_with_a_busy_check(check, history):
+    def other_file(**options):
+        folder = check("n0", name="by hand", **options)
+        change_info(folder, lambda info: info["parameters"].update(memory_passes=3))
+
+    for n in range(5):
+        check(f"n{n}", night=190, slow=1 if n else 0.8)
+    other_file(night=195)
+    assert history().summary.drain == ""
+    other_file(slow=0.8, tenants=[{"pid": 7, "memory_bytes": 2**30}])
+    assert history().summary.drain == ""

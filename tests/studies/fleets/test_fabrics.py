@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from gpukit.hostlists import expand
 from gpukit.report import history_frames
 from gpukit.studies.history.details import Digest
 from tests.helpers import problems, said
@@ -74,3 +75,58 @@ def test_a_redacted_report_names_no_node(network, fabric, history, gpukit):
     assert "kestrel[3-4]" in Digest.of(run.trials[0]).headline
     gpukit("report", run.path, "--redact", "--out", "shared.html")
     assert "kestrel" not in Path("shared.html").read_text()
+
+
+@pytest.mark.parametrize("share", [0.7, 0.5])
+def test_a_single_pair_that_is_as_slow_as_before_clears_no_node(network, fabric, history, share):
+    network.faults["a3"] = share
+    placed(fabric("a[1-8]"), "whole", 199)
+    assert history().summary.drain == "a3"
+    placed(fabric("a[3-4]"), "pair", 200)
+    assert history().summary.drain == "a3"
+
+
+def test_a_test_over_sockets_clears_no_fault_on_infiniband(network, fabric, history):
+    network.faults["a3"] = 0.5
+    placed(fabric("a[1-8]"), "infiniband", 199)
+    network.faults.clear()
+    network.gb_s, network.nodes["*"] = 1.2, {"sockets": True}
+    placed(fabric("a[1-8]", env={"NCCL_IB_DISABLE": "1"}), "sockets", 200)
+    assert history().summary.drain == "a3"
+
+
+def test_a_repaired_link_is_cleared_by_a_test_of_its_ends(network, fabric, history):
+    network.faults["a3", "a4"] = 0.5
+    placed(fabric("a[1-8]"), "bad", 199)
+    assert history().verdict == "fail"
+    network.faults.clear()
+    placed(fabric("a[3-6]"), "repaired", 200)
+    assert history().verdict == "pass"
+
+
+def test_a_fabric_test_under_the_short_name_clears_the_full_one(network, fabric, history):
+    network.faults["a3.east"] = 0.5
+    placed(fabric("a[1-8].east"), "by ssh", 199)
+    network.faults.clear()
+    placed(fabric("a[1-8]"), "by Slurm", 200)
+    run = history()
+    assert (run.summary.drain, run.verdict) == ("", "pass")
+
+
+@pytest.mark.slow
+def test_a_redacted_history_names_no_node_of_letters_alone(network, fabric, history, gpukit):
+    names = ["kestrel", "osprey", "heron", "falcon"]
+    network.faults["heron"] = 0.5
+    fabric(",".join(names))
+    done = gpukit("report", history(runs="outputs").path, "--redact", "--out", "x.html")
+    assert done.returncode != 2, done.stderr
+    assert not [name for name in names if name in Path("x.html").read_text()]
+
+
+def test_a_node_is_listed_once_though_a_fabric_test_gave_its_domain(
+    network, fabric, check, history
+):
+    network.faults["a3.east"] = 0.5
+    placed(fabric("a[1-4].east"), "fabric", 199)
+    check("a3", broken=True)
+    assert len(expand(history().summary.drain)) == 1

@@ -243,3 +243,28 @@ def test_a_job_on_just_a_new_card_does_not_split_its_node(check, history):
     check("n1", cards="xbcd", night=199, broken=True, machine=job)
     run = history()
     assert (nodes(run), run.summary.drain) == (["n1"], "n1")
+
+
+def test_a_node_with_a_new_id_at_each_boot_is_cleared_once_its_driver_works(check, history):
+    for night, lacks in ((198, {}), (199, {"gpus": [], "devices": []}), (200, {})):
+        job = bare(f"boot{night}")
+        folder = check("n1", gpus=2, night=night, machine=job | lacks)
+        if lacks:
+            failed = {"vendor": "nvidia", "tool": "nvidia-smi", "version": None}
+            failed["message"] = "Failed to initialize NVML: Driver/library version mismatch"
+            change_info(folder, lambda info, d=failed: info["machine"].update(drivers=[d]))
+            change_info(folder, lambda info: info["facts"].pop("machine_after"))
+            (folder / "trials.jsonl").write_text("")
+            (folder / "summary.json").unlink()
+        in_batch(f"runs/batch{night}", {"n1": folder}, night=night)
+    run = history()
+    assert (run.summary.drain, nodes(run)) == ("", ["n1"])
+
+
+def test_containers_that_keep_their_hosts_names_stay_apart_when_cards_are_swapped(check, history):
+    check("ws1", cards="ab", night=198, broken=True)
+    check("ws2", cards="cd", night=198)
+    check("ws1", cards="ac", night=199, broken=True)
+    check("ws2", cards="bd", night=199.1)
+    run = history()
+    assert (nodes(run), run.summary.drain) == (["ws1", "ws2"], "ws1")

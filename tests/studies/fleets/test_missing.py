@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from gpukit.errors import Refused
+from gpukit.studies.history.batch import Batch
 from tests.helpers import problems, said
+from tests.release import RELEASE
 from tests.standins.fleet import (
     SMOKE,
     TODAY,
@@ -181,3 +183,21 @@ def test_a_history_with_nothing_to_draw_has_a_report(node, gpukit):
     Path("runs/damaged/run.json").write_text("{")
     assert gpukit("run", "history", "--set", "runs=runs", "--out", "h").returncode == 1
     assert "No finished run was found" in Path("h/report.html").read_text()
+
+
+def test_a_rerun_that_never_starts_clears_no_fault(check, history):
+    runs = {f"n{n}": check(f"n{n}", night=199, broken=n == 0) for n in range(3)}
+    in_batch("runs/batch", runs, night=199)
+    assert history().summary.drain == "n0"
+    batch = Batch.read(Path("runs/batch"))  # as `collect --rerun` does for a drained node
+    (job,) = batch.add_jobs(["n0"])
+    job.state, job.reason = "NOT_SUBMITTED", "it is drained (gpukit)"
+    batch.write(Path("runs/batch"))
+    assert history().summary.drain == "n0"
+
+
+def test_a_copy_of_an_old_batch_does_not_make_its_lost_job_new(check, history):
+    shutil.copytree(RELEASE / "batch", "runs/old", copy_function=shutil.copy)  # as `cp -r` does
+    check("n2", name="scan")
+    run = history()
+    assert ("job", "fail") not in problems(run)

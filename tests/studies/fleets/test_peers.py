@@ -1,6 +1,8 @@
 """Which GPUs a history finds slow, and what it sets beside them."""
 
 import json
+import random
+import shutil
 from pathlib import Path
 
 import pytest
@@ -165,3 +167,18 @@ def test_a_step_can_be_set_beside_an_upgrade(node, measure, history, notebook):
         measure(notebook=notebook, **params)
     before, after = sorted(history(runs="outputs").trials, key=lambda trial: trial.started)
     assert changes(before, after) == ["torch 2.8.0 → 2.9.10"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("old_level", [0.9, 0.89, 0.88])
+def test_half_a_fleet_on_a_slower_driver_is_not_drained(check, history, old_level):
+    drained = {}
+    for seed in range(20):
+        shutil.rmtree("runs", ignore_errors=True)
+        chips = random.Random(seed)
+        for n in range(8):
+            driver, level = ("570", old_level) if n % 2 else ("580", 1)
+            check(f"s{seed}n{n}", driver=driver, slow=level * chips.gauss(1, 0.012))
+        if drain := history().summary.drain:
+            drained[seed] = drain
+    assert not drained
