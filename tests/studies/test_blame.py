@@ -2,6 +2,7 @@
 
 import pytest
 
+from gpukit.machine.network import read_ports
 from tests.helpers import faults, health, problems, said
 from tests.standins import gallery
 from tests.standins.gallery import DOWN, board, with_network
@@ -51,6 +52,14 @@ def test_spare_adapters_of_the_same_model_drain_nothing(node):
     node.adapter(21, "0000:81:00.0", rate="200 Gb/sec (4X HDR)")
     assert problems(health()) == [("network.ports", "warn")] * 2
     assert health(expect={"ports": 8, "port_rate": 400}).verdict == "pass"
+
+
+def test_virtual_functions_count_as_ports_only_where_they_are_all_that_shows(node):
+    node.adapter(1, "0000:40:00.1")
+    (node.root / "sys/bus/pci/devices/0000:40:00.1/physfn").mkdir()
+    assert [port.adapter for port in read_ports(counters=False)] == ["mlx5_1"]
+    node.adapter(0, "0000:40:00.0")
+    assert [port.adapter for port in read_ports(counters=False)] == ["mlx5_0"]
 
 
 def test_a_generic_name_gives_way_to_the_model(node):
