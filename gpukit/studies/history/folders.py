@@ -14,8 +14,8 @@ from gpukit.store import RunFolder
 from gpukit.studies.history import batch
 from gpukit.studies.history.batch import Batch, BatchJob
 from gpukit.studies.history.digest import digest
-from gpukit.studies.history.identity import Sighting
 from gpukit.studies.history.series import is_fabric
+from gpukit.studies.history.sightings import Sighting
 from gpukit.studies.recorded_run import RecordedRun
 from gpukit.text import expand_user
 

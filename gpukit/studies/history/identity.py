@@ -4,91 +4,19 @@ No one sign settles that. Cloned images share a name and a machine id, a pod has
 night, a job may see only some GPUs, and one machine may stand for several nodes.
 """
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Self
 
 from gpukit.hostlists import short_name
-from gpukit.machine.gpu import Gpu
 from gpukit.studies.history.details import NameDetails
-from gpukit.studies.recorded_run import RecordedRun
+from gpukit.studies.history.sightings import Installation, Sighting, is_an_images_name
 
-_NAMES_OF_IMAGES = re.compile(
-    r"localhost|linux|ubuntu(-server|-?\d\d-?04)?|(debian|fedora|centos|rocky)-?\d{0,2}"
-)
 _TIME_TO_REPLACE_GPUS = timedelta(hours=1)
 _TIME_BETWEEN_REPLACEMENTS = timedelta(days=7)
-
-
-class Installation(NamedTuple):
-    name: str
-    machine_id: str
-
-    def is_another_than(self, other: "Installation") -> bool:
-        """Tell another machine from one that was renamed, or installed anew."""
-        return self.name != other.name and self.machine_id != other.machine_id
-
-
-class Sighting(NamedTuple):
-    """What one run tells of the machine that it was made on."""
-
-    host: str
-    given_name: str | None
-    batch: str | None
-    """The folder of the batch that gave that name."""
-    machine_id: str | None
-    gpus: dict[str, str]
-    """The PCI address of each GPU, by an id that no other GPU has."""
-    bus: frozenset[str]
-    """The addresses of all the GPUs on the PCI bus. It is empty if that is hidden."""
-    confinement: str | None
-    started: datetime
-    finished: datetime
-
-    @classmethod
-    def of(cls, run: RecordedRun, given_name: str | None, batch: str | None) -> Self:
-        machine = run.machine
-        ids = [(_unique_id(gpu), gpu.address or "") for gpu in machine.gpus]
-        return cls(
-            host=machine.host,
-            given_name=given_name,
-            batch=batch if given_name else None,
-            # A container has its image's id, or a new one each time.
-            machine_id=None if machine.confinement == "container" else machine.machine_id,
-            gpus={gpu_id: address for gpu_id, address in ids if gpu_id},
-            bus=frozenset(card.address for card in machine.cards or ()),
-            confinement=machine.confinement,
-            started=run.info.started,
-            finished=run.info.finished or run.info.started,
-        )
-
-    @property
-    def name(self) -> str:
-        return self.given_name or self.host
-
-    @property
-    def has_passing_name(self) -> bool:
-        """Whether its name is only a container's, which says nothing of the machine."""
-        return self.confinement == "container" and not self.given_name
-
-    @property
-    def installation(self) -> Installation | None:
-        """The name and the id that the machine was set up with, unless they are an image's."""
-        name = short_name(self.host)
-        if self.machine_id and not _NAMES_OF_IMAGES.fullmatch(name):
-            return Installation(name, self.machine_id)
-        return None
-
-
-def _unique_id(gpu: Gpu) -> str | None:
-    """Return an NVIDIA GPU's UUID, or the serial number of AMD's, whose UUIDs may repeat."""
-    if gpu.vendor == "nvidia":
-        return gpu.uuid
-    return gpu.serial if gpu.serial and gpu.serial.strip("0x") else None
 
 
 @dataclass
@@ -240,7 +168,7 @@ def _explains_other_gpus(run: _Node, node: _Node) -> bool:
     """Tell whether a run had a card that was changed, or was a job with a node's other GPUs."""
     this, that = run.newest, node.newest
     has_same_id = not run.machine_ids.isdisjoint(node.machine_ids)
-    if has_same_id and (run.has_moved_card or _is_known_to_a_scheduler(this)):
+    if has_same_id and (run.has_moved_card or this.is_known_to_a_scheduler):
         return True
     if not this.confinement and not that.confinement:
         return False
@@ -249,20 +177,15 @@ def _explains_other_gpus(run: _Node, node: _Node) -> bool:
     return set(run.gpus.values()).isdisjoint(node.gpus.values())
 
 
-def _is_known_to_a_scheduler(seen: Sighting) -> bool:
-    """Tell whether a run was a job on a node with a name of its own. No two such share a name."""
-    return seen.confinement == "batch job" and not _NAMES_OF_IMAGES.fullmatch(short_name(seen.host))
-
-
 def _are_replacements(name: str, nodes: Sequence[_Node]) -> bool:
     """Tell whether machines of one name each took the place of the last, and are so one node."""
     pairs = list(pairwise(nodes))
     if any(_differ(old.domains, new.domains) or old.is_named_apart_from(new) for old, new in pairs):
         return False
     shortest_gap = min(new.oldest.started - old.newest.finished for old, new in pairs)
-    if all(node.names_in_batches or _is_known_to_a_scheduler(node.newest) for node in nodes):
+    if all(node.names_in_batches or node.newest.is_known_to_a_scheduler for node in nodes):
         return shortest_gap > timedelta(0)  # the user or a scheduler knows it by this name
-    if _NAMES_OF_IMAGES.fullmatch(name) or shortest_gap < _TIME_TO_REPLACE_GPUS:
+    if is_an_images_name(name) or shortest_gap < _TIME_TO_REPLACE_GPUS:
         return False
     if any(_differ(old.machine_ids, new.machine_ids) for old, new in pairs):
         return False

@@ -1,6 +1,8 @@
 """GPUs, hosts and runs that a history should have, and does not."""
 
+import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -138,6 +140,18 @@ def test_a_job_that_left_no_run_fails_until_its_node_has_run_the_same(check, his
     assert history().verdict == "fail"
     check("n2")
     assert history().verdict == "pass"
+
+
+@pytest.mark.slow
+def test_a_host_that_was_down_for_one_real_batch_passes_after_the_next(node, gpukit, history):
+    via = node.tool("via", f'[ -e "{Path.cwd()}/down-$1" ] && exit 255; shift; exec "$@"')
+    node.tool("gpukit", f'exec {sys.executable} -P -m gpukit "$@"')
+    Path("quick.yml").write_text(json.dumps(SMOKE))
+    Path("down-n2").touch()
+    for out, verdict in (("runs/first", "fail"), ("runs/second", "pass")):
+        gpukit("run", "quick.yml", "--hosts", "n[1-2]", "--via", f"{via} {{host}}", "--out", out)
+        assert history().verdict == verdict
+        Path("down-n2").unlink(missing_ok=True)
 
 
 def test_a_stale_job_only_warns(check, history):
