@@ -12,7 +12,7 @@ from gpukit.launch.containers import Container
 from gpukit.launch.launcher import Job
 from gpukit.machine.inventory import read_machine
 from gpukit.report import node_frames
-from gpukit.studies.history import series
+from gpukit.studies.history import series, timelines
 from gpukit.studies.history.digest import digest
 from gpukit.studies.node_check import STUDY
 from gpukit.studies.node_check.container_params import by_name
@@ -296,7 +296,7 @@ def test_a_history_follows_a_figure_until_its_command_changes(node, check):
         check(job, other),
         check(other | {"command": "echo rate 7"}, job | {"metrics": {"rate": RATE | {"min": 1}}}),
     ]
-    (line,) = series.timelines([digest(run, str(run.path)) for run in runs])
+    (line,) = timelines.timelines([digest(run, str(run.path)) for run in runs])
     lengths = {t.values[0].figure.metric: len(t.values) for t in series.trends([line])}
     assert (lengths["triad"], lengths["job.rate"], lengths["other.rate"]) == (3, 2, 1)
     assert series.redefined(line) == ["other.rate"]
