@@ -1,16 +1,35 @@
 import pytest
 
 from gpukit.studies import NAMES
+from tests.faults import campaign
 from tests.faults.scene import Scene
+
+KINDS = [*NAMES, "services"]
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "kills: how many the campaign makes in each kind of run")
 
 
 def pytest_generate_tests(metafunc):
     """Each fault befalls the kinds of run that its mark names, or with --all-faults every kind."""
-    (mark,) = metafunc.definition.iter_markers("quick_in")
-    kinds = NAMES if metafunc.config.getoption("all_faults") else mark.args
-    metafunc.parametrize(
-        "kind", [kind for kind in kinds if kind not in mark.kwargs.get("not_in", ())]
-    )
+    is_campaign = metafunc.config.getoption("all_faults")
+    if mark := metafunc.definition.get_closest_marker("kills"):
+        parts = campaign.parts(mark, is_campaign)
+        cases = [pytest.param(kind, kills, id=name) for name, kind, kills in parts]
+        metafunc.parametrize(("kind", "kills"), cases)
+    elif mark := metafunc.definition.get_closest_marker("quick_in"):
+        kinds = KINDS if is_campaign else mark.args
+        metafunc.parametrize("kind", [k for k in kinds if k not in mark.kwargs.get("not_in", ())])
+
+
+def pytest_collection_modifyitems(items):
+    """Leave out, and do not report as skipped, the tests that only the campaign has cases for."""
+    items[:] = [item for item in items if not _has_no_case(item)]
+
+
+def _has_no_case(item):
+    return item.get_closest_marker("kills") and not isinstance(item.callspec.params["kind"], str)
 
 
 @pytest.fixture
@@ -19,3 +38,16 @@ def scene(kind, node, tmp_path):
     yield scene
     for process in scene.processes():
         process.kill()
+
+
+@pytest.fixture
+def part(request, kills):
+    """Makes the test's part of the campaign, given its victims. `-rP` shows what it killed."""
+    made = []
+
+    def make(*roles):
+        made.append(campaign.Part(request.node.name, roles, kills))
+        return made[0]
+
+    yield make
+    print(*made)

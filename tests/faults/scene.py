@@ -25,6 +25,21 @@ cd "$OLDPWD"
 """
 RATE = {"rate": {"regex": r"(\d+) img/s", "unit": "img/s"}}
 STACKS = {"old": {}, "new": {"env": {"BUILD": "new"}}}
+# It has a worker in a session of its own. No job needs it, so only gpukit can notice its death.
+SERVER = """
+import socket, subprocess, sys
+subprocess.Popen(["sleep", "3600"], start_new_session=True)
+listener = socket.create_server(("localhost", int(sys.argv[1])))
+while True:
+    listener.accept()[0].close()
+"""
+SERVICES = {
+    "cache": {
+        "command": ["sh", "-c", "echo up; sleep 3600; true", "service"],
+        **{"ready": {"contains": "up"}, "per": "run"},
+    },
+    "server": {"command": [sys.executable, "-S", "-c", SERVER, "{port}", "service"]},
+}
 
 
 class Scene:
@@ -49,6 +64,11 @@ class Scene:
         return {
             "node_check": {"python": gated("checker", self.node.python)},
             "scan": {"command": command, "axes": {"n": [1, 2]}, "metrics": RATE},
+            "services": {
+                **{"notebook": "scan", "command": command, "axes": {"n": [1, 2]}, "repeats": 8},
+                **{"metrics": RATE, "services": SERVICES},
+                **{name: ["sh", "-c", "sleep 0.1; true", name] for name in ("before", "after")},
+            },
             "compare": {"command": command, "stacks": STACKS, "metrics": RATE},
             "smoke": {
                 "command": command,

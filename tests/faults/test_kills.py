@@ -1,90 +1,103 @@
-"""SIGKILL at seeded random moments: of gpukit, of its kernel, and of its jobs, a third each."""
+"""SIGKILL at seeded random moments, in runs on one machine."""
 
-import random
 import shutil
 import time
-from contextlib import suppress
+from functools import partial
 
-import psutil
 import pytest
 
-import gpukit
+from tests.faults.victims import first_found, is_alive, kill_one, pause, with_role
 
 pytestmark = pytest.mark.slow
 
-JOBS_A_RUN = 4
+WITH_JOBS = ["node_check", "scan", "compare", "smoke", "transfer"]
 
 
-def victims(command, role):
-    if role == "gpukit":
-        return [command]
-    found = []
-    for child in command.children(recursive=True):
-        with suppress(psutil.Error):
-            words, parents = child.cmdline(), child.parent().cmdline()
-            is_job = "supervisor.py" in parents and words and "supervisor.py" not in words
-            found += [child] * bool(is_job if role == "job" else "ipykernel_launcher" in words)
-    return found
-
-
-def kill_soon(command, role, chance, within_s):
-    """The victim's pid, or None if the command ended first."""
-    moment = time.monotonic() + chance.uniform(0, within_s)
-    while command.poll() is None and time.monotonic() < moment:
-        time.sleep(0.005)
-    while command.poll() is None:
-        with suppress(psutil.NoSuchProcess, IndexError):
-            (victim := chance.choice(victims(command, role))).kill()
-            return victim.pid
-        time.sleep(0.02)
-    return None
-
-
-def kill_commands(scene, whole, chance, number, life_s):
-    """A run is killed and resumed until it has its report. It must then equal the whole one."""
-    kills = runs = 0
-    while kills < number:
+@pytest.mark.kills(
+    dict.fromkeys([*WITH_JOBS, "history", "fabric"], 20) | {"services": 80},
+    quick={"services": 2},
+)
+def test_gpukit_or_its_kernel(scene, part):
+    """A run is killed and resumed until it has its report. It must then equal a whole one."""
+    part, began = part("gpukit", "kernel"), time.monotonic()
+    whole, life_s = scene.finish(), time.monotonic() - began
+    while part.left:
         shutil.rmtree(scene.folder.path)
-        while kills < number and not (scene.folder.read_summary() and scene.folder.report.exists()):
-            before, began, command = scene.records(), time.monotonic(), scene.start()
-            if kill_soon(command, ("gpukit", "kernel")[kills % 2], chance, life_s):
-                kills += 1
+        while part.left and not (scene.folder.read_summary() and scene.folder.report.exists()):
+            role, began, command = part.next_role(), time.monotonic(), scene.start()
+            pause(command, part.chance.uniform(0, life_s))
+            before = scene.records()
+            if kill_one(command, partial(with_role, role, command), part.chance):
+                part.count(role)
             else:
                 life_s = time.monotonic() - began
             status = scene.end(command)
             assert scene.records().startswith(before)
-        run, runs = scene.finish() if status else scene.check_finished(status), runs + 1
-        assert run.verdict == "pass"
+        run = scene.finish() if status else scene.check_finished(status)
+        assert run.verdict == "pass", run.summary.headline
         assert {t.id: t.status for t in run.trials} == {t.id: t.status for t in whole.trials}
-    return runs
+        part.runs += 1
 
 
-def kill_jobs(scene, whole, chance, number):
-    """The run goes on to its end. A job that ended just before the signal does not count."""
-    measuring_s = (whole.info.finished - min(t.started for t in whole.trials)).total_seconds()
-    kills = runs = 0
-    while kills < number:
-        shutil.rmtree(scene.folder.path)
-        command, pids = scene.start(), set()
-        while command.poll() is None and not victims(command, "job"):
-            time.sleep(0.02)
-        for _ in range(min(JOBS_A_RUN, number - kills)):
-            pids.add(kill_soon(command, "job", chance, measuring_s / JOBS_A_RUN))
-        status, run = scene.end(command), gpukit.load(scene.folder.path)
-        hit = [t for t in run.trials for job in t.jobs if job.pid in pids and job.signal == 9]
-        assert run.complete and status == run.exit_status(strict=False)
-        assert all(trial.status == "crashed" for trial in hit)
-        assert run.verdict != "pass" or all(trial.warmup for trial in hit)
-        kills, runs = kills + len(hit), runs + 1
-    return runs
-
-
-@pytest.mark.quick_in("compare")
-def test_sigkill(scene, request):
-    kills = 100 if request.config.getoption("all_faults") else 3
-    of_jobs = 0 if scene.kind == "history" else kills // 3
-    chance, began = random.Random(scene.kind), time.monotonic()
+def runs_with_kills(scene, part, strike):
+    """Yield finished runs, each with its victims' roles by pid. The first has only one victim."""
     whole = scene.finish()
-    runs = kill_commands(scene, whole, chance, kills - of_jobs, time.monotonic() - began)
-    runs += kill_jobs(scene, whole, chance, of_jobs)
-    print(f"{scene.kind}: {kills} kills, {of_jobs} of them of jobs, in {runs} runs")
+    measuring_s = (whole.info.finished - min(t.started for t in whole.trials)).total_seconds()
+    while part.left:
+        shutil.rmtree(scene.folder.path)
+        most = part.left if part.runs else 1
+        command, killed = scene.start(), {}
+        first_found(command, partial(with_role, part.next_role(), command))
+        while len(killed) < most and command.poll() is None:
+            pause(command, part.chance.uniform(0, measuring_s / min(most, len(whole.trials))))
+            role = part.next_role(killed.values())
+            if victim := strike(command, role):
+                killed[victim.pid] = role
+        yield scene.check_finished(scene.end(command)), killed
+        part.runs += 1
+
+
+def check_struck(run, struck):
+    """The trials that lost a process have failed, and so the run does not pass."""
+    assert all(trial.status != "ok" for trial in struck)
+    assert run.verdict != "pass" or all(trial.warmup for trial in struck)
+
+
+@pytest.mark.kills(dict.fromkeys(WITH_JOBS, 20), quick={"smoke": 1})
+def test_a_job(scene, part):
+    """The run goes on to its end. A job that was started early and never used does not count."""
+    part = part("job")
+
+    def strike(command, role):
+        return kill_one(command, partial(with_role, role, command), part.chance)
+
+    for run, killed in runs_with_kills(scene, part, strike):
+        hit = [(trial, job) for trial in run.trials for job in trial.jobs if job.pid in killed]
+        check_struck(run, [trial for trial, _ in hit])
+        assert all(trial.status == "crashed" for trial, job in hit if not job.timed_out)
+        part.count(*["job"] * len(hit))
+
+
+@pytest.mark.kills({"services": 200}, quick={"services": 5})
+def test_a_service_or_a_command_beside_it(scene, part):
+    """A trial fails if it loses one before its job has ended. No other trial does."""
+    part, bereft = part("service", "job", "before", "after"), set()
+
+    def strike(command, role):
+        jobs = with_role("job", command)
+        victim = kill_one(command, partial(with_role, role, command), part.chance)
+        if role == "service":
+            bereft.update(job.pid for job in jobs if is_alive(job))
+        return victim
+
+    for run, killed in runs_with_kills(scene, part, strike):
+        struck = []
+        for trial in run.trials:
+            commands = {each.pid for each in (*trial.jobs, trial.before, trial.after) if each}
+            if commands & (killed.keys() | bereft):
+                struck.append(trial)
+            elif killed.keys().isdisjoint(service.pid for service in trial.services):
+                assert trial.status == "ok", trial.failure
+        check_struck(run, struck)
+        part.count(*killed.values())
+        bereft.clear()
