@@ -12,13 +12,19 @@ from gpukit.masking import Secrets
 from gpukit.notebook import reports
 from gpukit.notebook.kernel import Execution
 from gpukit.notebook.request import ResolvedRequest, RunRequest, read_request
+from gpukit.records import Finding
 from gpukit.report import html
+from gpukit.report.exports import write_exports
 from gpukit.runs import Run, check_plan
+from gpukit.shipped import NOTEBOOKS
+from gpukit.store import RunFolder
 from gpukit.studies.parameters import Changes, Source, read_params
 from gpukit.text import echo
 
 Announce = Callable[[Run], None]
 """Is given a run as soon as it has been measured, before its report is drawn."""
+
+_NOTEBOOK_CHECK = "notebook.report"
 
 
 def run_request(
@@ -41,6 +47,7 @@ def run_request(
 
 def resume(run: Run, announce: Announce | None = None) -> Run:
     """Run an existing run's notebook, which measures what the run still lacks."""
+    _set_notebook_error(run, None)
     own = run.info.own
     file = Path(own.file) if own and own.file and Path(own.file).is_file() else None
     return _run_and_report(reports.execution_on(run, file, "resume"), announce, run.path)
@@ -87,12 +94,48 @@ def _run_and_report(
             run = reports.publish(load_ended(path), notebook)
         else:
             echo(f"gpukit: {stopped_by}", stderr=True)
-            run = reports.rebuild_with_fallback(Run.load(path).wait_for_jobs(), execution.file)
+            run = reports.rebuild(Run.load(path).wait_for_jobs(), execution.file)
     except (Refused, OSError) as error:
-        raise RunStopped(str(error), path) from None
+        raise RunStopped(_report_failure(path, execution.file, error), path) from None
     if announce and "ended" in execution.on_event:  # the notebook did not get so far
         announce(run)
     return run
+
+
+def _report_failure(path: Path, file: Path, error: Exception) -> str:
+    """Make a run fail whose notebook gave no report, as its exit status does. Return the cause.
+
+    The shipped notebook stands in for the user's. If it cannot, no summary is left that passes.
+    """
+    with suppress(Refused, OSError):
+        _set_notebook_error(Run.load(path), f"The notebook gave no report: {error}")
+        if file.parent != NOTEBOOKS:
+            reports.rebuild(Run.load(path))
+            return reports.describe_fallback(file, error)
+        write_exports(Run.load(path))
+        return str(error)
+    folder = RunFolder(path)
+    if (summary := folder.read_summary()) and summary.verdict != "fail":
+        with suppress(OSError):
+            for export in (folder.summary, folder.markdown, folder.junit):
+                export.unlink(missing_ok=True)
+    return str(error)
+
+
+def _set_notebook_error(run: Run, message: str | None) -> None:
+    """Record that a complete run's notebook is broken, or with None take that back."""
+    if not run.complete:  # it fails anyway
+        return
+    findings = tuple(finding for finding in run.info.findings if finding.check != _NOTEBOOK_CHECK)
+    if message:
+        advice = "Fix that, and run `gpukit resume` on the run folder. Nothing is measured again."
+        findings += (
+            Finding(
+                check=_NOTEBOOK_CHECK, status="fail", message=message, advice=advice, fault="input"
+            ),
+        )
+    if findings != run.info.findings:
+        run.folder.write_info(run.info.model_copy(update={"findings": findings}))
 
 
 def report_interruption(run: Run, file: Path | None = None) -> None:

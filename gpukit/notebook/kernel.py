@@ -46,6 +46,8 @@ class Execution:
     on_event: dict[str, Callable[[Event], object]] = field(default_factory=dict)
     """What to do, once, when `lab.start` has sent an event of a kind."""
     _cells: list["NotebookNode"] = field(default_factory=list)
+    _error: dict[str, Any] = field(default_factory=dict)
+    """The kernel's own account of a cell's error. That of a magic is in no output."""
 
     def run(self) -> "NotebookNode":
         """Return the executed notebook, with its secrets masked. Its errors raise Refused."""
@@ -63,7 +65,8 @@ class Execution:
         written = [project.literals(cell.source) for cell in project.code_cells(notebook)]
         self.secrets = Secrets((*self.secrets.own, *Secrets.find_in(written).own))
         parameters = {**self.variables, **self.caller.as_parameters()}
-        options: dict[str, Any] = {"progress_bar": False, "on_cell_start": self._note_cell}
+        options: dict[str, Any] = {"progress_bar": False}
+        options |= {"on_cell_start": self._note_cell, "on_cell_error": self._note_error}
         if self.caller.mode in ("measure", "resume"):
             options |= {"stdout_file": self._console(False), "stderr_file": self._console(True)}
         try:
@@ -85,6 +88,9 @@ class Execution:
     def _note_cell(self, cell: "NotebookNode", cell_index: int) -> None:
         self._react_to("ended")
         self._cells.append(cell)
+
+    def _note_error(self, execute_reply: dict[str, Any], **_cell: Any) -> None:
+        self._error = execute_reply["content"]
 
     def _react_to(self, kind: str) -> None:
         if kind in self.on_event and (event := self.event(kind)):
@@ -110,7 +116,8 @@ class Execution:
         frames = [frame for frame in map(strip_ansi, error.traceback) if frame.startswith("Cell")]
         line = re.search(r"-+> *\d+ +(.*)", frames[-1]) if frames else None
         where = f" at `{line[1]}`" if line else ""
-        return f"{self.file.name} stopped{where} with {error.ename}: {error.evalue}"
+        name, text = self._error.get("ename", error.ename), self._error.get("evalue", error.evalue)
+        return f"{self.file.name} stopped{where} with {name}: {text}"
 
     def _masked(self, notebook: "NotebookNode") -> "NotebookNode":
         """Return a copy to save, with no secret or event, and parameters that show its run."""

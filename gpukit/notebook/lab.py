@@ -1,6 +1,8 @@
 """The first and the last call of every notebook, however it was started."""
 
+import difflib
 import importlib
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import Any, NoReturn, cast, get_args
 
 from gpukit.errors import Refused
 from gpukit.notebook import project, reports
+from gpukit.notebook.edits import CellsRun, has_report_from
 from gpukit.notebook.protocol import Caller, Event, Mode
 from gpukit.notebook.variables import bare_decimals, opened_notebook, read_variables
 from gpukit.params.document import Document
@@ -15,6 +18,7 @@ from gpukit.params.model import Params
 from gpukit.records import OwnNotebook
 from gpukit.runs import Judge, Run, describe_plan
 from gpukit.store import RunFolder
+from gpukit.studies import NAMES
 from gpukit.studies.parameters import params_of
 from gpukit.text import echo, expand_user, suggestion
 
@@ -29,6 +33,8 @@ class _Session:
     """`start` has been called under `gpukit run` or its like, which will write the report."""
     named_runs: dict[Path, Params] = field(default_factory=dict)
     """Those that were measured into a `run_folder`."""
+    cells_run: CellsRun = field(default_factory=CellsRun)
+    """Since `start` was last called."""
 
 
 _session = _Session()
@@ -46,6 +52,7 @@ def start(notebook: str, variables: Mapping[str, Any], judge: Judge | None = Non
     if _session.started_by_gpukit:
         raise Refused("a report is of one run, so call lab.start once; gpukit.measure makes others")
     _session.started_by_gpukit = bool(caller)
+    _session.cells_run.begin()
     root = Path(caller.root) if caller else project.root_of(Path.cwd())
     folder = root / expand_user(variables["run_folder"]) if variables.get("run_folder") else None
     mode = _mode(variables, folder)
@@ -63,6 +70,8 @@ def start(notebook: str, variables: Mapping[str, Any], judge: Judge | None = Non
         _stop_after_checking(params, judge, caller, root)
     if not caller:
         _mention_decimals(document, params)
+    if folder and not variables.get("gpukit_mode"):
+        _mention_show_mode(folder)
     if judge:
         own = (own or OwnNotebook()).model_copy(update={"judges": True})
     run = Run.create(params, folder, root, own)
@@ -79,7 +88,11 @@ def finish(run: Run) -> None:
     mixed = [name for name, dtype in run.results.dtypes.items() if dtype.kind == "O"]
     scrapbook.glue("summary", run.summary.model_dump(mode="json"))
     scrapbook.glue("results", run.results.astype(dict.fromkeys(mixed, "string")), "pandas")
-    if not _session.started_by_gpukit and not run.folder.report.exists():
+    if _session.started_by_gpukit:
+        return
+    if file := opened_notebook():
+        _update_report(run, file)
+    elif not run.folder.report.exists():
         _write_report(run)
 
 
@@ -97,10 +110,24 @@ def _mode(variables: Mapping[str, Any], folder: Path | None) -> Mode:
 def _load(notebook: str, folder: Path | None) -> Run:
     if not folder:
         raise Refused("set `run_folder` to the run that is to be shown or resumed")
+    if not folder.exists():
+        raise Refused(f"{folder} is not a run folder: it does not exist{_similar_run(folder)}")
     run = Run.load(folder)
     if run.info.notebook != notebook:
         raise Refused(f"{folder} is a run of {run.info.notebook}, and this is {notebook}")
     return run
+
+
+def _similar_run(folder: Path) -> str:
+    """End a message about a mistyped folder with the nearest run beside it, if there is one."""
+    names = [info.parent.name for info in folder.parent.glob(f"*/{RunFolder(folder).info.name}")]
+    close = difflib.get_close_matches(folder.name, names, n=1)
+    return f"; did you mean {close[0]}?" if close else "."
+
+
+def _mention_show_mode(folder: Path) -> None:
+    echo(f"Measuring a new run, since there is none in {folder}{_similar_run(folder)}")
+    echo('To only look at a run, and never measure, set gpukit_mode = "show".')
 
 
 def _show(run: Run, variables: Mapping[str, Any], caller: Caller | None) -> Run:
@@ -157,6 +184,24 @@ def _import_for_report() -> None:
     """Import what the cells after `start` will need."""
     for module in ("altair", "scrapbook", "pyarrow.parquet", "gpukit.report.show"):
         importlib.import_module(module)
+
+
+def _update_report(run: Run, file: Path) -> None:
+    """Make the report agree with the open notebook as it was saved, and say what it leaves out."""
+    made_by = Path(run.info.own.file) if run.info.own and run.info.own.file else file
+    if has_report_from(run.folder, file):
+        echo(f"Report: {run.folder.report}")
+    elif run.folder.report.exists() and made_by.stem not in (file.stem, *NAMES):
+        command = shlex.join(["gpukit", "report", str(run.path), "--notebook", str(file)])
+        echo(f"The report stays as {made_by.name} made it. To replace it: {command}")
+        return
+    else:
+        _write_report(run)
+    if _session.cells_run.are_saved_in(file):
+        echo(f"It follows {file.name} as that was last saved.")
+    else:
+        advice = "Save the notebook, and run this cell again."
+        echo(f"It leaves out your unsaved edits to {file.name}. {advice}", stderr=True)
 
 
 def _write_report(run: Run) -> None:

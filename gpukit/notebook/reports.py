@@ -46,8 +46,11 @@ def rebuild_with_fallback(run: Run, file: Path | None) -> Run:
         if not file or file.parent == NOTEBOOKS:
             raise
         rebuild(run)
-        message = f"{file.name} does not run to its end, so the shipped notebook made the report"
-        raise Refused(f"{message}: {error}") from None
+        raise Refused(describe_fallback(file, error)) from None
+
+
+def describe_fallback(file: Path, error: Exception) -> str:
+    return f"{file.name} does not run to its end, so the shipped notebook made the report: {error}"
 
 
 def executed_notebook(run: Run, file: Path | None = None) -> "NotebookNode":

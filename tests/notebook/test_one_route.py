@@ -57,6 +57,16 @@ def test_the_mode_is_a_parameter(start, capsys):
         start(gpukit_mode="shwo")
 
 
+def test_a_mistyped_run_folder_is_pointed_out(start, capsys):
+    start(run_folder="outputs/before")
+    with pytest.raises(Refused, match="does not exist; did you mean before"):
+        start(run_folder="outputs/befor", gpukit_mode="show")
+    assert not Path("outputs/befor").exists()
+    start(run_folder="outputs/befor")
+    printed = capsys.readouterr().out
+    assert "did you mean before?" in printed and 'set gpukit_mode = "show"' in printed
+
+
 @pytest.mark.parametrize(
     ("variables", "lines"),
     [
