@@ -5,6 +5,7 @@ from pathlib import Path
 _PACKAGE = Path(__file__).resolve().parent
 _DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
 
+DOCS = _DATA / "docs"
 NOTEBOOKS = _DATA / "notebooks"
 PARAMETERS = _DATA / "parameters"
 WORKLOADS = _PACKAGE / "workloads"

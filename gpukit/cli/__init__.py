@@ -140,7 +140,7 @@ def _parser() -> argparse.ArgumentParser:
             "--prometheus", metavar="FILE", type=Path, help="write a text file for node_exporter"
         )
 
-    init = commands.add_parser("init", help="copy the notebooks and parameter files, to edit them")
+    init = commands.add_parser("init", help="copy the notebooks, parameter files and manual")
     init.add_argument("folder", metavar="DIR", type=Path, nargs="?", default=Path())
     init.set_defaults(command=_init)
 

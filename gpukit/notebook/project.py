@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gpukit.errors import Refused
-from gpukit.shipped import NOTEBOOKS, PARAMETERS
+from gpukit.shipped import DOCS, NOTEBOOKS, PARAMETERS
 from gpukit.studies import NAMES
 
 if TYPE_CHECKING:
@@ -21,7 +21,8 @@ _USES_LAB = re.compile(r"^[^#\n]*(\blab\.start\(|\bgpukit\b.*\blab\b)", re.MULTI
 
 def init(root: Path) -> Iterator[tuple[Path, bool]]:
     """Copy the shipped files. Yield each, with whether it is new: one that is there stays."""
-    for shipped in sorted([*NOTEBOOKS.glob("*.ipynb"), *PARAMETERS.glob("*.yml")]):
+    manual = DOCS.glob("[!.]*.*")  # which the notebooks and the parameter files point to
+    for shipped in sorted([*manual, *NOTEBOOKS.glob("*.ipynb"), *PARAMETERS.glob("*.yml")]):
         copy = root / shipped.parent.name / shipped.name
         is_new = not copy.exists()
         if is_new:

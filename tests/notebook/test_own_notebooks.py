@@ -1,12 +1,14 @@
 """`gpukit init`, edited notebooks, and new ones."""
 
 import json
+import re
 import shutil
 
 import nbformat
 import pytest
 
 import gpukit as library
+from gpukit.notebook import project
 from gpukit.notebook.execute import resolve_request
 from gpukit.shipped import NOTEBOOKS
 from gpukit.studies import NAMES
@@ -93,6 +95,38 @@ def test_a_notebook_that_breaks_still_leaves_a_report_and_no_pass(node, gpukit, 
     assert "Incomplete" in (tmp_path / "run/report.html").read_text()
     with pytest.raises(library.Refused, match="cannot finish without it"):
         library.load("run").measure()
+
+
+@pytest.mark.slow
+def test_a_magic_that_fails_after_measuring_is_named_and_fails_the_run(node, gpukit, tmp_path):
+    file = shutil.copy(TIMING, tmp_path)
+    edit(file, lambda cells: cells.append(nbformat.v4.new_code_cell("%matplotlb inline")))
+    result = gpukit("run", "timing.ipynb", "--out", "run", "--set", "most_us=9999999")
+    assert result.returncode == 1 and "magic function `%matplotlb` not found" in result.stderr
+    folder = library.load("run").folder
+    assert folder.read_summary().verdict == "fail" and "%matplotlb" in folder.report.read_text()
+    assert 'failures="1"' in folder.junit.read_text()
+
+    trials = folder.trials.read_bytes()
+    edit(file, lambda cells: cells.pop())
+    assert gpukit("resume", "run").returncode == 0
+    assert folder.read_summary().verdict == "pass" and folder.trials.read_bytes() == trials
+
+
+@pytest.mark.slow
+def test_a_report_that_cannot_be_written_leaves_no_summary_that_passes(node, gpukit, tmp_path):
+    file = shutil.copy(TIMING, tmp_path)
+    blocker = "run.folder.report.mkdir(exist_ok=True)"
+    edit(file, lambda cells: cells.append(nbformat.v4.new_code_cell(blocker)))
+    result = gpukit("run", "timing.ipynb", "--out", "run", "--set", "most_us=9999999")
+    assert result.returncode == 1 and "cannot write" in result.stderr
+    assert library.load("run").folder.read_summary().verdict == "fail"
+
+
+def test_init_copies_every_page_that_its_files_point_to(tmp_path):
+    files = [file for file, _ in project.init(tmp_path) if file.suffix in (".ipynb", ".yml")]
+    pages = {page for file in files for page in re.findall(r"docs/[\w-]+\.md", file.read_text())}
+    assert len(pages) > 5 and all((tmp_path / page).is_file() for page in pages)
 
 
 @pytest.mark.slow
