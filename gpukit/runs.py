@@ -4,6 +4,7 @@ import getpass
 import os
 import platform
 import random
+import socket
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +19,7 @@ import gpukit
 from gpukit import saved_secrets
 from gpukit.errors import Refused
 from gpukit.launch.runner import Runner
+from gpukit.machine.domains import read_domains
 from gpukit.machine.inventory import read_machine
 from gpukit.masking import OWN_MASK, Secrets
 from gpukit.params.document import Document
@@ -84,6 +86,8 @@ class Run(RecordedRun):
             versions=_versions(),
             user=_user(),
             home=os.environ.get("HOME"),
+            hostname=socket.gethostname(),
+            domains=read_domains(socket.gethostname()),
             ticket=saved_secrets.save(secrets),
             secrets_fingerprint=secrets.fingerprint(),
             plan=[secrets.mask_command_line(line) for line in _first_lines(plan)],
@@ -115,7 +119,8 @@ class Run(RecordedRun):
         """Return what run.json gains, all at once, when the last trial has its record."""
         ending = {"finished": datetime.now(UTC), "trial_count": len(trials)}
         findings = list(machine_findings.clock_findings(trials))
-        if self.info.notebook != "node_check" and any(trial.jobs for trial in trials):
+        ran_jobs = self.measured_on == [self.machine] and any(trial.jobs for trial in trials)
+        if ran_jobs and self.info.notebook != "node_check":
             findings += machine_findings.gpu_findings(self.machine)  # the node check has its own
         if judge:
             run = self.load(self.path)

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 import regex
@@ -112,6 +113,15 @@ def as_one_program(command: Any) -> Any:
 def one_or_many(value: Any) -> Any:
     """Let a single value stand for a list of one."""
     return value if isinstance(value, list | tuple) else [value]
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Yield each parameter that has a value, as its dotted key and its text."""
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from flattened(value, f"{prefix}{name}.")
+        elif value not in (None, "", []):
+            yield prefix + name, " ".join(map(to_text, one_or_many(value)))
 
 
 def _as_axis_value(value: Any) -> Any:

@@ -7,7 +7,7 @@ from gpukit.report.compare_table import Row, overall_rows, rows_and_order
 from gpukit.runs import Run
 from gpukit.studies.compare import wording
 from gpukit.studies.compare.findings import index_of
-from gpukit.studies.compare.stack_checks import versions_of
+from gpukit.studies.compare.stack_checks import differing_parameters, versions_of
 from gpukit.sweep.jobs import Point, describe_point
 from gpukit.sweep.points import PointResult, by_point
 from gpukit.sweep.stacks import measured
@@ -90,7 +90,8 @@ def failures(run: Run) -> pd.DataFrame:
 def versions(run: Run) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return what differs between the stacks, their settings included, and what is the same."""
     seen = versions_of(run.params, run.info, run.trials)
+    parameters = differing_parameters(run.info)
     for name, stack in run.params.stacks.items():
         files = " ".join(file for files in stack.runs.values() for file in files)
-        seen[name] = {"runs": files} | seen[name]
+        seen[name] = {"runs": files} | parameters.get(name, {}) | seen[name]
     return stack_frames.differences(run.params.stacks, seen)

@@ -80,6 +80,20 @@ class RecordedRun:
         return Machine.model_validate(self.info.machine)
 
     @cached_property
+    def measured_on(self) -> list[Machine]:
+        """The machines that its figures are of: its own, or those of the runs that it read."""
+        others = study_named(self.info.notebook).measured_on(self.params, self.info)
+        return [self.machine] if others is None else others
+
+    def describe_hosts(self) -> str:
+        """Name the hosts that its figures are of. The text is empty if they are not known."""
+        return ", ".join(dict.fromkeys(machine.host for machine in self.measured_on))
+
+    def describe_gpus(self) -> str:
+        """Describe the GPUs that its figures are of, likewise."""
+        return "; ".join(dict.fromkeys(machine.describe_gpus() for machine in self.measured_on))
+
+    @cached_property
     def summary(self) -> Summary:
         """The verdict, headline and findings, judged from the records."""
         try:

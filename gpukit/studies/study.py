@@ -45,6 +45,8 @@ class Study:
     """The parameters that bear on a figure, as pydantic's `include`. A history matches on them."""
     track: Callable[[Any, Trial, Measurement], Tracked | None] | None = None
     """Says how a history follows a measurement, or with None that it does not."""
+    measured_on: Callable[[Any, RunInfo], list[Machine] | None] = lambda _params, _info: None
+    """Gives the machines of a run that only read other runs' figures, and otherwise None."""
 
 
 def track_speed(workload: Workload, trial: Trial, measurement: Measurement) -> Tracked | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from gpukit.errors import Refused
+from gpukit.report import compare_frames, exports
 from gpukit.runs import Run
 from gpukit.stats import agree
 from gpukit.studies.compare.stack_checks import versions_of
@@ -345,6 +346,22 @@ def test_stored_scans_in_which_nothing_differs_warn(node, measure):
 
     stacks = {"a": scan(), "b": scan(), "c": scan(env={"NEW": "1"})}
     assert said(measure(notebook="compare", stacks=stacks), "difference").endswith("a and b.")
+
+
+def test_stored_scans_are_shown_with_their_own_machine_and_parameters(node, measure):
+    def scan(rate, **more):
+        scan = {"command": f"echo {rate}", "metrics": {"rate": {"regex": "{number}"}}}
+        return {"runs": str(measure(notebook="scan", **scan, **more).path)}
+
+    node.nvidia({}, {})
+    stacks = {"a": scan(5, name="a"), "b": scan(4, env={"NEW": "1", "HF_TOKEN": "s3cr3t-word"})}
+    node.nvidia()
+    run = measure(notebook="compare", stacks=stacks)
+    assert not run.machine.gpus and [len(each.gpus) for each in run.measured_on] == [2]
+    assert "H100" in exports.markdown(run) and "s3cr3t" not in run.folder.info.read_text()
+    differing = compare_frames.versions(run)[0].set_index("").T.to_dict("list")
+    assert differing.keys() == {"runs", "command", "env.NEW", "env.HF_TOKEN"}
+    assert differing["command"] == ["echo 5", "echo 4"] and differing["env.NEW"] == ["–", "1"]
 
 
 ERRORS = {"errors": {"regex": "errors {number}", "better": "lower", "default": 0}}

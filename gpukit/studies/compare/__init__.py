@@ -3,6 +3,7 @@
 from gpukit.records import Measurement, Trial
 from gpukit.studies.compare.findings import judge
 from gpukit.studies.compare.params import UNNAMED, Compare
+from gpukit.studies.compare.stored import measured_on
 from gpukit.studies.compare.trials import measure, plan, size
 from gpukit.studies.study import Study, Tracked, track_speed
 from gpukit.sweep.params import FIGURE_KEYS
@@ -15,4 +16,13 @@ def _track(params: Compare, trial: Trial, measurement: Measurement) -> Tracked |
     return track_speed(workload, trial, measurement)
 
 
-STUDY = Study(Compare, plan, measure, judge, size, figure_keys=_FIGURE_KEYS, track=_track)
+STUDY = Study(
+    Compare,
+    plan,
+    measure,
+    judge,
+    size,
+    figure_keys=_FIGURE_KEYS,
+    track=_track,
+    measured_on=measured_on,
+)

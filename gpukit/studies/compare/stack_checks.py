@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from gpukit.params.types import flattened
 from gpukit.records import Finding, RunInfo, Trial
 from gpukit.studies.compare.params import Compare
 from gpukit.studies.compare.stored import StoredFacts
@@ -27,6 +28,22 @@ def versions_of(
     """Return the versions that were seen from inside each stack."""
     found = StoredFacts.of(info).versions | versions_seen(trials)
     return {stack: found.get(stack, {}) for stack in params.stacks}
+
+
+def differing_parameters(info: RunInfo) -> dict[str, dict[str, str]]:
+    """Return, by stack, the parameters in which the stacks' stored scans differ."""
+    values: dict[str, dict[str, set[str]]] = {}
+    for stack, scans in StoredFacts.of(info).parameters.items():
+        for key, text in (pair for scan in scans for pair in flattened(scan)):
+            values.setdefault(stack, {}).setdefault(key, set()).add(text)
+    return {
+        stack: {
+            key: "; ".join(sorted(texts))
+            for key, texts in own.items()
+            if key not in ("name", "seed") and any(o.get(key) != texts for o in values.values())
+        }
+        for stack, own in values.items()
+    }
 
 
 def same_stacks(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from gpukit.errors import Refused
+from gpukit.machine.inventory import Machine
 from gpukit.records import Record, RunInfo, Trial
 from gpukit.studies.compare.design import Design, margins_of
 from gpukit.studies.compare.params import Compare
@@ -15,6 +16,7 @@ from gpukit.sweep import csv_rows
 from gpukit.sweep.metrics import speed_metrics
 from gpukit.sweep.params import FIGURE_KEYS
 from gpukit.sweep.points import axes_order
+from gpukit.sweep.versions import recorded_versions
 from gpukit.text import expand_user
 
 
@@ -33,6 +35,10 @@ class StoredFacts(Record):
     """By stack."""
     settings: dict[str, str] = {}
     """By stack, a hash of the scans' parameters. A CSV file does not tell its stack's."""
+    parameters: dict[str, list[dict[str, Any]]] = {}
+    """By stack, those of each of its scans, with their secrets masked."""
+    machines: list[Machine] = []
+    """Those that the scans ran on."""
 
     @classmethod
     def of(cls, info: RunInfo) -> Self:
@@ -45,9 +51,10 @@ class Stored:
     metrics: dict[str, dict[str, bool]] = field(default_factory=dict)
     agree: dict[str, dict[str, float]] = field(default_factory=dict)
     margins: dict[str, dict[str, float]] = field(default_factory=dict)
-    versions: dict[str, dict[str, str]] = field(default_factory=dict)
     settings: dict[str, set[str]] = field(default_factory=dict)
     rows: dict[str, set[str]] = field(default_factory=dict)
+    scans: dict[str, list[RecordedRun]] = field(default_factory=dict)
+    """By stack."""
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -63,10 +70,46 @@ class Stored:
                 workload: sorted({row.partition("[")[0] for row in rows})
                 for workload, rows in self.rows.items()
             },
-            versions=self.versions,
+            versions=self._versions,
             settings=hashes,
+            parameters={
+                stack: [scan.shown_parameters for scan in scans]
+                for stack, scans in self.scans.items()
+            },
+            machines=self._machines,
         )
-        return facts.model_dump()
+        return facts.model_dump(mode="json", exclude_none=True)
+
+    @property
+    def _versions(self) -> dict[str, dict[str, str]]:
+        """Those of each stack's last scan. Software that only some recorded is no difference."""
+        last = {stack: scans[-1] for stack, scans in self.scans.items()}
+        versions = {stack: _describe(scan.machine) for stack, scan in last.items()}
+        if all(recorded_versions(scan.info) for scan in last.values()):
+            for stack, scan in last.items():
+                versions[stack] = recorded_versions(scan.info) | versions[stack]
+        return versions
+
+    @property
+    def _machines(self) -> list[Machine]:
+        found = [scan.machine for scans in self.scans.values() for scan in scans]
+        return list({repr((_describe(each), each.identity())): each for each in found}.values())
+
+
+def _describe(machine: Machine) -> dict[str, str]:
+    return {
+        "host": machine.host,
+        "GPUs": machine.describe_gpus(),
+        "CPU": machine.cpus.model,
+        "system": machine.system,
+        "kernel": machine.kernel,
+        **{f"{driver.vendor} driver": driver.version or "?" for driver in machine.drivers},
+    }
+
+
+def measured_on(params: Compare, info: RunInfo) -> list[Machine] | None:
+    """Return the machines of the stored runs, or None if the comparison measured by itself."""
+    return StoredFacts.of(info).machines if params.is_stored else None
 
 
 def load(params: Compare, root: Path) -> Stored:
@@ -105,21 +148,14 @@ def _read(path: Path, stack: str, workload: str, stored: Stored) -> list[Trial]:
         if not run.complete:
             raise Refused(f"{path} is incomplete: finish it with `gpukit resume`")
         trials = [trial for trial in run.trials if trial.jobs and trial.case is None]
-        metrics, machine = speed_metrics(run.params, trials), run.machine
+        metrics = speed_metrics(run.params, trials)
         stored.margins[workload] = margins_of(run.params) | stored.margins.get(workload, {})
         rows = {name for name in metrics if name not in speed_metrics(run.params)}
         results = {name: m.agree for name, m in run.params.metrics.items() if m.agree is not None}
         stored.agree.setdefault(workload, {}).update(results)
         settings = run.params.model_dump_json(include=FIGURE_KEYS | {"python": True})
         stored.settings.setdefault(stack, set()).add(f"{settings} from {run.info.root}")
-        stored.versions[stack] = {
-            "host": machine.host,
-            "GPUs": machine.describe_gpus(),
-            "CPU": machine.cpus.model,
-            "system": machine.system,
-            "kernel": machine.kernel,
-            **{f"{driver.vendor} driver": driver.version or "?" for driver in machine.drivers},
-        }
+        stored.scans.setdefault(stack, []).append(run)
     else:
         trials = csv_rows.csv_trials(path, "csv", stack, axes=("threads", "jobs"))
         metrics, rows = {"throughput": True}, set()
