@@ -183,6 +183,10 @@ class RunFolder:
     def redacted_report(self) -> Path:
         return self.path / "report-redacted.html"
 
+    @property
+    def kernel_lines(self) -> Path:
+        return self.logs / "kernel-gpu.txt"
+
     def log(self, trial_id: str, job: int, stream: str) -> Path:
         return self.logs / f"{trial_id}.job{job}.{stream}"
 

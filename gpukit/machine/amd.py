@@ -25,11 +25,16 @@ _QUESTIONS = {
 }
 
 
-def read() -> tuple[Driver, list[Gpu]]:
+def find_tool(tool: str) -> str | None:
+    """Return the path of amd-smi or rocm-smi, on PATH or else in ROCm's folder."""
     search = f"{os.environ.get('PATH', '')}:{os.environ.get('ROCM_PATH', '/opt/rocm')}/bin"
+    return shutil.which(tool, path=search)
+
+
+def read() -> tuple[Driver, list[Gpu]]:
     failures = []
     for tool in _QUESTIONS:
-        if path := shutil.which(tool, path=search):
+        if path := find_tool(tool):
             driver, gpus = _ask(tool, path)
             if driver.fault in (None, "hung"):
                 return driver, gpus

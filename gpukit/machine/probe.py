@@ -8,8 +8,9 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -30,6 +31,8 @@ class Answer:
     stdout: str = ""
     error: str | None = None
     hung: bool = False
+    printed: str = ""
+    """Its output and then its errors, even if it failed or hung."""
 
 
 _early: dict[tuple[str, ...], Callable[[], Answer]] = {}
@@ -65,14 +68,14 @@ def ask(command: Sequence[str]) -> Answer:
     """Run a program, and return its output, or why there is none."""
     if wait := _early.pop(tuple(command), None):
         return wait()
-    with _asking(command) as wait:
+    with asking(command, timeout_s()) as wait:
         return wait()
 
 
 @contextmanager
 def asked_early(command: Sequence[str]) -> Iterator[None]:
     """Start a program now, so that its answer is ready when this block first asks for it."""
-    with _asking(command) as wait:
+    with asking(command, timeout_s()) as wait:
         _early[tuple(command)] = wait
         try:
             yield
@@ -81,9 +84,8 @@ def asked_early(command: Sequence[str]) -> Iterator[None]:
 
 
 @contextmanager
-def _asking(command: Sequence[str]) -> Iterator[Callable[[], Answer]]:
-    """Start a program, and give the function that waits for its answer."""
-    deadline_s = timeout_s()
+def asking(command: Sequence[str], limit_s: float) -> Iterator[Callable[[], Answer]]:
+    """Start a program, and give the function that waits for it, until `limit_s` from now."""
     with ExitStack() as stack:
         # Files, not pipes: a child that cannot be killed would keep a pipe open for ever.
         stdout, stderr = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))
@@ -95,20 +97,26 @@ def _asking(command: Sequence[str]) -> Iterator[Callable[[], Answer]]:
             failed = Answer(error=f"cannot run {command[0]}: {error.strerror}")
             yield lambda: failed
         else:
-            yield partial(_answer, process, stdout, stderr, deadline_s)
+            yield partial(_answer, process, stdout, stderr, time.monotonic(), limit_s)
 
 
 def _answer(
-    process: "subprocess.Popen[bytes]", stdout: IO[bytes], stderr: IO[bytes], deadline_s: float
+    process: "subprocess.Popen[bytes]",
+    stdout: IO[bytes],
+    stderr: IO[bytes],
+    began: float,
+    limit_s: float,
 ) -> Answer:
-    try:
-        process.wait(deadline_s)
-    except subprocess.TimeoutExpired:
-        return Answer(error=f"no answer within {deadline_s:g} s", hung=True)
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(max(0, began + limit_s - time.monotonic()))
     stdout.seek(0)
     stderr.seek(0)
     output, errors = (file.read().decode(errors="replace") for file in (stdout, stderr))
+    printed = output + errors
+    if process.returncode is None:
+        return Answer(error=f"no answer within {limit_s:g} s", hung=True, printed=printed)
     if process.returncode == 0:
-        return Answer(output)
+        return Answer(output, printed=printed)
     last_line = (errors.strip() or output.strip()).rpartition("\n")[2]
-    return Answer(output, shorten(last_line, 300) or f"exit status {process.returncode}")
+    error = shorten(last_line, 300) or f"exit status {process.returncode}"
+    return Answer(output, error, printed=printed)

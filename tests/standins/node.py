@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
 
 HERE = Path(__file__).parent
+FULL_QUERY = (HERE.parent / "data/h200/nvidia-smi-q.txt").read_text()
 
 
 def nvlinks(number, mb_s, to="switch", state=1):
@@ -58,6 +60,21 @@ MI300X = {
     "peer": {"value": 48},
     "bus_gb_s": 313,
 }
+
+
+def full_query(gpus):
+    """What `nvidia-smi -q` printed on an H200, with a section for each of these GPUs."""
+    text, _, section = FULL_QUERY.partition("GPU 00000000:00:06.0")
+    for gpu in gpus:
+        own = section
+        for label, key in [
+            ("Product Name", "name"),
+            ("Serial Number", "serial"),
+            ("GPU UUID", "uuid"),
+        ]:
+            own = re.sub(rf"(?m)^( +{label} +: ).*", rf"\g<1>{gpu[key]}", own)
+        text += f"GPU 0000{gpu['address']}{own}"
+    return text
 
 
 class Node:
@@ -153,7 +170,8 @@ class Node:
         for gpu in self.gpus:
             self.card(gpu["address"], gpu["pci_id"], "0302", numa_node=gpu.get("node", -1))
         listing = [f"GPU {n}: {g['name']} (UUID: {g['uuid']})" for n, g in enumerate(self.gpus)]
-        self.tool("nvidia-smi", f"printf '%s\\n' {shlex.join(listing)}")
+        query = f'[ "$1" = -q ] && printf %s {shlex.quote(full_query(self.gpus))} && exit'
+        self.tool("nvidia-smi", f"{query}\nprintf '%s\\n' {shlex.join(listing)}")
         self.file.write_text(json.dumps({"gpus": self.gpus, **driver}))
         return self
 

@@ -29,14 +29,20 @@ def before_load(params: NodeCheck, machine: Machine, root: Path) -> Readers:
     return {"references": look_up, "interconnect": lambda: _interconnect(params, machine)}
 
 
-def after_load(params: NodeCheck, machine: Machine, *, loaded: bool) -> Readers:
+def after_load(
+    params: NodeCheck,
+    machine: Machine,
+    *,
+    loaded: bool,
+    on_kernel_log: Callable[[list[str]], None] | None = None,
+) -> Readers:
     """Return the readers of what a load may have changed, and last that of the kernel log."""
     readers: Readers = {}
     if loaded:
         readers["machine_after"] = lambda: read_machine().model_dump(exclude_none=True)
         readers["interconnect_after"] = lambda: _interconnect(params, machine)
     if not has_no_gpu(machine):
-        readers["kernel_log"] = lambda: read_kernel_log().model_dump()
+        readers["kernel_log"] = lambda: read_kernel_log(on_kernel_log).model_dump()
     return readers
 
 

@@ -3,6 +3,7 @@
 import fcntl
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from gpukit.errors import Refused
@@ -12,7 +13,7 @@ from gpukit.machine import references
 from gpukit.machine.gpu import Device
 from gpukit.machine.inventory import Machine
 from gpukit.studies.node_check import container as container_layer
-from gpukit.studies.node_check import facts
+from gpukit.studies.node_check import facts, provider
 from gpukit.studies.node_check.displays import for_computing
 from gpukit.studies.node_check.evidence import CPU, has_no_gpu, join_labels
 from gpukit.studies.node_check.grades import COPIES, grade_all
@@ -59,8 +60,11 @@ def measure(params: NodeCheck, runner: Runner) -> None:
     for name, read in facts.before_load(params, machine, runner.root).items():
         runner.remember(name, read)
     loaded = params.load and _load_if_possible(params, runner, machine)
-    for name, read in facts.after_load(params, machine, loaded=loaded).items():
-        runner.remember(name, read)
+    save_lines = partial(provider.save_kernel_lines, runner, machine)
+    readers = facts.after_load(params, machine, loaded=loaded, on_kernel_log=save_lines)
+    with provider.saving_queries(runner, machine):
+        for name, read in readers.items():
+            runner.remember(name, read)
 
 
 def _load_if_possible(params: NodeCheck, runner: Runner, machine: Machine) -> bool:
