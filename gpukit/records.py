@@ -209,6 +209,12 @@ class RunInfo(Record):
     own: OwnNotebook | None = None
     user: str | None = None
     home: str | None = None
+    hostname: str | None = None
+    """The system's own name for the machine, which Slurm may know by another."""
+    domains: tuple[str, ...] = ()
+    """The machine's DNS domains. Like `hostname`, they are kept so that redaction knows them."""
+    redacted: bool = False
+    """It is a copy in which whatever tells the machine and its users is masked."""
     ticket: str | None = None
     """Names the file, outside the folder, that holds the parameters' secrets until it finishes."""
     secrets_fingerprint: str | None = None
