@@ -131,7 +131,12 @@ def _parser() -> argparse.ArgumentParser:
     report = commands.add_parser("report", help="write a run's report again from its records")
     report.add_argument("run", metavar="RUN", help="its folder")
     report.add_argument("--out", metavar="FILE", type=Path, help="write only this HTML file")
-    report.add_argument("--redact", action="store_true", help="mask hosts, users, serials, UUIDs")
+    report.add_argument(
+        "--archive", metavar="FILE", type=Path, help="pack it with its evidence, as .zip or .tar.gz"
+    )
+    report.add_argument(
+        "--redact", action="store_true", help="mask hosts, addresses, users, serials and UUIDs"
+    )
     report.add_argument("--charts", choices=("png", "svg", "pdf"), help="also save each chart")
     report.add_argument("--notebook", metavar="FILE", type=Path, help="one of your own to use")
     report.set_defaults(command=_report)
@@ -232,13 +237,19 @@ def _report(options: argparse.Namespace) -> int:
     if options.prometheus:
         from gpukit.report.prometheus import write_prometheus
 
-        if any(wanted.values()):
+        if options.archive or any(wanted.values()):
             raise Refused("--prometheus writes only that file, so it goes with no other option")
         write_prometheus(options.prometheus, run.info, run.summary, run.trials)
         echo(f"Metrics: {options.prometheus}")
         return 0
-    from gpukit.notebook.reports import write_report
+    from gpukit.notebook.reports import write_archive, write_report
 
+    if options.archive:
+        if options.out or options.charts:
+            raise Refused("--archive writes only that file, so it goes with no --out or --charts")
+        write_archive(run, options.archive, redact=options.redact, notebook=options.notebook)
+        echo(f"Archive: {options.archive}")
+        return 0
     for label, path in write_report(run, **wanted).items():
         echo(f"{label}: {path}")
     return 0

@@ -1,7 +1,8 @@
 """Writing a run's report and exports: from the notebook that measured it, or from its records."""
 
 import tempfile
-from contextlib import chdir
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from gpukit.masking import Secrets
 from gpukit.notebook import project
 from gpukit.notebook.kernel import Execution, shown_path
 from gpukit.notebook.protocol import Caller, Mode
-from gpukit.report import html
+from gpukit.report import archive, html
 from gpukit.report.exports import write_exports
 from gpukit.report.redact import redacted_copy
 from gpukit.runs import Run
@@ -89,19 +90,12 @@ def write_report(
 
     Nothing that the run folder holds or names is run.
     """
-    if notebook and not project.makes_a_run(notebook):
-        raise Refused(f"{notebook} never calls lab.start, so it cannot show a run")
     if out and out.suffix.lower() in (".pdf", ".png", ".svg"):
         raise Refused(f"{out}: a report is HTML. Print it for a PDF, or save charts with --charts")
-    here = Path.cwd()
-    file = here / notebook if notebook else notebook_to_show(run, here)
-    if not file and run.info.own and run.info.own.file:
-        made_by = strip_ansi(Path(run.info.own.file).name)
-        echo(f"gpukit: using the shipped notebook; --notebook names {made_by}", stderr=True)
+    here, file = Path.cwd(), _chosen_notebook(run, notebook)
     target = out or (run.folder.redacted_report if redact else None)
-    inside = here.is_relative_to(run.path.resolve())  # and a kernel imports from where it starts
-    with tempfile.TemporaryDirectory(prefix="gpukit-") as temp, chdir(temp if inside else here):
-        shown = redacted_copy(run, Path(temp, "run"), logs=False) if redact else run
+    with _away_from(run) as temp:
+        shown = redacted_copy(run, temp / "run", logs=False) if redact else run
         executed = executed_notebook(shown, file)
         if target:
             write_whole(here / target, html.of_run(executed, shown))
@@ -112,3 +106,38 @@ def write_report(
         written["Charts"] = written["Report"].with_name(f"{written['Report'].stem}-charts")
         html.save_charts(executed, written["Charts"], charts)
     return written
+
+
+def write_archive(run: Run, target: Path, *, redact: bool, notebook: Path | None) -> None:
+    """Pack a new report with the run's records and logs, and say what evidence is missing.
+
+    The run folder is only read, and nothing that it holds or names is run.
+    """
+    archive.check_target(target)
+    here, file = Path.cwd(), _chosen_notebook(run, notebook)
+    with _away_from(run) as temp:
+        copy, missing = archive.gather(run, temp / "run", redact=redact)
+        write_whole(copy.folder.report, html.of_run(executed_notebook(copy, file), copy))
+        archive.pack(copy.path, here / target)
+    for line in missing:
+        echo(f"gpukit: not in the archive: {line}", stderr=True)
+
+
+def _chosen_notebook(run: Run, notebook: Path | None) -> Path | None:
+    """Return the notebook that the user named, or else the project's. None is the shipped one."""
+    if notebook and not project.makes_a_run(notebook):
+        raise Refused(f"{notebook} never calls lab.start, so it cannot show a run")
+    file = Path.cwd() / notebook if notebook else notebook_to_show(run, Path.cwd())
+    if not file and run.info.own and run.info.own.file:
+        made_by = strip_ansi(Path(run.info.own.file).name)
+        echo(f"gpukit: using the shipped notebook; --notebook names {made_by}", stderr=True)
+    return file
+
+
+@contextmanager
+def _away_from(run: Run) -> Iterator[Path]:
+    """Give a temporary folder, and work there if the present one is inside the run's."""
+    here = Path.cwd()
+    inside = here.is_relative_to(run.path.resolve())  # and a kernel imports from where it starts
+    with tempfile.TemporaryDirectory(prefix="gpukit-") as temp, chdir(temp if inside else here):
+        yield Path(temp)
