@@ -15,6 +15,7 @@ from gpukit import limits
 from gpukit.machine.gpu import Device
 
 NO_TIMEOUT_S = 1e9
+SUPERVISOR_DIED = "the process that supervised it died"
 # A Jupyter kernel sets these for its own sake. They would change what a job prints or draws.
 _SET_BY_KERNEL = {
     "CLICOLOR": "1",
@@ -72,7 +73,7 @@ def _receive_report(sock: socket.socket) -> dict[str, Any]:
     reply = b""
     with suppress(ConnectionError), sock.makefile("rb") as reader:
         reply = reader.readline()
-    return json.loads(reply) if reply else {"error": "the process that supervised it died"}
+    return json.loads(reply) if reply else {"error": SUPERVISOR_DIED}
 
 
 class Launcher:

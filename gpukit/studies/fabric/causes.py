@@ -16,6 +16,10 @@ FIX_RDMA = (
     "See that the ports are ACTIVE, that libibverbs and the adapter's provider are installed, that "
     "/dev/infiniband is there, and that NCCL_IB_DISABLE and NCCL_IB_HCA do not rule the ports out."
 )
+CUT_SHORT = (
+    "A job was killed or ssh dropped, which says nothing of the network. Run the test again, and "
+    "if it comes back, look for what ends processes there, such as a lack of memory."
+)
 _WHEN_IDLE = "Test it again when it is idle."
 _SETUP_ERROR = re.compile(
     r"No space left|shared memory|/dev/shm|Cannot allocate memory|Too many open files"
@@ -44,6 +48,8 @@ def cause_of(host: str, evidence: Evidence, equipment: Equipment) -> Cause:
         return Cause("its adapter, a GPU or its memory corrupts data", advice, "hardware")
     if lack := equipment.lack_of(host):
         return Cause(lack, CHECK_CABLES, "hardware")
+    if not evidence.diagnosis.is_proven_bad(host):
+        return Cause("gpukit's own connection or job was cut short", CUT_SHORT, None)
     failed = _failed_parts(host, evidence)
     cause = _from_errors(failed) or _from_setup(host, evidence, has_failed=bool(failed))
     if not cause and not failed:
@@ -52,12 +58,13 @@ def cause_of(host: str, evidence: Evidence, equipment: Equipment) -> Cause:
 
 
 def _failed_parts(host: str, evidence: Evidence) -> list[Member]:
-    """List a node's own part in each test with a good partner that hung or crashed."""
+    """List a node's own part in each test with a good partner that hung or crashed by itself."""
     diagnosis = evidence.diagnosis
     return [
         evidence.groups[test.id].members[test.hosts.index(host)]
         for test in diagnosis.tests_of(host)
-        if test.partner_of(host) in diagnosis.good and not (test.gb_s or test.has_wrong_data)
+        if test.partner_of(host) in diagnosis.good
+        and not (test.gb_s or test.has_wrong_data or test.was_cut_short)
     ]
 
 
@@ -72,8 +79,6 @@ def _from_errors(failed: Sequence[Member]) -> Cause | None:
     if errors and not any(map(_NETWORK_ERROR.search, errors)):
         advice = "Read its logs, and run `gpukit run node_check` there."
         return Cause(f"not the network, since it crashed: {_brief(errors[0])}", advice, None)
-    if failed and all(member.problem for member in failed):
-        return Cause("gpukit's own connection to it, or its files there", "", None)
     return None
 
 

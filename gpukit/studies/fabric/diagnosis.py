@@ -23,6 +23,8 @@ class PairTest(NamedTuple):
     has_wrong_data: bool = False
     over_network: bool = True
     """False if the data took NVLink, or ran faster than the adapters can."""
+    was_cut_short: bool = False
+    """A job was killed, or gpukit lost its connection to one. That says nothing of the network."""
 
     def partner_of(self, host: str) -> str:
         return self.hosts[1] if host == self.hosts[0] else self.hosts[0]
@@ -78,6 +80,14 @@ class Diagnosis:
     def partners_of(self, host: str) -> set[str]:
         return {test.partner_of(host) for test in self.tests_of(host)}
 
+    def fair_partners_of(self, host: str) -> set[str]:
+        """Return the partners with which a node had a test that nothing cut short."""
+        return {test.partner_of(host) for test in self.tests_of(host) if not test.was_cut_short}
+
+    def is_proven_bad(self, host: str) -> bool:
+        """Tell whether a bad node is so even without the tests that were cut short."""
+        return len(self.fair_partners_of(host) & self.good) >= _MIN_GOOD_PARTNERS
+
     def is_bad(self, host: str) -> bool:
         """Tell whether a node corrupts data, or never passed beside several good partners."""
         if host in self.corrupting:
@@ -96,11 +106,12 @@ class Diagnosis:
 
     @cached_property
     def bad_links(self) -> dict[Pair, list[PairTest]]:
-        """Those of them that were tested again, and never passed."""
+        """Those of them that never passed, in two tests or more that nothing cut short."""
         return {
             pair: tests
             for pair, tests in self.doubtful_links.items()
-            if len(tests) > 1 and not any(map(self.passed, tests))
+            if sum(not test.was_cut_short for test in tests) > 1
+            and not any(map(self.passed, tests))
         }
 
     @cached_property

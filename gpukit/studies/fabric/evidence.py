@@ -1,14 +1,17 @@
 """A fabric test's records, sorted by node and by pair. Both its plan and its findings read them."""
 
+import signal
 from collections.abc import Iterable
 from functools import cached_property
 
+from gpukit.launch.launcher import SUPERVISOR_DIED
 from gpukit.parse.nccl_log import NVLINK, SOCKETS, Transport
-from gpukit.records import Trial
+from gpukit.records import JobResult, Trial
 from gpukit.studies.fabric.details import (
     ALL_NODES,
     PAIR,
     SURVEY,
+    UNREACHABLE,
     WRONG_DATA,
     GroupDetails,
     SurveyDetails,
@@ -20,6 +23,7 @@ from gpukit.studies.fabric.params import Fabric
 # Providers' own marks for two nodes are 62% of the adapters' rate and up, apart from one of 25%.
 ENOUGH_OF_ADAPTERS = 0.6
 MOST_OF_ADAPTERS = 1.1  # a greater share of their rate cannot have gone through them
+_SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 class Evidence:
@@ -89,7 +93,10 @@ class Evidence:
         first, second = self.groups[trial.id].members
         hosts = first.host, second.host
         if trial.failure:
-            return PairTest(hosts, None, trial.id, trial.failure.signature == WRONG_DATA)
+            has_wrong_data = trial.failure.signature == WRONG_DATA
+            return PairTest(
+                hosts, None, trial.id, has_wrong_data, was_cut_short=was_cut_short(trial)
+            )
         gb_s, wire_gb_s = trial.measurements[0].value, self.adapters_gb_s(*hosts)
         is_too_fast = wire_gb_s and gb_s > MOST_OF_ADAPTERS * wire_gb_s
         over_network = first.transport.network != NVLINK and not is_too_fast
@@ -145,6 +152,20 @@ class Evidence:
         if rates and sum(rates) > 2 * (node.interface.gbit_s or max(rates)):
             return "faster RoCE ports are active"
         return None
+
+
+def was_cut_short(trial: Trial) -> bool:
+    """Tell whether a trial failed because a job was killed, or gpukit lost its hold on one."""
+    if not trial.failure or trial.failure.signature == WRONG_DATA:
+        return False
+    return trial.failure.signature == UNREACHABLE or any(map(_was_killed, trial.jobs))
+
+
+def _was_killed(job: JobResult) -> bool:
+    """Tell whether a signal from outside ended a job, one of its ranks or its supervisor."""
+    if job.error == SUPERVISOR_DIED:
+        return True
+    return any(job.signal == each or job.code == 128 + each for each in _SENT_FROM_OUTSIDE)
 
 
 def _order(trial: Trial) -> tuple[int, str]:

@@ -8,10 +8,10 @@ from itertools import islice
 from gpukit.hostlists import brief_hostlist, hostlist
 from gpukit.records import Fault, Finding, RunInfo, Summary, Trial, verdict_of, worst
 from gpukit.studies.fabric import links, wire
-from gpukit.studies.fabric.causes import cause_of
+from gpukit.studies.fabric.causes import CUT_SHORT, cause_of
 from gpukit.studies.fabric.details import SurveyDetails
 from gpukit.studies.fabric.equipment import Equipment
-from gpukit.studies.fabric.evidence import Evidence
+from gpukit.studies.fabric.evidence import Evidence, was_cut_short
 from gpukit.studies.fabric.links import outcome_of
 from gpukit.studies.fabric.params import Fabric
 from gpukit.text import count, format_number, format_size, join_truncated, shorten
@@ -119,7 +119,7 @@ def _why_unable(host: str, evidence: Evidence) -> tuple[str, str, Fault | None]:
             check_it,
             None,
         )
-    if survey.node and trial.failure:
+    if survey.node and trial.failure and not was_cut_short(trial):
         error = survey.framework.error if survey.framework else trial.failure.message
         advice = "Set `python` to an interpreter whose PyTorch suits the nodes, or add --install."
         return f"was not tested, since PyTorch does not work there: {error}", advice, "software"
@@ -152,6 +152,8 @@ def _undecided_nodes(evidence: Evidence) -> Iterator[Finding]:
             f"The nodes must reach each other on any TCP port of {interface}. "
             "If another interface joins them, set `interfaces`."
         )
+        if all(test.was_cut_short for test in diagnosis.tests):
+            advice = CUT_SHORT
         yield Finding(check="node", status="fail", message=message, advice=advice)
         return
     for host in tested:
@@ -192,6 +194,8 @@ def _together(evidence: Evidence) -> Iterator[Finding]:
     advice = "Suspect a switch, or a path that no pair took: set `all_pairs: true`."
     if all(len(evidence.diagnosis.partners_of(host)) >= len(hosts) - 1 for host in hosts):
         advice = "Every pair of them was tested, so suspect a switch that cannot carry all at once."
+    if was_cut_short(trial):
+        advice = CUT_SHORT
     if trial.failure:
         message = f"{subject} failed: {trial.failure.message.rstrip('.')}."
         yield Finding(check="all_reduce", status="fail", message=message, advice=advice)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from gpukit.hostlists import brief_hostlist
 from gpukit.records import Finding
+from gpukit.studies.fabric.causes import CUT_SHORT
 from gpukit.studies.fabric.diagnosis import PairTest
 from gpukit.studies.fabric.evidence import Evidence
 from gpukit.text import format_number, shorten
@@ -61,6 +62,8 @@ def doubtful(evidence: Evidence) -> Iterator[Finding]:
             message += ", so the path between them is the likely cause."
             advice = "Check the switches and the cables on that path. Neither node needs draining."
             yield Finding(check="link", status="fail", message=message, advice=advice)
+        elif any(test.was_cut_short for test in tests):
+            yield Finding(check="link", status="warn", message=f"{message}.", advice=CUT_SHORT)
         elif len(tests) == 1 or not all(test.gb_s for test in tests):
             message += ". It did not happen twice." if len(tests) > 1 else ". It was not repeated."
             advice = "Run the test again, to see whether it comes back."

@@ -9,6 +9,7 @@ Round = list[tuple[str, str]]
 
 _FEW_NODES = 6  # up to here, one round has too few pairs to judge by each other
 _PARTNERS_OF_A_SUSPECT = 3  # so that two unlucky readings cannot condemn a good node
+_SPARE_PARTNERS = 2  # in place of those whose test was cut short
 _FOLLOW_UPS = 3  # rounds for repeating links, and for looking for the healthy rate
 
 
@@ -105,7 +106,10 @@ def for_last_all_reduce(hosts: Sequence[str], diagnosis: Diagnosis) -> list[str]
 def _is_undecided(host: str, diagnosis: Diagnosis) -> bool:
     if host in diagnosis.good:
         return False
-    return not diagnosis.is_bad(host) or len(diagnosis.partners_of(host)) < _PARTNERS_OF_A_SUSPECT
+    if not diagnosis.is_bad(host):
+        return True
+    has_spares = len(diagnosis.partners_of(host)) < _PARTNERS_OF_A_SUSPECT + _SPARE_PARTNERS
+    return has_spares and len(diagnosis.fair_partners_of(host)) < _PARTNERS_OF_A_SUSPECT
 
 
 def _was_condemned(host: str, diagnosis: Diagnosis) -> bool:
