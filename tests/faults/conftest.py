@@ -1,10 +1,16 @@
+from contextlib import ExitStack, suppress
+
+import psutil
 import pytest
 
 from gpukit.studies import NAMES
 from tests.faults import campaign
-from tests.faults.scene import Scene
+from tests.faults.scene import SHORTCUTS, Scene
+from tests.faults.ssh_scenes import FabricScene, HostsScene
+from tests.standins.ssh_cluster import running_cluster
 
 KINDS = [*NAMES, "services"]
+OVER_SSH = {"fabric_ssh": FabricScene, "hosts": HostsScene}
 
 
 def pytest_configure(config):
@@ -34,10 +40,16 @@ def _has_no_case(item):
 
 @pytest.fixture
 def scene(kind, node, tmp_path):
-    scene = Scene(kind, node, tmp_path)
-    yield scene
-    for process in scene.processes():
-        process.kill()
+    with ExitStack() as stack:
+        if make := OVER_SSH.get(kind):
+            cluster = stack.enter_context(running_cluster(make.HOSTS, [SHORTCUTS]))
+            scene = make(kind, node, tmp_path, cluster)
+        else:
+            scene = Scene(kind, node, tmp_path)
+        yield scene
+        for process in scene.processes():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import uuid
@@ -14,9 +15,11 @@ import gpukit
 from gpukit.runs import Run
 from gpukit.store import RunFolder
 from gpukit.studies.parameters import read_params
+from tests.faults.victims import with_role
 from tests.helpers import eventually
 from tests.standins.fleet import synthetic_check
 
+SHORTCUTS = Path(__file__).with_name("shortcuts")
 # While the file `hold` exists, every job but the first says so and waits.
 GATE = """
 cd "$(dirname "$0")"
@@ -42,27 +45,38 @@ SERVICES = {
 }
 
 
+def whole_lines(file):
+    with suppress(FileNotFoundError):
+        data = file.read_bytes()
+        return data[: data.rfind(b"\n") + 1]
+    return b""
+
+
 class Scene:
+    prefix = ()
+    """The words before `gpukit`."""
+
     def __init__(self, kind, node, tmp_path):
         self.kind, self.node, self.folder = kind, node, RunFolder(tmp_path / "disk/run")
         self.folder.path.parent.mkdir(exist_ok=True)
         self.console, self.file = tmp_path / "console", tmp_path / "p.yml"
         # Every process that descends from the command inherits this.
         self.env = {"GPUKIT_TEST_MARK": uuid.uuid4().hex, "TMPDIR": str(tmp_path / "tmp")}
+        self.env["PYTHONPATH"] = f"{SHORTCUTS}:{os.environ['PYTHONPATH']}"
         (tmp_path / "tmp").mkdir()
         node.nvidia({"use": 5}, {"use": 5})
         self.file.write_text(json.dumps({"notebook": kind, **self._parameters(tmp_path)}))
 
-    def _parameters(self, tmp_path):
-        def gated(name, command):
-            return self.node.tool(name, f'{GATE}exec {command} "$@"')
+    def _gated(self, name, command):
+        return self.node.tool(name, f'{GATE}exec {command} "$@"')
 
-        command = [gated("program", "sh -c 'sleep 0.15; echo 100 img/s'")]
+    def _parameters(self, tmp_path):
+        command = [self._gated("program", "sh -c 'sleep 0.15; echo 100 img/s'")]
         if self.kind == "history":
             for number in range(40):
                 synthetic_check(tmp_path / f"fleet/{number}", f"n{number}")
         return {
-            "node_check": {"python": gated("checker", self.node.python)},
+            "node_check": {"python": self._gated("checker", self.node.python)},
             "scan": {"command": command, "axes": {"n": [1, 2]}, "metrics": RATE},
             "services": {
                 **{"notebook": "scan", "command": command, "axes": {"n": [1, 2]}, "repeats": 8},
@@ -76,11 +90,11 @@ class Scene:
                 "cases": {"a": {"matrix": {"n": [1, 2, 3, 4]}}, "b": {"needs": "a", "gpus": 1}},
             },
             "transfer": {
-                "python": gated("mover", sys.executable),
+                "python": self._gated("mover", sys.executable),
                 **{"directions": "host-to-host", "sizes": "4KiB", "duration": 0.2, "timeout": 30},
             },
             "fabric": {
-                "python": gated("reducer", sys.executable),
+                "python": self._gated("reducer", sys.executable),
                 **{"hosts": "a,b", "via": "env NODE={host}", "transport": "gloo", "size": "4KiB"},
                 **{
                     "interfaces": "lo",
@@ -98,12 +112,17 @@ class Scene:
     def create(self):
         Run.create(read_params(self.file), self.folder.path)
 
+    def clear(self):
+        shutil.rmtree(self.folder.path, ignore_errors=True)
+
+    def _arguments(self):
+        return ["resume"] if self.folder.info.exists() else ["run", self.file, "--out"]
+
     def start(self):
-        """`gpukit run`, or `gpukit resume` if the run has begun."""
-        begun = self.folder.info.exists()
-        arguments = ["resume"] if begun else ["run", self.file, "--out"]
+        """`gpukit run`, or the command that finishes the run if it has begun."""
         with self.console.open("a") as console:
-            command = [sys.executable, "-m", "gpukit", *arguments, self.folder.path]
+            program = [*self.prefix, sys.executable, "-m", "gpukit"]
+            command = [*program, *self._arguments(), self.folder.path]
             options = {"env": os.environ | self.env, "stdout": console, "stderr": subprocess.STDOUT}
             return psutil.Popen(command, **options)
 
@@ -128,6 +147,14 @@ class Scene:
         self.check_not_passed_unfinished()
         return status
 
+    def servers(self):
+        """The sshd of each host."""
+        return []
+
+    def find(self, role, command):
+        """The command's processes that play this part, on any host."""
+        return [each for top in (command, *self.servers()) for each in with_role(role, top)]
+
     def processes(self):
         found = []
         for process in psutil.process_iter():
@@ -137,9 +164,17 @@ class Scene:
         return found
 
     def records(self):
-        """The whole lines of trials.jsonl."""
-        data = self.folder.trials.read_bytes() if self.folder.trials.exists() else b""
-        return data[: data.rfind(b"\n") + 1]
+        return whole_lines(self.folder.trials)
+
+    def still_has(self, records):
+        return self.records().startswith(records)
+
+    def measured(self, run):
+        """What every attempt must come to. A service that starts again gets more warm-ups."""
+        return {trial.id: trial.status for trial in run.trials if not trial.warmup}
+
+    def has_report(self):
+        return self.folder.read_summary() and self.folder.report.exists()
 
     def check_not_passed_unfinished(self):
         if self.folder.info.exists() and not (run := gpukit.load(self.folder.path)).complete:
@@ -151,7 +186,7 @@ class Scene:
         """Resume. What was on record stays, nothing is there twice, and all files are written."""
         before = self.records()
         status = self.end(self.start())
-        assert self.records().startswith(before)
+        assert self.still_has(before)
         return self.check_finished(status)
 
     def check_finished(self, status):

@@ -127,7 +127,7 @@ def test_a_clock_that_is_set(scene, tmp_path):
     # libfaketime 0.9.10 breaks the call by which Python sleeps.
     sleep = "import select, time; time.sleep = lambda s: select.select([], [], [], s) and None"
     (tmp_path / "sitecustomize.py").write_text(sleep)
-    scene.env["PYTHONPATH"] = f"{tmp_path}:{os.environ['PYTHONPATH']}"
+    scene.env["PYTHONPATH"] = f"{tmp_path}:{scene.env['PYTHONPATH']}"
     scene.env |= {"FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
     assert scene.run_with(lambda: clock.write_text(offset)) == 0
     assert_undisturbed(run := gpukit.load(scene.folder.path))

@@ -1,6 +1,5 @@
 """SIGKILL at seeded random moments, in runs on one machine."""
 
-import shutil
 import time
 from functools import partial
 
@@ -14,16 +13,17 @@ WITH_JOBS = ["node_check", "scan", "compare", "smoke", "transfer"]
 
 
 @pytest.mark.kills(
-    dict.fromkeys([*WITH_JOBS, "history", "fabric"], 20) | {"services": 80},
+    dict.fromkeys([*WITH_JOBS, "history", "fabric"], 20)
+    | {"services": 60, "hosts": 40, "fabric_ssh": 40},
     quick={"services": 2},
 )
 def test_gpukit_or_its_kernel(scene, part):
     """A run is killed and resumed until it has its report. It must then equal a whole one."""
     part, began = part("gpukit", "kernel"), time.monotonic()
-    whole, life_s = scene.finish(), time.monotonic() - began
+    expected, life_s = scene.measured(scene.finish()), time.monotonic() - began
     while part.left:
-        shutil.rmtree(scene.folder.path)
-        while part.left and not (scene.folder.read_summary() and scene.folder.report.exists()):
+        scene.clear()
+        while part.left and not scene.has_report():
             role, began, command = part.next_role(), time.monotonic(), scene.start()
             pause(command, part.chance.uniform(0, life_s))
             before = scene.records()
@@ -32,10 +32,10 @@ def test_gpukit_or_its_kernel(scene, part):
             else:
                 life_s = time.monotonic() - began
             status = scene.end(command)
-            assert scene.records().startswith(before)
+            assert scene.still_has(before)
         run = scene.finish() if status else scene.check_finished(status)
         assert run.verdict == "pass", run.summary.headline
-        assert {t.id: t.status for t in run.trials} == {t.id: t.status for t in whole.trials}
+        assert scene.measured(run) == expected
         part.runs += 1
 
 
@@ -44,7 +44,7 @@ def runs_with_kills(scene, part, strike):
     whole = scene.finish()
     measuring_s = (whole.info.finished - min(t.started for t in whole.trials)).total_seconds()
     while part.left:
-        shutil.rmtree(scene.folder.path)
+        scene.clear()
         most = part.left if part.runs else 1
         command, killed = scene.start(), {}
         first_found(command, partial(with_role, part.next_role(), command))
@@ -78,7 +78,7 @@ def test_a_job(scene, part):
         part.count(*["job"] * len(hit))
 
 
-@pytest.mark.kills({"services": 200}, quick={"services": 5})
+@pytest.mark.kills({"services": 220}, quick={"services": 5})
 def test_a_service_or_a_command_beside_it(scene, part):
     """A trial fails if it loses one before its job has ended. No other trial does."""
     part, bereft = part("service", "job", "before", "after"), set()

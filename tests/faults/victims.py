@@ -31,7 +31,7 @@ def with_role(role, ancestor):
     with suppress(psutil.NoSuchProcess):
         for process in [ancestor, *ancestor.children(recursive=True)]:
             with suppress(psutil.Error, ProcessLookupError, AttributeError):  # it has ended
-                if role_of(process) == role:
+                if role_of(process) == role and is_alive(process):
                     found.append(process)
     return found
 
@@ -42,12 +42,13 @@ def is_alive(process):
     return False
 
 
-def kill(process):
+def kill(process, once_stopped=lambda process: None):
     """Tell whether SIGKILL ended it. It is stopped first, so that it cannot just have exited."""
     with suppress(psutil.NoSuchProcess):
         process.suspend()
         while is_alive(process):
             if process.status() == psutil.STATUS_STOPPED:
+                once_stopped(process)
                 process.kill()
                 while is_alive(process):
                     time.sleep(0.002)
@@ -73,9 +74,9 @@ def first_found(command, find):
     return []
 
 
-def kill_one(command, find, chance):
+def kill_one(command, find, chance, once_stopped=lambda process: None):
     """Kill one of the processes that `find` lists, and return it. None if the command ended."""
     while found := first_found(command, find):
-        if kill(victim := chance.choice(found)):
+        if kill(victim := chance.choice(found), once_stopped):
             return victim
     return None

@@ -45,12 +45,15 @@ def script(path, text):
 
 
 class Cluster:
-    def __init__(self, home, size):
+    def __init__(self, home, size, python_path=()):
         self.home = home
+        self._python_path = os.pathsep.join(map(str, [*python_path, NOTEBOOKS.parent]))
         self.hosts = [f"n{number}" for number in range(1, size + 1)]
         self._name = f"gpukit-{uuid.uuid4().hex[:8]}"
         self.login = ["ip", "netns", "exec", self._name]
         """The words before a command that is to run on the login machine."""
+        self.login_network = ["nsenter", f"--net=/run/netns/{self._name}"]
+        """The same, for one that must see what is mounted here after it has started."""
         self.env = os.environ | {"PATH": f"{home}/login-bin:{os.environ['PATH']}"}
         self._servers = {}
 
@@ -67,6 +70,18 @@ class Cluster:
 
     def sysroot(self, host):
         return self.home / host / "root"
+
+    def server(self, host):
+        return psutil.Process(self._servers[host].pid)
+
+    def clients(self, host, processes):
+        """Those of some ssh processes that lead to a node."""
+        found = []
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                if host in process.cmdline():
+                    found.append(process)
+        return found
 
     def processes(self, host):
         """What runs on a node, apart from its sshd."""
@@ -141,9 +156,7 @@ class Cluster:
         for folder in ("login-bin", "node-bin"):
             (home / folder).mkdir()
         script(home / "login-bin/ssh", f'exec {shutil.which("ssh")} -F {home}/ssh-config "$@"')
-        start = (
-            f"PYTHONPATH={shlex.quote(str(NOTEBOOKS.parent))} exec {shlex.quote(sys.executable)}"
-        )
+        start = f"PYTHONPATH={shlex.quote(self._python_path)} exec {shlex.quote(sys.executable)}"
         script(home / "node-bin/gpukit", f'{start} -P -m gpukit "$@"')
         (home / "resolv.conf").write_text(
             "nameserver 127.0.0.1\n"
@@ -191,10 +204,11 @@ class Cluster:
 
 
 @contextmanager
-def running_cluster(size):
+def running_cluster(size, python_path=()):
     if (os.geteuid() != 0 or not shutil.which("sshd")) and not os.environ.get("CI"):
         pytest.skip("needs root, iproute2 and OpenSSH's server")
     with ExitStack() as stack:
-        cluster = Cluster(Path(stack.enter_context(tempfile.TemporaryDirectory())), size)
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        cluster = Cluster(home, size, python_path)
         cluster.start(stack)
         yield cluster
