@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from gpukit.report.redaction.masks import Masks, Replacement
+from gpukit.report.redaction.names import Names
+from gpukit.text import slug
 
 Address = IPv4Address | IPv6Address
 
@@ -78,8 +80,8 @@ _BEFORE_A_DOMAIN = re.compile(r"(?:\.[a-z][a-z0-9-]+){2,} (?<!\.out) (?<!\.err) 
 class Addresses:
     """Learns which numbers are addresses and which are versions, and finds the addresses."""
 
-    def __init__(self, masks: Masks) -> None:
-        self._masks = masks
+    def __init__(self, masks: Masks, names: Names) -> None:
+        self._masks, self._names = masks, names
         self._addresses: set[str] = set()
         self._versions: set[str] = set()
         self._guids: set[str] = set()
@@ -104,6 +106,9 @@ class Addresses:
                 self._addresses.add(found[0])
             elif _stands_as_version(found):
                 self._versions.add(found[0])
+        for written in _IPV6.findall(text):  # a trial's id or a folder has dashes for its colons
+            if (address := _parse(written)) and _tells_a_machine(address) and "-" in slug(written):
+                self._names.add(slug(written), self._masks.of("address", address))
         self._guids.update(guid.lower() for guid in _LABELLED_GUID.findall(text))
 
     def find(self, text: str, key: str = "") -> Iterator[Replacement]:

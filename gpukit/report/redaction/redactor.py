@@ -20,6 +20,7 @@ _HOME = re.compile(r"(?:/home|/Users)/([\w.@-]+)|(?<![\w.])/root\b")
 _SERIAL_KEYS = ("serial", "GPU serials", "uuid", "aliases[]", "machine_id")
 _HOST_KEYS = ("host", "hostname", "hosts[]", "given_name", "partner")
 _VERSION_KEYS = ("versions", "software", "setup", "gpu_setup", "drivers")
+_PRODUCT_KEYS = ("system", "model", "gpus", "GPUs", "gpu_model")
 _SHORTEST_SERIAL = 5  # some tools print 0 for none
 # As nvidia-smi, amd-smi, rocm-smi and the kernel log print them.
 _LABELLED_SERIAL = re.compile(
@@ -44,8 +45,9 @@ class Redactor:
         self, info: dict[str, Any], trials: list[dict[str, Any]], folder: Path, logs: Iterable[str]
     ) -> None:
         self._masks, self._names = Masks(), Names()
-        self._addresses = Addresses(self._masks)
+        self._addresses = Addresses(self._masks, self._names)
         self._hosts = Hosts(self._masks, self._names, self._addresses)
+        self._user_masks: set[str] = set()
         self._uuids: dict[str, int] = {}
         self._masked: dict[tuple[str | None, str], str] = {}
         self._named_by_folder = ("id", "path") if info["notebook"] == "history" else ()
@@ -58,7 +60,7 @@ class Redactor:
             for key, text in _texts({"hosts": info["parameters"].get("hosts", [])}):
                 self._learn_by_key(key, text)
         self._learn_folders([folder, Path(info["folder"] or folder)], info["root"])
-        self._learn_products(info["machine"], [info, trials])
+        self._learn_products([info, trials])
         for key, text in _texts([info, trials]):
             self._learn_from_text(f"{key or ''} {text}")
         for text in logs:
@@ -87,10 +89,11 @@ class Redactor:
             *self._hosts.find(text),
             *self._addresses.find(text, key),
         ]
-        masks = self._names.masks.values()
-        return _HOME.sub(
-            lambda home: home[0] if home[1] in masks else "/home/user", replace(text, found)
-        )
+        return _HOME.sub(self._home, replace(text, found))
+
+    def _home(self, found: re.Match[str]) -> str:
+        """Mask a home folder, unless its owner has been."""
+        return found[0] if found[1] in self._user_masks else "/home/user"
 
     def _uuid(self, found: re.Match[str]) -> Replacement:
         number = self._uuids.setdefault(found[0].lower(), len(self._uuids))
@@ -106,7 +109,7 @@ class Redactor:
         elif key == "user":
             self._add_user(text)
         elif key in ("root", "home") and text.startswith("/") and text != "/":
-            self._names.masks[text] = "/project" if key == "root" else "/home/user"
+            self._names.add(text, "/project" if key == "root" else "/home/user")
         elif key in _SERIAL_KEYS and not _UUID.search(text):
             for serial in text.split(", "):
                 self._add_serial(serial)
@@ -123,24 +126,23 @@ class Redactor:
         """Mask each path of the run folder that the project's own mask would not hide."""
         for path in (*folders, *map(Path.resolve, folders)):
             if ".." in path.parts or not path.is_relative_to(root):
-                self._names.masks[str(path)] = "/project/outputs/run"
+                self._names.add(str(path), "/project/outputs/run")
 
-    def _learn_products(self, machine: dict[str, Any], records: Any) -> None:
+    def _learn_products(self, records: Any) -> None:
         """Note the names and versions of hardware and software, which must stay."""
-        for key, text in _texts(records):
-            if key in ("system", "model", "gpus[]"):
-                self._names.add_ordinary_words(text)
-        for device in machine.get("devices", ()):  # as in the trial `check-GPU-0`
-            self._names.add_ordinary_words(slug(device["label"]))
-        for gpu in machine.get("gpus", ()):
-            self._names.add_ordinary_words(gpu.get("name") or "")
+        for _, text in _texts(list(_values_under(_PRODUCT_KEYS, records))):
+            self._names.add_ordinary_words(text)
+        for _, label in _texts(list(_values_under(("label",), records))):
+            self._names.add_ordinary_words(slug(label))  # as in the trial `check-GPU-0`
         for key, text in _texts(list(_values_under(_VERSION_KEYS, records))):
             if key not in _HOST_KEYS:
                 self._addresses.add_versions(text)
 
     def _add_user(self, user: str) -> None:
         if user:
-            self._names.add(user, self._masks.of("user", user))
+            mask = self._masks.of("user", user)
+            self._names.add(user, mask)
+            self._user_masks.add(mask)
 
     def _add_serial(self, serial: str) -> None:
         """Add a serial number. Tools differ in its case, and in whether 0x stands before it."""
