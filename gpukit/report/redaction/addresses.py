@@ -107,8 +107,9 @@ class Addresses:
             elif _stands_as_version(found):
                 self._versions.add(found[0])
         for written in _IPV6.findall(text):  # a trial's id or a folder has dashes for its colons
-            if (address := _parse(written)) and _tells_a_machine(address) and "-" in slug(written):
-                self._names.add(slug(written), self._masks.of("address", address))
+            address, dashed = _parse(written), slug(written)
+            if address and _tells_a_machine(address) and re.match(r"\w{4}-", dashed):
+                self._names.add(dashed, self._masks.of("address", address))
         self._guids.update(guid.lower() for guid in _LABELLED_GUID.findall(text))
 
     def find(self, text: str, key: str = "") -> Iterator[Replacement]:
