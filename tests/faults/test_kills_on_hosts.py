@@ -74,13 +74,12 @@ def test_a_job_on_a_host(scene, part):
             if victim := kill_one(command, partial(scene.find, "job", command), part.chance):
                 killed.add(victim.pid)
             pause(command, part.chance.uniform(0, 0.25))
-        assert scene.check_finished(scene.end(command)).verdict != "pass"
+        combined = scene.check_finished(scene.end(command))
         runs = [gpukit.load(scene.folder.path / job.folder) for job in scene.newest_jobs()]
         trials = [trial for run in runs for trial in run.trials]
-        assert {t.jobs[0].pid: t.status for t in trials if t.status != "ok"} == dict.fromkeys(
-            killed, "crashed"
-        )
-        part.count(*["job"] * len(killed))
+        hit = [trial for trial in trials if trial.jobs[0].pid in killed]  # or it only read versions
+        assert all(t.status == ("crashed" if t in hit else "ok") for t in trials)
+        assert (combined.verdict == "pass") == (not hit)
+        part.count(*["job"] * len(hit))
         part.runs += 1
-        if part.runs == 1:
-            assert scene.finish().verdict == "pass"
+    assert scene.finish().verdict == "pass"
