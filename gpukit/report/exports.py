@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Iterable
 from xml.etree import ElementTree
 
 from gpukit.parse.common import number
@@ -25,10 +26,15 @@ def write_exports(run: Run) -> None:
 
 def results_csv(run: Run) -> str:
     columns, rows = results_table(run.trials)
+    return csv_text(columns, ([row.get(column, "") for column in columns] for row in rows))
+
+
+def csv_text(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
+    """Write a table as CSV that is safe to open in a spreadsheet."""
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(row.get(column, "")) for column in columns] for row in rows)
+    writer.writerow(map(_cell, headings))
+    writer.writerows(map(_cell, row) for row in rows)
     return text.getvalue()
 
 
