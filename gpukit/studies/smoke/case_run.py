@@ -386,7 +386,12 @@ class CaseRun:
         if curve := next(iter(checker.losses.values()), None):
             measurements.append(Measurement(metric="loss", value=curve[-1][1], unit=""))
         baseline_s = limit.baseline_s if limit else None
-        details = CaseDetails(unmet=unmet, losses=checker.losses, baseline_s=baseline_s)
+        details = CaseDetails(
+            unmet=unmet,
+            losses=checker.losses,
+            not_finite=checker.not_finite or None,
+            baseline_s=baseline_s,
+        )
         failure = None
         if unmet:
             signature = f"wanted {unmet[0].wanted}"

@@ -19,5 +19,7 @@ class CaseDetails(Details):
     unmet: list[Unmet] = []
     losses: dict[str, list[tuple[int, float]]] = {}
     """The curves that expectations read, thinned, by their source. Each value has its number."""
+    not_finite: dict[str, int] | None = None
+    """For each source whose loss turned NaN or infinite, the number of that value."""
     baseline_s: float | None = None
     """What the case took in the baseline, if that is what set its time limit."""

@@ -30,6 +30,8 @@ class ExpectationChecker:
     needed: Callable[[str], CaseOutput]
     losses: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     """The curves that were read on the way, thinned, by their source."""
+    not_finite: dict[str, int] = field(default_factory=dict)
+    """For each source whose loss turned NaN or infinite, the number of that value."""
 
     def check(self, expectation: Expectation) -> Iterator[Unmet]:
         """Yield each way in which the expectation is not met."""
@@ -115,6 +117,8 @@ class ExpectationChecker:
         if longest:
             step = 1 + len(longest) // _CURVE_POINTS
             self.losses[source.name] = list(enumerate(longest))[::-1][::step][::-1]
+        if any(curve.not_finite for curve in curves):
+            self.not_finite[source.name] = len(longest)
         for curve in curves:
             if unmet := curve.unmet(longest, expectation.falls):
                 return unmet
