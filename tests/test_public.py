@@ -24,9 +24,10 @@ PUBLIC = {
     "gpukit.report.show": """PALETTE STATUS_COLOURS STATUS_SCALE chart(drawing,data) evidence(run)
         failures(trials) findings(run) grid(run) machine(run) note(text) plan(run)
         provenance(run,more_versions) steps(run,step_of) table(frame,folded) verdict(run,title)""",
-    "gpukit.report.charts": "bounds by_curve curves lost_repeats x_axis",
+    "gpukit.report.charts": """bounds by_curve curves describe_greys label_angle lost_repeats
+        point_labels wrapped_axis x_axis""",
     "gpukit.report.scan_frames": """against axes_of bounds curve_of_trials drawn efficiency
-        latencies means repeats results_of rows_of services table telemetry title_of""",
+        latencies means ranked repeats results_of rows_of services table telemetry title_of""",
     "gpukit.report.compare_frames": "failures pairings ratios results_of table versions",
     "gpukit.report.node_frames": """FADED_BELOW burn_in containers copies fingerprints
         framework_versions links ports references sensors speeds""",

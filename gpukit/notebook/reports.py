@@ -104,7 +104,7 @@ def write_report(
     written = {"Report": target or run.folder.report}
     if charts:
         written["Charts"] = written["Report"].with_name(f"{written['Report'].stem}-charts")
-        html.save_charts(executed, written["Charts"], charts)
+        html.save_charts(executed, written["Charts"], charts, shown)
     return written
 
 

@@ -15,12 +15,17 @@ from gpukit.text import join_given
 
 
 def results_of(run: Run) -> list[tuple[str, list[PointResult]]]:
-    """Return each workload's name and points for each metric, with the baseline's first."""
+    """Return each workload's name and points for each metric, with the baseline's first.
+
+    A warm-up that failed is among its point's trials, since the findings and tables count it too.
+    """
     design = index_of(run.params, run.info, run.trials).design
     found = []
     for workload, metrics in design.metrics.items():
-        trials = [trial for trial in measured(run.trials) if (trial.case or "") == workload]
+        own = [trial for trial in measured(run.trials) if (trial.case or "") == workload]
+        own = [t.model_copy(update={"warmup": False}) if t.failure else t for t in own]
         for metric in metrics:
+            trials = [trial for trial in own if trial.failure or trial.measurement(metric)]
             points = sorted(by_point(trials, metric), key=lambda p: design.stacks.index(p.stack))
             if points:
                 found.append((workload, points))
@@ -29,7 +34,8 @@ def results_of(run: Run) -> list[tuple[str, list[PointResult]]]:
 
 def ratios(run: Run) -> pd.DataFrame:
     """Return each comparison as a change against the baseline: 0.05 is 5% more of the metric."""
-    comparisons = list(index_of(run.params, run.info, run.trials).comparisons())
+    index = index_of(run.params, run.info, run.trials)
+    comparisons = list(index.comparisons())
     name_metric = len({comparison.metric for comparison in comparisons}) > 1
     rows = []
     for each in comparisons:
@@ -37,8 +43,11 @@ def ratios(run: Run) -> pd.DataFrame:
         ends = {"change": each.ratio, "low": each.low, "high": each.high}
         changes = {name: ratio - 1 for name, ratio in ends.items() if ratio is not None}
         row = {"what": what, "outcome": each.outcome, "pairs": each.observations}
+        row |= {"metric": each.metric, "unit": each.unit, "baseline": index.design.baseline}
+        row |= {"baseline_value": each.values[0], "value": each.values[1]}
         rows.append(row | changes | {"margin": each.margin})
     columns = ["what", "outcome", "pairs", "change", "low", "high", "margin"]
+    columns += ["metric", "unit", "baseline", "baseline_value", "value"]
     return pd.DataFrame(rows, columns=columns).dropna(subset="change")
 
 
@@ -72,10 +81,10 @@ def _label(stack: str | None, workload: str | None, axes: Point, metric: str) ->
 
 
 def failures(run: Run) -> pd.DataFrame:
-    """Return how often each stack failed in any way, with the exact 95% interval."""
+    """Return how often each stack failed, warm-ups included, with the exact 95% interval."""
     counts: dict[tuple[str | None, str | None], list[bool]] = {}
     for trial in measured(run.trials):
-        if trial.jobs:
+        if trial.jobs or trial.failure:
             counts.setdefault((trial.case, trial.stack), []).append(trial.status != "ok")
     order = list(run.params.stacks)
     rows = [

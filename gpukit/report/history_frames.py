@@ -66,8 +66,9 @@ def groups(run: Run) -> pd.DataFrame:
         panel = f"{number}. {first.title} ({first.figure.unit})"
         for name, values in (("slow", split.slow), ("fast", split.fast)):
             shown = values[:: math.ceil(len(values) / _DOTS)]
-            rows += [(panel, name, value.where, value.number) for value in shown]
-    return pd.DataFrame(rows, columns=["panel", "group", "where", "value"])
+            figure = first.title, first.figure.unit
+            rows += [(panel, name, value.where, value.number, *figure) for value in shown]
+    return pd.DataFrame(rows, columns=["panel", "group", "where", "value", "metric", "unit"])
 
 
 def nodes(run: Run) -> pd.DataFrame:
@@ -90,6 +91,7 @@ def nights(run: Run) -> pd.DataFrame:
     """Return each metric in time, those with a drift or a step first.
 
     A row says what `changed` before it, and has the value of any `drift`'s fitted line.
+    `figures` counts those that could be followed, of which the first 24 are given.
     """
     rows = []
     trends = sorted(_survey(run).trends, key=lambda trend: not (trend.drift or trend.steps))
@@ -100,8 +102,11 @@ def nights(run: Run) -> pd.DataFrame:
         for index in range(max(0, len(values) - _NIGHTS), len(values)):
             value, started = values[index], values[index].run.started.isoformat()
             changed = "; ".join(changes(values[index - 1].run, value.run)) if index else ""
-            rows.append((panel, started, value.number, index in at, changed, _fitted(trend, index)))
-    return pd.DataFrame(rows, columns=["panel", "started", "value", "step", "changed", "drift"])
+            night = started, value.number, index in at, changed, _fitted(trend, index)
+            rows.append((panel, *night, last.run.case, last.where, last.title, last.figure.unit))
+    columns = ["panel", "started", "value", "step", "changed", "drift"]
+    frame = pd.DataFrame(rows, columns=[*columns, "name", "where", "metric", "unit"])
+    return frame.assign(figures=len(trends))
 
 
 def _fitted(trend: Trend, index: int) -> float | None:

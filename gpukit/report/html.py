@@ -1,16 +1,18 @@
 """An executed notebook as one HTML file that needs no network, and its charts as files."""
 
 import base64
+import copy
 import gzip
 import importlib
 import json
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from gpukit.report import chart_files
 from gpukit.report.exports import results_csv
 from gpukit.runs import Run
-from gpukit.text import strip_ansi
+from gpukit.text import join_given, strip_ansi
 
 if TYPE_CHECKING:
     from nbformat import NotebookNode
@@ -21,16 +23,27 @@ CHART_TYPE = "application/vnd.vegalite.v5+json"  # the newest that JupyterLab dr
 
 def of_run(notebook: "NotebookNode", run: Run) -> str:
     """Write a run's report, with its results.csv inside."""
-    title = f"{run.verdict.upper()}: {run.info.name} on {run.machine.host}"
+    title = join_given(
+        f"{run.verdict.upper()}: {run.info.name}", run.describe_hosts(), joint=" on "
+    )
     results = base64.b64encode(gzip.compress(results_csv(run).encode(), mtime=0)).decode()
-    return render(notebook, title, results=results, version=run.info.versions.get("gpukit", ""))
+    version = run.info.versions.get("gpukit", "")
+    return render(notebook, title, run, results=results, version=version)
 
 
-def render(notebook: "NotebookNode", title: str, **footer: str) -> str:
-    """Write a notebook's prose and outputs as a page."""
+def _chart_outputs(notebook: "NotebookNode") -> list[dict[str, Any]]:
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    return [output.data for output in outputs if CHART_TYPE in output.get("data", {})]
+
+
+def render(notebook: "NotebookNode", title: str, run: Run | None = None, **footer: str) -> str:
+    """Write a notebook's prose and outputs as a page, whose charts name the run when saved."""
     import jinja2
     from nbconvert.filters import markdown2html
 
+    notebook = copy.deepcopy(notebook)
+    for number, data in enumerate(_chart_outputs(notebook), start=1):
+        data[CHART_TYPE] = chart_files.standalone(data[CHART_TYPE], number, run)
     # Not nbconvert's exporter: it searches the user's home for templates, and fails without one.
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(TEMPLATES))
     templates.filters.update(
@@ -55,16 +68,9 @@ def _vega() -> str:
     return script.replace("</script", r"<\/script")
 
 
-def save_charts(notebook: "NotebookNode", folder: Path, kind: str) -> None:
-    """Save each chart as a `png`, `svg` or `pdf` file."""
-    import vl_convert
-
+def save_charts(notebook: "NotebookNode", folder: Path, kind: str, run: Run | None = None) -> None:
+    """Save each chart as a `png`, `svg` or `pdf` file that names the run, with its table."""
     folder.mkdir(exist_ok=True)
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    specs = [each.data[CHART_TYPE] for each in outputs if CHART_TYPE in each.get("data", {})]
-    convert = getattr(vl_convert, f"vegalite_to_{kind}")
-    options = {"scale": 2} if kind == "png" else {}
-    for number, spec in enumerate(specs, start=1):
-        picture = convert(json.dumps(spec), allowed_base_urls=[], **options)
-        file = folder / f"chart-{number}.{kind}"
-        file.write_bytes(picture.encode() if isinstance(picture, str) else picture)
+    for number, data in enumerate(_chart_outputs(notebook), start=1):
+        spec = chart_files.standalone(data[CHART_TYPE], number, run)
+        chart_files.save(spec, number, folder, kind)

@@ -4,7 +4,6 @@ Axes and stacks go into the values of fixed columns, never into column names, wh
 would read as expressions.
 """
 
-import math
 import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -19,11 +18,18 @@ from gpukit.sweep.details import RateDetails
 from gpukit.sweep.findings import missed_bounds
 from gpukit.sweep.jobs import describe_point
 from gpukit.sweep.metrics import rate_or_time, speed_metrics
-from gpukit.sweep.points import PointResult, by_point, having, is_number
+from gpukit.sweep.points import (
+    NEAR_BEST,
+    PointResult,
+    best_and_cheapest,
+    by_point,
+    having,
+    is_number,
+)
 from gpukit.text import join_given
 
 _MAX_DOTS = 3000
-_MAX_CURVES = 8
+_MAX_CURVES = 100
 
 
 def results_of(run: Run) -> dict[str, list[PointResult]]:
@@ -60,7 +66,7 @@ def title_of(points: Sequence[PointResult]) -> str:
 
 
 def _places(points: Sequence[PointResult], axis: str) -> list[tuple[PointResult, dict[str, Any]]]:
-    """Give each point its x and its curve. Of very many curves, an even spread is kept."""
+    """Give each point its x, its curve and its name."""
     on_axis = [point for point in points if axis in point.axes or axis == "point"]
     numeric = all(is_number(point.axes.get(axis, "")) for point in on_axis)
     varying = set(axes_of(points)) - {axis}
@@ -69,10 +75,40 @@ def _places(points: Sequence[PointResult], axis: str) -> list[tuple[PointResult,
         others = describe_point({name: v for name, v in point.axes.items() if name in varying})
         curve = join_given(point.stack, others) or "this run"
         x = point.axes.get(axis, point.stack or "all repeats")
-        places.append((point, {"x": x if numeric else to_text(x), "curve": curve}))
-    curves = list(dict.fromkeys(place["curve"] for _, place in places))
-    kept = set(curves[:: math.ceil(len(curves) / _MAX_CURVES) or 1])
-    return [(point, place) for point, place in places if place["curve"] in kept]
+        place = {"x": x if numeric else to_text(x), "curve": curve, "point": point.name}
+        places.append((point, place))
+    return places
+
+
+def ranked(run: Run, frame: pd.DataFrame) -> pd.DataFrame:
+    """Add each curve's `rank` by its best point, and the number of `curves`. Keep the best 100."""
+    places = {name: place for place, name in enumerate(_best_first(run))}
+    by_curve = frame.point.map(places).fillna(len(places)).groupby(frame.curve, sort=False).min()
+    ranks = frame.curve.map(by_curve.rank(method="first"))
+    return frame.assign(rank=ranks, curves=len(by_curve))[ranks <= _MAX_CURVES]
+
+
+def _best_first(run: Run) -> list[str]:
+    """List the best point in each metric, and then the others by the first metric.
+
+    Each metric's best is the one that the findings would name, within the bounds.
+    """
+    higher = speed_metrics(run.params, run.trials)
+    outside = {point.name for point, _ in missed_bounds(run.params, run.trials)}
+    leaders: list[PointResult] = []
+    others: list[PointResult] = []
+    for metric, points in results_of(run).items():
+        measured, is_higher = (
+            [point for point in drawn(points) if point.good],
+            higher.get(metric, True),
+        )
+        if within := [point for point in measured if point.name not in outside]:
+            own = run.params.metric_for(metric)
+            margin = NEAR_BEST if not own or own.margin is None else own.margin
+            best, cheapest = best_and_cheapest(within, is_higher, margin)
+            leaders += [best] if leaders else [best, cheapest]
+        others += sorted(measured, key=lambda point: point.mean.value, reverse=is_higher)
+    return list(dict.fromkeys(point.name for point in leaders + others))
 
 
 def curve_of_trials(points: Sequence[PointResult], axis: str) -> pd.DataFrame:
@@ -86,7 +122,7 @@ def curve_of_trials(points: Sequence[PointResult], axis: str) -> pd.DataFrame:
         for trial in point.trials:
             in_mean = id(trial.measurement(point.metric)) in counted
             rows.append({"trial": trial.id, **place, "in_mean": in_mean})
-    return pd.DataFrame(rows, columns=["trial", "x", "curve", "in_mean"])
+    return pd.DataFrame(rows, columns=["trial", "x", "curve", "in_mean", "point"])
 
 
 def means(points: Sequence[PointResult], axis: str) -> pd.DataFrame:
@@ -96,7 +132,7 @@ def means(points: Sequence[PointResult], axis: str) -> pd.DataFrame:
         lost = len(point.trials) - len(point.good)
         interval = point.mean._asdict() if point.good else {}
         rows.append(place | interval | {"lost": lost})
-    return pd.DataFrame(rows, columns=["x", "curve", "value", "low", "high", "lost"])
+    return pd.DataFrame(rows, columns=["x", "curve", "value", "low", "high", "lost", "point"])
 
 
 def repeats(points: Sequence[PointResult], axis: str) -> pd.DataFrame:
@@ -158,8 +194,8 @@ def against(run: Run, across: Sequence[PointResult], up: Sequence[PointResult]) 
     for point, place in _places(points, axis):
         label = describe_point({axis: point.axes[axis]}) if axis in point.axes else ""
         within = point.name not in outside
-        rows.append((place["curve"], label, point.mean.value, ys[point.name], within))
-    return pd.DataFrame(rows, columns=["curve", "label", "x", "y", "within"])
+        rows.append((place["curve"], label, point.mean.value, ys[point.name], within, point.name))
+    return pd.DataFrame(rows, columns=["curve", "label", "x", "y", "within", "point"])
 
 
 def rows_of(run: Run) -> dict[str, pd.DataFrame]:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from math import inf
 from typing import Any
 
@@ -15,6 +15,7 @@ from markupsafe import Markup, escape
 from gpukit.machine.cpus import format_list
 from gpukit.params.document import dump
 from gpukit.records import Finding, Trial, verdict_of
+from gpukit.report import chart_spec, labels
 from gpukit.report.exports import MARKS
 from gpukit.report.html import CHART_TYPE, TEMPLATES
 from gpukit.runs import Run
@@ -60,12 +61,13 @@ def _theme() -> Any:
                 "stroke": None,
                 "continuousWidth": 560,
                 "discreteWidth": 560,
-                "continuousHeight": 260,
+                "continuousHeight": labels.HEIGHT_PX,
             },
             "axis": axis | {"gridColor": "#e9ecef", "domainColor": "#adb5bd", "labelLimit": 240},
             "legend": axis | {"orient": "top", "columns": 4, "symbolOpacity": 1, "labelLimit": 320},
             "header": axis,
-            "title": {"anchor": "start", "fontSize": 14},
+            "axisQuantitative": {"labelSeparation": 6},
+            "title": {"anchor": "start", "fontSize": 14, "subtitleColor": "#495057", "offset": 10},
             "range": {"category": PALETTE},
             "mark": {"color": PALETTE[0]},
             "text": {"color": "#1d2329"},
@@ -73,8 +75,12 @@ def _theme() -> Any:
     }
 
 
+def _bundle(spec: chart_spec.Spec) -> dict[str, Any]:
+    return {CHART_TYPE: spec, "text/plain": "<chart>"}
+
+
 alt.theme.register("gpukit", enable=True)(_theme)
-alt.renderers.register("gpukit", lambda spec, **_: {CHART_TYPE: spec, "text/plain": "<chart>"})
+alt.renderers.register("gpukit", lambda spec, **_: _bundle(chart_spec.finished(spec)))
 alt.renderers.enable("gpukit")
 alt.data_transformers.disable_max_rows()
 
@@ -130,17 +136,35 @@ def note(text: str) -> None:
     _part("note", text=text)
 
 
-def chart(drawing: Any, data: pd.DataFrame) -> None:
-    """Draw a chart, or say that its data is empty."""
+def chart(
+    drawing: Any,
+    data: pd.DataFrame,
+    title: str = "",
+    *,
+    subtitle: str = "",
+    columns: Mapping[str, str] | None = None,
+    percent: Collection[str] = (),
+    if_empty: str = "",
+) -> None:
+    """Draw a chart, with `data` as its CSV. If that has no rows, say `if_empty` in its place.
+
+    `columns` chooses the columns for the CSV and the tooltips, and gives each a heading. Those in
+    `percent` hold fractions, which are written as percentages.
+    """
     if data.empty:
-        note("Nothing was measured for this chart.")
+        if if_empty:
+            note(if_empty)
         return
-    display(bundle_of(drawing), raw=True)
+    spec = drawing.to_dict(validate=False)
+    spec = chart_spec.finished(
+        spec, data, title=title, subtitle=subtitle, columns=columns, percent=percent
+    )
+    display(_bundle(spec), raw=True)
 
 
 def bundle_of(drawing: Any) -> dict[str, Any]:
     """Return a chart as the output of a cell."""
-    return {CHART_TYPE: drawing.to_dict(validate=False), "text/plain": "<chart>"}
+    return _bundle(chart_spec.finished(drawing.to_dict(validate=False)))
 
 
 def table(frame: pd.DataFrame | pd.Series, folded: str | None = None) -> None:
@@ -219,8 +243,11 @@ def evidence(run: Run) -> None:
 
 
 def machine(run: Run) -> None:
-    """Show the CPUs and GPUs."""
-    _part("machine", machine=run.machine)
+    """Show the CPUs and GPUs that the figures are of."""
+    for each in run.measured_on:
+        _part("machine", machine=each)
+    if not run.measured_on:
+        note("The figures were read from files, and this run holds no record of their machine.")
 
 
 def provenance(run: Run, more_versions: Sequence[Mapping[str, str]] = ()) -> None:

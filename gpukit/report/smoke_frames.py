@@ -1,5 +1,7 @@
 """A smoke suite's records as DataFrames to draw."""
 
+import math
+
 import pandas as pd
 
 from gpukit.report import stack_frames
@@ -16,15 +18,20 @@ def _marked(case: str, status: str) -> str:
 
 
 def losses(run: Run) -> pd.DataFrame:
-    """Return each loss curve that an expectation read. `n` counts the values as printed."""
+    """Return each loss curve that an expectation read. `n` counts the values as printed.
+
+    A curve that turned NaN or infinite ends in a row that is not `finite`, and has no `loss`.
+    """
     rows = []
     for result in results_of(run.params, run.info, run.trials):
         if result.trial:
             status = result.finding.status
-            case = _marked(result.title, status)
-            for source, curve in CaseDetails.of(result.trial).losses.items():
-                rows += [(case, status, source, n + 1, value) for n, value in curve]
-    return pd.DataFrame(rows, columns=["case", "status", "source", "n", "loss"])
+            case, details = _marked(result.title, status), CaseDetails.of(result.trial)
+            for source, curve in details.losses.items():
+                rows += [(case, status, source, n + 1, value, True) for n, value in curve]
+            for source, n in (details.not_finite or {}).items():
+                rows.append((case, status, source, n + 1, math.nan, False))
+    return pd.DataFrame(rows, columns=["case", "status", "source", "n", "loss", "finite"])
 
 
 def starts(run: Run) -> pd.DataFrame:
