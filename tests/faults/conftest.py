@@ -9,7 +9,7 @@ from tests.faults.scene import SHORTCUTS, Scene
 from tests.faults.ssh_scenes import FabricScene, HostsScene
 from tests.standins.ssh_cluster import running_cluster
 
-KINDS = [*NAMES, "services"]
+KINDS = [*NAMES, "services", "hosts"]
 OVER_SSH = {"fabric_ssh": FabricScene, "hosts": HostsScene}
 
 
@@ -25,7 +25,7 @@ def pytest_generate_tests(metafunc):
         cases = [pytest.param(kind, kills, id=name) for name, kind, kills in parts]
         metafunc.parametrize(("kind", "kills"), cases)
     elif mark := metafunc.definition.get_closest_marker("quick_in"):
-        kinds = KINDS if is_campaign else mark.args
+        kinds = mark.kwargs.get("only_in", KINDS) if is_campaign else mark.args
         metafunc.parametrize("kind", [k for k in kinds if k not in mark.kwargs.get("not_in", ())])
 
 
@@ -35,7 +35,8 @@ def pytest_collection_modifyitems(items):
 
 
 def _has_no_case(item):
-    return item.get_closest_marker("kills") and not isinstance(item.callspec.params["kind"], str)
+    is_ours = item.get_closest_marker("kills") or item.get_closest_marker("quick_in")
+    return is_ours and not isinstance(item.callspec.params["kind"], str)
 
 
 @pytest.fixture

@@ -73,6 +73,12 @@ class HostsScene(SshScene):
             return ["collect", "--rerun"]
         return ["run", self.file, "--hosts", ",".join(self.cluster.hosts), "--out"]
 
+    def create(self):
+        """Leave a batch whose hosts have yet to run."""
+        command = self.start_next_jobs()
+        command.kill()
+        self.end(command)
+
     def clear(self):
         for folder in (self.folder.path, *self.cluster.home.glob("*/tmp/gpukit-*")):
             shutil.rmtree(folder, ignore_errors=True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -46,7 +47,7 @@ def test_a_full_disk(scene, mount):
         with suppress(OSError):
             filler.write_bytes(bytes(9 << 20))
 
-    assert scene.run_with(fill) == 1
+    assert scene.run_with(fill) == (2 if scene.kind == "hosts" else 1)
     assert "No space left on device" in scene.console.read_text()
     filler.unlink()
     assert_undisturbed(scene.finish())
@@ -60,13 +61,14 @@ def test_a_folder_that_is_or_becomes_read_only(scene, mount):
     unmount()
     scene.console.write_text("")
     # A history has no job to wait for, so its folder is read-only before it is resumed.
-    assert scene.run_with(lambda: mount(*arguments)) == (2 if scene.kind == "history" else 1)
+    status = scene.run_with(lambda: mount(*arguments))
+    assert status == (2 if scene.kind in ("history", "hosts") else 1)
     assert "Read-only file system" in scene.console.read_text()
     unmount()
     assert_undisturbed(scene.finish())
 
 
-@pytest.mark.quick_in("node_check")
+@pytest.mark.quick_in("node_check", not_in=["hosts"])
 def test_a_torn_last_line(scene):
     scene.create()
     whole = gpukit.load(scene.folder.path).measure()
@@ -77,6 +79,18 @@ def test_a_torn_last_line(scene):
     assert len(run.trials) == len(whole.trials)
 
 
+@pytest.mark.quick_in(only_in=["hosts"])
+def test_a_torn_last_line_from_a_host(scene):
+    scene.finish()
+    trials = scene.folder.path / "runs/n2-1/trials.jsonl"
+    os.truncate(trials, trials.stat().st_size - 20)
+    shutil.rmtree(scene.combined.path)
+    assert scene.hosts_that_passed() == {"n1"}
+    scene.check_not_passed_unfinished()
+    assert_undisturbed(scene.finish())
+    assert [job.folder for job in scene.newest_jobs()] == ["runs/n1-1", "runs/n2-2"]
+
+
 @pytest.mark.quick_in("history")
 @pytest.mark.parametrize("command", ["run", "resume"])
 def test_two_commands_on_one_folder(scene, command):
@@ -85,11 +99,10 @@ def test_two_commands_on_one_folder(scene, command):
     both = [scene.start(), scene.start()]
     assert sorted(process.wait(300) for process in both) == [0, 2]
     scene.end(both[0])
-    assert_undisturbed(run := gpukit.load(scene.folder.path))
-    assert len({trial.id for trial in run.trials}) == len(run.trials)
+    assert_undisturbed(scene.check_finished(0))
 
 
-@pytest.mark.quick_in("scan")
+@pytest.mark.quick_in("scan", not_in=["hosts"])
 def test_a_vendors_tool_that_hangs(scene):
     scene.node.nvidia({}, hang_s=600)
     scene.node.tool("amd-smi", "sleep 601; true")
@@ -104,7 +117,7 @@ def test_a_vendors_tool_that_hangs(scene):
         assert any("no answer within 2 s" in finding.message for finding in run.findings)
 
 
-@pytest.mark.quick_in("smoke", not_in=["history"])
+@pytest.mark.quick_in("smoke", not_in=["history", "hosts"])
 def test_a_gpu_that_vanishes(scene):
     def vanish():
         machine = json.loads(scene.node.file.read_text())
@@ -130,6 +143,7 @@ def test_a_clock_that_is_set(scene, tmp_path):
     scene.env["PYTHONPATH"] = f"{tmp_path}:{scene.env['PYTHONPATH']}"
     scene.env |= {"FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
     assert scene.run_with(lambda: clock.write_text(offset)) == 0
-    assert_undisturbed(run := gpukit.load(scene.folder.path))
+    assert_undisturbed(run := scene.check_finished(0))
     assert all(0 <= trial.wall_s < 1000 for trial in run.trials)
-    assert ("runs again" in scene.console.read_text()) == (scene.kind in ("scan", "compare"))
+    times_itself = scene.kind in ("scan", "compare", "services")
+    assert ("runs again" in scene.console.read_text()) == times_itself
