@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from gpukit.report import chart_files
 from gpukit.report.exports import results_csv
+from gpukit.report.redact import WHAT_IS_MASKED
 from gpukit.runs import Run
 from gpukit.text import join_given, strip_ansi
 
@@ -28,7 +29,8 @@ def of_run(notebook: "NotebookNode", run: Run) -> str:
     )
     results = base64.b64encode(gzip.compress(results_csv(run).encode(), mtime=0)).decode()
     version = run.info.versions.get("gpukit", "")
-    return render(notebook, title, run, results=results, version=version)
+    masked = WHAT_IS_MASKED if run.info.redacted else ""
+    return render(notebook, title, run, results=results, version=version, masked=masked)
 
 
 def _chart_outputs(notebook: "NotebookNode") -> list[dict[str, Any]]:

@@ -21,6 +21,7 @@ from gpukit.report.html import CHART_TYPE, TEMPLATES
 from gpukit.runs import Run
 from gpukit.studies import QUESTIONS
 from gpukit.studies.node_check.layers import layer_of
+from gpukit.studies.node_check.provider import is_for_provider
 from gpukit.studies.smoke.findings import comparisons_of, results_of, unmet_of
 from gpukit.text import count, decimals, format_number, shorten
 
@@ -50,6 +51,7 @@ _templates.filters |= {
     "cpu_list": format_list,
 }
 _templates.globals["marks"] = MARKS
+_templates.globals["is_for_provider"] = is_for_provider
 
 
 def _theme() -> Any:
