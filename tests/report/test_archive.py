@@ -128,7 +128,7 @@ def test_a_check_on_a_host_brings_them_back(node, gpukit):
     program = node.tool("gpukit", f'exec {sys.executable} -P -m gpukit "$@"')
     way_in = ["--hosts", "n1", "--via", "env H={host}", "--remote-gpukit", program]
     gpukit("run", "node_check", "--set", "load=false", "--out", "batch", *way_in)
-    (folder,) = Path("batch/runs").iterdir()
+    (folder,) = [file.parent for file in Path("batch/runs").glob("*/run.json")]
     assert not missing(gathered(library.load(folder)))
 
 
