@@ -20,7 +20,7 @@ from gpukit import saved_secrets
 from gpukit.errors import Refused
 from gpukit.launch.runner import Runner
 from gpukit.machine.domains import read_domains
-from gpukit.machine.inventory import read_machine
+from gpukit.machine.inventory import Machine, read_machine
 from gpukit.masking import OWN_MASK, Secrets
 from gpukit.params.document import Document
 from gpukit.params.model import Params, validate
@@ -90,7 +90,7 @@ class Run(RecordedRun):
             domains=read_domains(socket.gethostname()),
             ticket=saved_secrets.save(secrets),
             secrets_fingerprint=secrets.fingerprint(),
-            plan=[secrets.mask_command_line(line) for line in _first_lines(plan)],
+            plan=[secrets.mask_command_line(line) for line in first_lines(plan)],
         )
         folder.begin(info)
         return cls(folder, info, ())
@@ -174,14 +174,17 @@ def check_plan(params: Params, root: Path) -> None:
     study_named(params.notebook).plan(params, read_machine(), root)
 
 
-def describe_plan(params: Params, root: Path | None = None) -> Iterator[str]:
+def describe_plan(
+    params: Params, root: Path | None = None, machine: Machine | None = None
+) -> Iterator[str]:
     """Check the parameters against this machine, and yield the lines that say what would run."""
-    secrets = Secrets.find_in(params.model_dump())
-    for line in study_named(params.notebook).plan(params, read_machine(), root or Path.cwd()):
+    secrets, study = Secrets.find_in(params.model_dump()), study_named(params.notebook)
+    for line in study.plan(params, machine or read_machine(), root or Path.cwd()):
         yield strip_ansi(secrets.mask_command_line(line))
 
 
-def _first_lines(plan: Iterable[str]) -> list[str]:
+def first_lines(plan: Iterable[str]) -> list[str]:
+    """Return as much of a plan as is worth keeping or showing."""
     lines = [strip_ansi(line) for line in islice(plan, _RECORDED_PLAN_LINES + 1)]
     if len(lines) > _RECORDED_PLAN_LINES:
         lines[-1] = "…"

@@ -266,14 +266,9 @@ def _init(options: argparse.Namespace) -> int:
 
 
 def _lab(options: argparse.Namespace) -> NoReturn:
-    explorer = Path("notebooks/explore.ipynb")
-    if not explorer.exists():
-        raise Refused(f"there is no {explorer} here: run `gpukit init` first")
-    # This environment's kernel goes first, whichever one another has named `python3`.
-    kernels = filter(None, [f"{sys.prefix}/share/jupyter", os.environ.get("JUPYTER_PATH")])
-    command = [sys.executable, "-m", "jupyterlab", "--notebook-dir=.", *options.options]
-    env = os.environ | {"JUPYTER_PATH": os.pathsep.join(kernels)}
-    os.execve(sys.executable, [*command, f"--LabApp.default_url=/lab/tree/{explorer}"], env)
+    from gpukit.explore import jupyterlab
+
+    jupyterlab.start(options.options)
 
 
 def _devices(options: argparse.Namespace) -> int:

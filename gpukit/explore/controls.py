@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from html import escape
+from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
 
 from gpukit.errors import Refused
+from gpukit.explore import jupyterlab
 from gpukit.report.show import html_of
 
 
@@ -24,13 +26,15 @@ def heading(text: str) -> Any:
 
 
 def button(label: str, action: Callable[[], str | None], says: Any, **options: Any) -> Any:
-    """Make a button. What its action returns, or why that was refused, goes into `says`."""
+    """Make a button. What its action returns, or why that was refused, goes into `says`, if any."""
 
     def act(_: object) -> None:
         try:
-            says.value = html_of("note", text=action() or "")
+            answer = html_of("note", text=action() or "")
         except (Refused, OSError) as refusal:
-            says.value = error_html(str(refusal))
+            answer = error_html(str(refusal))
+        if says:
+            says.value = answer
 
     made = widgets.Button(description=label, layout={"width": "auto"}, **options)
     made.on_click(act)
@@ -56,6 +60,22 @@ def set_options(menu: Any, options: list[tuple[str, Any]], wanted: Any = None) -
 
 def error_html(text: str) -> str:
     return html_of("error", text=text) if text else ""
+
+
+def report_link(report: Path) -> str:
+    """Link to a report, or give its path if JupyterLab does not serve it."""
+    return html_of("report_link", path=report, url=jupyterlab.url_of(report))
+
+
+def close(widget: Any) -> None:
+    """Close a widget with all its parts. ipywidgets keeps each one alive until it is closed."""
+    parts = [*getattr(widget, "children", ()), widget.layout, getattr(widget, "style", None)]
+    widget.close()
+    for part in filter(None, parts):
+        if isinstance(part, widgets.DOMWidget):
+            close(part)
+        else:
+            part.close()
 
 
 def set_visible(widget: Any, visible: bool) -> None:

@@ -1,6 +1,5 @@
 """A form made from a parameter model. A field that is left empty keeps its default."""
 
-import shlex
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -9,10 +8,11 @@ from pydantic import BaseModel, TypeAdapter
 
 from gpukit.errors import Refused
 from gpukit.explore.controls import error_html, on_change, row, with_class
+from gpukit.explore.culprit import field_at_fault
+from gpukit.explore.field_text import EXAMPLES, read_text, write_text
 from gpukit.params.describe import Parameter, describe_model
-from gpukit.params.document import Document, Key, dump, read_value, scalar
+from gpukit.params.document import Document, Key
 from gpukit.params.model import Params, problems
-from gpukit.params.types import one_or_many, to_text
 from gpukit.report.show import html_of
 
 _NOT_FOR_PEOPLE = ("notebook", "patatrack")
@@ -27,6 +27,8 @@ class Field:
         self.input, self.error = self._input(), widgets.HTML()
         label = widgets.HTML(html_of("label", name=entry.name))
         help_ = widgets.HTML(html_of("note", text=entry.help))
+        if entry.shape == "nested" and entry.name in EXAMPLES:
+            help_.value += html_of("example", text=EXAMPLES[entry.name])
         is_small = self._is_switch or self._is_menu
         parts = (
             [row(self.input, help_), self.error] if is_small else [self.input, self.error, help_]
@@ -51,11 +53,13 @@ class Field:
             choices = dict.fromkeys([entry.default, *entry.choices])
             return widgets.Dropdown(options=[(entry.to_text(each), each) for each in choices])
         default = entry.to_text(entry.default)
+        # A field is checked when it is left, since a dry run may take too long for every key.
         if entry.shape == "one" and entry.kind != "command":
-            return widgets.Text(placeholder=default or entry.kind)
-        hint = {"list": "one on each line", "nested": "YAML"}.get(entry.shape, "as in a shell")
+            return widgets.Text(placeholder=default or entry.kind, continuous_update=False)
+        hint = {"list": "one or more", "nested": "YAML"}.get(entry.shape, "as in a shell")
         example = default or entry.to_text(list(entry.choices))
-        area = widgets.Textarea(placeholder=f"{hint}: {example}" if example else hint, rows=1)
+        placeholder = f"{hint}: {example}" if example else hint
+        area = widgets.Textarea(placeholder=placeholder, rows=1, continuous_update=False)
         on_change(area, lambda: setattr(area, "rows", min(_MAX_ROWS, 1 + area.value.count("\n"))))
         return area
 
@@ -63,12 +67,8 @@ class Field:
         """Show a value of a valid parameter file."""
         if self._is_switch:
             value = TypeAdapter(bool).validate_python(value)
-        elif self.entry.shape == "nested":
-            value = dump(value).strip() if value else ""
-        elif self.entry.shape == "list":
-            value = "\n".join(map(to_text, one_or_many(value)))
         elif not self._is_menu:
-            value = " ".join(map(_word, value)) if isinstance(value, list) else to_text(value)
+            value = write_text(self.entry, value)
         self.input.value = value
 
     def read(self) -> Any:
@@ -76,19 +76,7 @@ class Field:
         value = self.input.value
         if self._is_switch or self._is_menu:
             return None if value == self.entry.default else value
-        if self.entry.shape == "nested":
-            return read_value(value, self.entry.name)
-        convert = str if self.entry.kind in ("text", "command") else scalar
-        if self.entry.shape == "list":
-            return [convert(line.strip()) for line in value.splitlines() if line.strip()] or None
-        return convert(value.strip()) if value.strip() else None
-
-
-def _word(value: Any) -> str:
-    """Quote a word as for a shell, except that a placeholder's braces need no quotes."""
-    text = to_text(value)
-    bare = text.replace("{", "").replace("}", "")
-    return text if shlex.quote(bare) == bare else shlex.quote(text)
+        return read_text(self.entry, value)
 
 
 class Form:
@@ -98,6 +86,7 @@ class Form:
         self._model, self._notebook = model, values["notebook"]
         self.fields: dict[Key, Field] = {}
         self._folds: dict[Key, Any] = {}
+        self._typed: dict[Key, Any] = {}
         self._error = widgets.HTML()
         entries = [entry for entry in describe_model(model) if entry.name not in _NOT_FOR_PEOPLE]
         # What the file sets comes first, with the model's first own key. The rest is folded away.
@@ -131,9 +120,11 @@ class Form:
         """Return the values as in a parameter file. With errors, show them and return None."""
         values: dict[str, Any] = {"notebook": self._notebook}
         errors: dict[Key, str] = {}
+        self._typed = dict.fromkeys(self.fields)
         for key, field in self.fields.items():
             try:
-                if (value := field.read()) is not None:
+                value = self._typed[key] = field.read()
+                if value is not None:
                     section = values
                     for name in key[:-1]:
                         section = section.setdefault(str(name), {})
@@ -144,16 +135,31 @@ class Form:
         self._show(errors)
         return None if errors else values
 
+    def mark(self, refusal: Refused) -> None:
+        """Show why the values that were last read cannot run, beside the field at fault."""
+        self._show({(): str(refusal)})
+
     def _show(self, errors: Mapping[Key, str]) -> None:
         shown: dict[Key, list[str]] = {}
         for key, message in errors.items():
-            path = [key[:length] for length in range(1, len(key) + 1)]
-            at = next((start for start in path if start in self.fields), ())
-            inside = ".".join(map(str, key[len(at) :]))
+            at, inside = self._place_of(key, message)
             shown.setdefault(at, []).append(f"{inside}: {message}" if inside else message)
-            folds = {*path, ()} if at and at[0] in self._more else set(path)
+            folds = {at[:length] for length in range(1, len(at))}
+            if at and at[0] in self._more:
+                folds.add(())
             for fold in folds & self._folds.keys():
                 self._folds[fold].selected_index = 0
         for key, field in self.fields.items():
             field.error.value = error_html("\n".join(shown.get(key, ())))
         self._error.value = error_html("\n".join(shown.get((), ())))
+
+    def _place_of(self, key: Key, message: str) -> tuple[Key, str]:
+        """Return the field that an error belongs to, and its place inside that field's value."""
+        for length in range(1, len(key) + 1):
+            if key[:length] in self.fields:
+                return key[:length], ".".join(map(str, key[length:]))
+        # It is about the whole form, or a whole section.
+        inside = {k[len(key) :]: value for k, value in self._typed.items() if k[: len(key)] == key}
+        if at := field_at_fault(message, inside):
+            return (*key, *at), ""
+        return (), ".".join(map(str, key))

@@ -7,11 +7,12 @@ from pathlib import Path
 import ipywidgets as widgets
 
 from gpukit.errors import Refused
-from gpukit.explore import side_by_side
+from gpukit.explore.compare_panel import ComparePanel
 from gpukit.explore.controls import (
     button,
     error_html,
     on_change,
+    report_link,
     row,
     set_options,
     set_visible,
@@ -25,7 +26,7 @@ from gpukit.report.show import html_of
 from gpukit.runs import Run
 from gpukit.store import RunFolder, run_folders
 from gpukit.studies import NAMES
-from gpukit.text import count, expand_user, tail
+from gpukit.text import count, expand_user, join_given, tail
 
 _MAX_LISTED = 1000
 
@@ -62,20 +63,19 @@ class PastRunsPanel:
             with_class("trial", widgets.Select(rows=6)),
             with_class("log", widgets.HTML()),
         )
-        self._other = with_class("other", widgets.Dropdown(description="With"))
-        self._pair = with_class("pair", widgets.HTML())
+        self._comparing = ComparePanel(live)
         self._resume = button("Resume", self._resume_run, self._says, button_style="primary")
-        self._judge = button("Judge with intervals", self._judge_pair, self._says)
-        comparing = widgets.VBox([row(self._other, self._judge), self._pair])
+        self._write = button("Write the report", self._write_report, self._says)
         self._views = widgets.Tab(
-            [self._report, widgets.VBox([self._trial, self._log]), comparing],
+            [self._report, widgets.VBox([self._trial, self._log]), self._comparing.widget],
             titles=["Report", "Logs", "Compare"],
         )
         self.widget = widgets.VBox(
             [
-                row(self._folder, button("Refresh", self.refresh, widgets.HTML()), self._count),
+                row(self._folder, button("Refresh", self.refresh, None), self._count),
                 with_class("filters", row(self._words, self._notebook, self._verdict)),
-                *(self._runs, self._says, self._banner, row(self._resume), self._views),
+                *(self._runs, self._says, self._banner),
+                *(row(self._resume, self._write), self._views),
             ]
         )
         on_change(self._folder, self.refresh)
@@ -83,16 +83,24 @@ class PastRunsPanel:
             on_change(control, self._filter)
         on_change(self._runs, self._open_if_new)
         on_change(self._trial, self._open_log)
-        on_change(self._other, self._compare)
         self.refresh()
 
     def refresh(self, chosen: Path | None = None) -> None:
+        """List the runs again. With `chosen`, open that one, whatever the filters were."""
+        if chosen:
+            self._clear_filters(chosen)
         top = self._root / expand_user(self._folder.value)
         self._says.value = "" if top.is_dir() else html_of("note", text=f"There is no {top}.")
         found = map(_read, run_folders(top))
         self._listed = sorted(found, key=lambda each: each.started, reverse=True)
         self._opened = None  # it may have changed
         self._filter(chosen)
+
+    def _clear_filters(self, chosen: Path) -> None:
+        self._words.value = self._notebook.value = self._verdict.value = ""
+        self._views.selected_index = 0
+        if not chosen.is_relative_to(self._root / expand_user(self._folder.value)):
+            self._folder.value = "outputs"
 
     def _filter(self, chosen: Path | None = None) -> None:
         shown = [
@@ -115,59 +123,64 @@ class PastRunsPanel:
     def _open(self) -> None:
         path = self._opened = self._runs.value
         self._banner.value = ""
-        for widget in (self._views, self._resume):
+        for widget in (self._views, self._resume, self._write):
             set_visible(widget, False)
+        if path:
+            try:
+                self._show(Run.load(path))
+            except Refused as refusal:
+                self._banner.value = error_html(str(refusal))
+
+    def _show(self, run: Run) -> None:
         try:
-            run = path and Run.load(path)
-            if run and not (run.complete and run.folder.report.exists()):
-                self._banner.value = html_of("banner", run=run)
+            page = _read_report(run.folder.report)
+            self._report.value = report_link(run.folder.report) + html_of("frame", page=page)
         except Refused as refusal:
-            run, self._banner.value = None, error_html(str(refusal))
-        if not run:
-            return
-        report = run.folder.report
-        self._report.value = html_of(
-            "frame", page=report.read_text("utf-8") if report.exists() else ""
-        )
+            page, self._report.value = "", error_html(str(refusal))
+        if not page or not run.complete:
+            self._banner.value = html_of("banner", run=run)
         trials = sorted((t for t in run.trials if t.jobs), key=lambda trial: trial.status == "ok")
         set_options(self._trial, [(f"{t.status}  {t.id}", t) for t in trials[:_MAX_LISTED]])
         others = sorted(self._listed, key=lambda each: each.notebook != run.info.notebook)
-        listed = [(each.label, each.path) for each in others[:_MAX_LISTED] if each.path != path]
-        set_options(self._other, [("choose a second run", ""), *listed])
+        listed = [(each.label, each.path) for each in others if each.path != run.path]
+        self._comparing.open(run, listed[:_MAX_LISTED])
         set_visible(self._views, True)
         set_visible(self._resume, not run.complete)
+        set_visible(self._write, not page)
 
     def _open_log(self) -> None:
         trial = self._trial.value
         self._log.value = "".join(_logs(self._runs.value, trial)) if trial else ""
 
-    def _compare(self) -> None:
-        self._pair.value = ""
-        set_visible(self._judge, False)
-        if self._other.value:
-            try:
-                runs = Run.load(self._runs.value), Run.load(self._other.value)
-                self._pair.value = side_by_side.side_by_side(*runs)
-                set_visible(self._judge, side_by_side.can_be_judged(*runs))
-            except Refused as refusal:
-                self._pair.value = error_html(str(refusal))
-
     def _resume_run(self) -> None:
         self._live.resume(self._runs.value)
 
-    def _judge_pair(self) -> None:
-        self._live.run(side_by_side.comparison_of(self._runs.value, self._other.value))
+    def _write_report(self) -> None:
+        self._live.write_report(self._runs.value)
+
+
+def _read_report(file: Path) -> str:
+    """Return a report's page. Refuse one that is missing, or that is not whole."""
+    if not file.exists():
+        raise Refused("It has no report yet.")
+    try:
+        page = file.read_text("utf-8", errors="replace")
+    except OSError as error:
+        raise Refused(f"Cannot read {file}: {error.strerror}.") from None
+    if not page.rstrip().endswith("</html>") or "\0" in page:
+        raise Refused(f"{file} is damaged. It can be written again from the run's records.")
+    return page
 
 
 def _read(folder: RunFolder) -> _Listed:
     try:
         run = Run.load(folder.path, samples=False)
         info, verdict = run.info, run.stored_summary.verdict if run.complete else "incomplete"
-        words = [info.name, run.machine.host, run.machine.describe_gpus(), folder.path.name]
+        words = [info.name, run.describe_hosts(), run.describe_gpus(), folder.path.name]
     except Refused:
         return _Listed(folder.path, "", "", "unreadable", folder.path.name)
     started = f"{info.started:%Y-%m-%d %H:%M:%S}"
-    return _Listed(folder.path, started, info.notebook, verdict, " · ".join(words))
+    return _Listed(folder.path, started, info.notebook, verdict, join_given(*words, joint=" · "))
 
 
 def _logs(folder: Path, trial: Trial) -> Iterator[str]:

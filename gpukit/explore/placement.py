@@ -3,7 +3,7 @@
 import ipywidgets as widgets
 
 from gpukit.errors import Refused
-from gpukit.explore.controls import row, with_class
+from gpukit.explore.controls import row, set_visible, with_class
 from gpukit.machine import visibility
 from gpukit.machine.cpus import format_list
 from gpukit.machine.gpu import Device
@@ -24,7 +24,10 @@ class PlacementChooser:
         rows = min(8, max(2, len(by_core), len(by_gpu)))
         self._cores = with_class("cpus", widgets.SelectMultiple(options=by_core, rows=rows))
         self._gpus = with_class("gpus", widgets.SelectMultiple(options=by_gpu, rows=rows))
-        self.widget = row(self._cores, self._gpus if gpus else widgets.Label("There is no GPU."))
+        self.widget = row(self._cores, self._gpus)
+        if not gpus:
+            set_visible(self._gpus, False)
+            self.widget.children += (widgets.Label("There is no GPU."),)
 
     @property
     def _cpus(self) -> str:

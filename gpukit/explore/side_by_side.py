@@ -1,13 +1,12 @@
 """Two runs side by side."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from gpukit.params.types import one_or_many, to_text
+from gpukit.params.types import flattened
 from gpukit.report.show import html_of, table_html
 from gpukit.runs import Run
 from gpukit.studies.history.details import WHOLE_NODE, Digest
@@ -18,17 +17,18 @@ _CAUTION = "These are plain means, with no intervals: a small difference may be 
 
 
 def side_by_side(first: Run, second: Run) -> str:
+    """Show the figures of two runs, and what else differs. The first is the baseline."""
     figures, facts = zip(*map(_figures_and_facts, (first, second)), strict=True)
     shared = []
     for name in sorted(figures[0].keys() & figures[1].keys(), key=_natural):
         before, after = figures[0][name], figures[1][name]
-        shared.append((name, before, after, f"{after / before - 1:+.1%}"))
+        shared.append((name, before, after, f"{after / before - 1:+.1%}" if before else ""))
     differing = [
         (name, *(shorten(str(side.get(name, "–")), 200) for side in facts))
         for name in facts[0] | facts[1]
         if facts[0].get(name) != facts[1].get(name)
     ]
-    sides = ["first", "second"]
+    sides = ["baseline", "compared"]
     return (
         html_of("note", text=_CAUTION if shared else "These runs have no figure in common.")
         + table_html(pd.DataFrame(shared, columns=["figure", *sides, "change"]))
@@ -45,7 +45,7 @@ def can_be_judged(*runs: Run) -> bool:
 
 def comparison_of(first: Path, second: Path) -> dict[str, Any]:
     """Return the parameters that compare two finished scans, with the first as the baseline."""
-    names = [first.name, second.name] if first.name != second.name else ["first", "second"]
+    names = [first.name, second.name] if first.name != second.name else ["baseline", "compared"]
     stacks = {name: {"runs": str(path)} for name, path in zip(names, (first, second), strict=True)}
     return {"notebook": "compare", "name": "two-scans", "stacks": stacks}
 
@@ -67,13 +67,5 @@ def _figures_and_facts(run: Run) -> tuple[dict[str, float], dict[str, Any]]:
     details = Digest.of(whole)
     facts = {"verdict": details.verdict, "headline": details.headline, "model": details.model}
     cases = {f"case {name}": status for name, status in details.cases.items()}
-    parameters = dict(_flat(run.shown_parameters))
+    parameters = dict(flattened(run.shown_parameters))
     return figures, facts | details.setup | cases | parameters
-
-
-def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for name, value in values.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{name}.")
-        elif value not in (None, "", []):
-            yield prefix + name, " ".join(map(to_text, one_or_many(value)))

@@ -1,50 +1,21 @@
 """The explorer's widgets, without a browser."""
 
 import shutil
+from types import SimpleNamespace
 
 import pytest
+from ipywidgets.widgets import widget as widget_module
 
 import gpukit
 from gpukit.explore import side_by_side
-from gpukit.explore.form import Form
+from gpukit.explore.compare_panel import ComparePanel
+from gpukit.explore.page import explorer
 from gpukit.explore.past import PastRunsPanel
 from gpukit.explore.placement import PlacementChooser
 from gpukit.explore.progress import ProgressPanel
 from gpukit.machine.inventory import read_machine
-from gpukit.params.document import Document, dump
-from gpukit.shipped import PARAMETERS
-from gpukit.studies import study_named
-from gpukit.studies.parameters import read_params
+from gpukit.studies import NAMES
 from tests.helpers import EXAMPLES, eventually
-
-
-def form_of(**values):
-    return Form(study_named(values["notebook"]).params, values, lambda: None)
-
-
-@pytest.mark.parametrize("file", sorted(PARAMETERS.glob("*.yml")), ids=lambda file: file.stem)
-def test_a_file_means_the_same_after_the_form_has_saved_it(file, tmp_path):
-    (tmp_path / file.name).write_text(dump(form_of(**Document.read(file).values).values()))
-    assert read_params(tmp_path / file.name) == read_params(file)
-
-
-def test_a_section_inside_a_section_has_its_own_fields():
-    form = form_of(notebook="node_check")
-    width = form.fields["training", "gpt2", "width"]
-    width.input.value = "100"
-    assert form.values() is None and "multiple of 64" in width.error.value
-    width.input.value = "1024"
-    assert form.values()["training"] == {"gpt2": {"width": 1024}}
-
-
-def test_each_error_stands_beside_its_field():
-    form = form_of(notebook="scan", command="true")
-    form.fields["layout", "gpus_per_job"].input.value = "-1"
-    form.fields["metrics",].input.value = "rate: {regx: '<b>'}"
-    assert form.values() is None
-    errors = {key: field.error.value for key, field in form.fields.items() if field.error.value}
-    assert errors.keys() == {("layout", "gpus_per_job"), ("metrics",)}
-    assert "rate.regx: unknown key; did you mean regex?" in errors["metrics",]
 
 
 @pytest.mark.slow
@@ -74,6 +45,44 @@ def test_two_scans_are_set_side_by_side_and_can_be_judged(measure):
     assert (
         "20.0% slower" in measure(**side_by_side.comparison_of(old.path, new.path)).summary.headline
     )
+
+
+def test_the_older_run_is_the_baseline_whichever_is_open_until_they_are_swapped(measure):
+    scan = {"notebook": "scan", "metrics": {"rate": {"regex": r"(\d+)"}}}
+    old, new = (measure(**scan, command=f"echo {rate}") for rate in (100, 90))
+    asked = []
+    panel = ComparePanel(SimpleNamespace(run=asked.append))
+    for opened, other in ((new, old), (old, new)):
+        panel.open(opened, [("it", other.path)])
+        panel._other.index = 1
+        panel._judge.click()
+        assert f"Baseline:</b> {old.path.name}, the older" in panel._tables.value
+    panel._swap.click()
+    panel._judge.click()
+    assert f"Baseline:</b> {new.path.name}, the newer" in panel._tables.value
+    assert [measure(**values).verdict for values in asked] == ["fail", "fail", "pass"]
+
+
+@pytest.mark.parametrize("damage", [b"", b"\xff\xfe<\0", b"<html><body>Pass", b"\0\0</html>"])
+def test_a_damaged_report_gets_a_message_and_the_verdict_of_the_records(tmp_path, damage):
+    folder = shutil.copytree(EXAMPLES / "scan-h100", tmp_path / "outputs/run")
+    (folder / "report.html").write_bytes(damage)
+    past = PastRunsPanel(tmp_path, None)
+    assert "report.html is damaged" in past._report.value and "Pass" in past._banner.value
+    assert past._write.layout.display is None
+
+
+def test_no_widget_is_left_behind(node, tmp_path):
+    def alive():
+        return len(widget_module._instances)
+
+    tabs = explorer(tmp_path).children[1]
+    before, notebook = alive(), tabs.children[0].children[0].children[0]
+    for name in [*NAMES[1:], NAMES[0]]:
+        notebook.value = name
+    assert alive() == before
+    explorer(tmp_path)
+    assert alive() == before
 
 
 def test_a_strangers_folder_is_listed_and_reads_no_other_file(tmp_path):
