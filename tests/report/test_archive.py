@@ -14,7 +14,7 @@ import pytest
 import gpukit as library
 from gpukit import cli
 from gpukit.machine.kernel_log import gpu_lines
-from gpukit.report import archive
+from gpukit.report import archive, show
 from gpukit.runs import Run
 from gpukit.studies.parameters import read_params
 from tests.helpers import CAPTURED, health, running
@@ -106,6 +106,26 @@ def test_amd_is_asked_nothing_that_clears_a_counter(node, check):
     assert sorted(words[0] for words in asked) == ["bad-pages", "firmware", "metric", "static"]
     metrics = files["logs/amd-smi-metric.txt"]
     assert "--ecc" in metrics and "xgmi" not in metrics
+
+
+@pytest.mark.parametrize(
+    ("gpu", "expect", "times"),
+    [
+        ({}, {}, 0),
+        ({"pids": [1]}, {}, 0),
+        ({}, {"gpus": 8, "model": "B200"}, 1),
+        ({"lifetime_ecc": [0, 2]}, {}, 1),
+        ({"ecc": [0, 2], "rows": [0, 0, 0, 1]}, {}, 1),
+    ],
+)
+def test_a_problem_for_the_provider_points_to_the_archive(
+    node, check, monkeypatch, gpu, expect, times
+):
+    node.nvidia(gpu)
+    shown = []
+    monkeypatch.setattr(show, "display", lambda part: shown.append(part.data))
+    show.verdict(check(expect=expect), "Node check")
+    assert "".join(shown).count("--archive") == times
 
 
 def test_health_runs_no_query(node):
