@@ -22,6 +22,10 @@ class Part:
         """The role that has had the fewest kills, with those that are not yet counted."""
         return min(self._roles, key=(self._made + Counter(uncounted)).__getitem__)
 
+    def kills_for_next_run(self):
+        """Now and then only one, to show that one is enough to keep a run from passing."""
+        return 1 if self.chance.random() < 0.2 else self.left
+
     def count(self, *roles):
         self._made.update(roles)
 

@@ -14,7 +14,7 @@ from gpukit.studies.history.batch import FILE, Batch
 from tests.faults.scene import RATE, Scene, whole_lines
 from tests.faults.victims import first_found
 
-REPEATS = 16
+REPEATS = 20
 
 
 class SshScene(Scene):

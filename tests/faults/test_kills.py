@@ -10,6 +10,7 @@ from tests.faults.victims import first_found, is_alive, kill_one, pause, with_ro
 pytestmark = pytest.mark.slow
 
 WITH_JOBS = ["node_check", "scan", "compare", "smoke", "transfer"]
+LONGEST_GAP_S = 0.5
 
 
 @pytest.mark.kills(
@@ -40,16 +41,14 @@ def test_gpukit_or_its_kernel(scene, part):
 
 
 def runs_with_kills(scene, part, strike):
-    """Yield finished runs, each with its victims' roles by pid. The first has only one victim."""
-    whole = scene.finish()
-    measuring_s = (whole.info.finished - min(t.started for t in whole.trials)).total_seconds()
+    """Yield finished runs, each with its victims' roles by pid."""
     while part.left:
         scene.clear()
-        most = part.left if part.runs else 1
+        most = part.kills_for_next_run()
         command, killed = scene.start(), {}
         first_found(command, partial(with_role, part.next_role(), command))
         while len(killed) < most and command.poll() is None:
-            pause(command, part.chance.uniform(0, measuring_s / min(most, len(whole.trials))))
+            pause(command, part.chance.uniform(0, LONGEST_GAP_S))
             role = part.next_role(killed.values())
             if victim := strike(command, role):
                 killed[victim.pid] = role

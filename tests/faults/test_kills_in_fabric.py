@@ -8,15 +8,19 @@ from tests.faults.victims import first_found, kill_one, pause, with_role
 
 pytestmark = pytest.mark.slow
 
-MEAN_GAP_S = 0.6
+MEAN_GAP_S = 0.25
 
 
 def ranks_behind(victim, role, scene):
     """The jobs whose results would have to pass through a process."""
     if role == "ssh":
-        (host,) = [host for host in scene.cluster.hosts if scene.cluster.clients(host, [victim])]
-        return with_role("job", scene.cluster.server(host))
+        hosts = [host for host in scene.cluster.hosts if scene.cluster.clients(host, [victim])]
+        return [job for host in hosts for job in with_role("job", scene.cluster.server(host))]
     return with_role("job", victim)
+
+
+def with_ranks_behind(role, scene, command):
+    return [each for each in scene.find(role, command) if ranks_behind(each, role, scene)]
 
 
 def run_with_kills(scene, part, most):
@@ -35,7 +39,11 @@ def run_with_kills(scene, part, most):
         def note(victim, role=role):
             lost.update(job.pid for job in ranks_behind(victim, role, scene))
 
-        if kill_one(command, partial(scene.find, role, command), part.chance, note):
+        # Nor does one whose connection breaks before its job has begun.
+        find = partial(with_ranks_behind, role, scene, command)
+        if part.chance.random() < 0.15:
+            find = partial(scene.find, role, command)
+        if kill_one(command, find, part.chance, note):
             part.count(role)
     run = scene.check_finished(scene.end(command))
     assert scene.still_has(before)

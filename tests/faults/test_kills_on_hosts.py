@@ -68,12 +68,12 @@ def test_a_job_on_a_host(scene, part):
     part = part("job")
     while part.left:
         scene.clear()
-        most = part.left if part.runs else 1
+        most = part.kills_for_next_run()
         command, killed = scene.start(), set()
         while len(killed) < most and command.poll() is None:
             if victim := kill_one(command, partial(scene.find, "job", command), part.chance):
                 killed.add(victim.pid)
-            pause(command, part.chance.uniform(0, 0.25))
+            pause(command, part.chance.uniform(0, 0.15))
         combined = scene.check_finished(scene.end(command))
         runs = [gpukit.load(scene.folder.path / job.folder) for job in scene.newest_jobs()]
         trials = [trial for run in runs for trial in run.trials]
