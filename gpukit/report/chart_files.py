@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+from gpukit.masking import map_texts
 from gpukit.runs import Run
 from gpukit.text import strip_ansi
 
@@ -15,6 +16,8 @@ METADATA = "gpukit"
 _OF_MANY_NODES = ("fabric", "history")
 _TITLE_LETTERS, _SUBTITLE_LETTERS = 64, 88
 _TITLE_BYTES, _NAME_BYTES = 60, 40
+# SVG cannot hold these, and vl-convert aborts on them.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
 def title_block(title: str, *subtitles: str) -> dict[str, list[str]]:
@@ -42,7 +45,8 @@ def standalone(spec: dict[str, Any], number: int, run: Run | None) -> dict[str, 
         origin = " · ".join([*names, *hardware, f"{started:%Y-%m-%d %H:%M} UTC"])
         parts += [*(_slug(name, _NAME_BYTES) for name in names), f"{started:%Y%m%d-%H%M}"]
     metadata |= {"origin": origin, "file": "-".join(filter(None, parts))}
-    whole = spec | {"usermeta": usermeta | {METADATA: metadata}}
+    whole: dict[str, Any] = map_texts(spec, lambda _, text: _CONTROLS.sub("\ufffd", text))
+    whole |= {"usermeta": usermeta | {METADATA: metadata}}
     if metadata["title"]:
         whole["title"] = title_block(metadata["title"], metadata["subtitle"], origin)
     return whole

@@ -66,10 +66,13 @@ def finished(
     }
     for layer in layers:
         _add_tooltip(layer, columns or {}, percent)
-    entry_px = _make_legend_pick(spec, layers)
-    for layer in _layers(spec, spec.get("datasets", {}), {}, []):
+    for layer in _layers(spec, spec.get("datasets", {}), {}, []):  # now with their tooltips
         _keep_titles_text(layer)
-    _widen_bare_lines(layers)
+    entry_px = _fit_legend(spec, layers)
+    # A chart that has parameters of its own, such as a selection, is left to them.
+    if not {"params", "repeat"} & set(spec) and not any("params" in each.spec for each in layers):
+        _make_legend_pick(layers)
+        _widen_bare_lines(layers)
 
     own_title, own_subtitle = _own_title(spec)
     title, subtitle = title or own_title, subtitle or own_subtitle
@@ -128,7 +131,7 @@ def _headings(data: pd.DataFrame, layers: list[_Layer]) -> dict[str, str]:
     headings = {field: str(field) for field in data.columns}
     for layer in layers:
         for channel in (layer.encoding.get(axis) or {} for axis in ("x", "y")):
-            field, title = channel.get("field"), channel.get("title")
+            field, title = channel.get("field"), channel.get("title", "")
             is_free = title and isinstance(title, str) and title not in headings.values()
             if field in headings and is_free and "aggregate" not in channel:
                 headings[field] = title
@@ -187,39 +190,41 @@ def _keep_titles_text(layer: _Layer) -> None:
             channel["title"] = " ".join(channel["title"].replace("\\", "\u2216").splitlines())
 
 
-def _legend_of(layer: _Layer) -> Spec | None:
-    """Return the channel whose legend lists names, if the layer has one."""
-    for name in _LEGEND_CHANNELS:
-        channel = layer.encoding.get(name) or {}
-        is_listed = channel.get("type") in ("nominal", "ordinal") and "field" in channel
-        if is_listed and channel.get("legend", {}) is not None and layer.has(channel["field"]):
-            return channel
+def _first_legend(layers: list[_Layer]) -> tuple[_Layer, Spec] | None:
+    """Return the first layer whose legend lists names, with that legend's channel."""
+    for layer in layers:
+        for name in _LEGEND_CHANNELS:
+            channel = layer.encoding.get(name) or {}
+            is_listed = channel.get("type") in ("nominal", "ordinal") and "field" in channel
+            if is_listed and channel.get("legend", {}) is not None and layer.has(channel["field"]):
+                return layer, channel
     return None
 
 
-def _make_legend_pick(spec: Spec, layers: list[_Layer]) -> int | None:
-    """Let a click in the legend fade the other curves, and return the width of a legend's entry.
-
-    A chart that has parameters of its own is left to them.
-    """
-    owner = next((layer for layer in layers if _legend_of(layer)), None)
-    channel = owner and _legend_of(owner)
-    if not owner or not channel:
+def _fit_legend(spec: Spec, layers: list[_Layer]) -> int | None:
+    """Give the legend as many columns as fit, and return the width of one, for report.js."""
+    if not (found := _first_legend(layers)):
         return None
-    field, legend = channel["field"], channel.get("legend", {})
-    names = legend.get("values") or [row.get(field) for each in layers for row in each.rows]
-    longest = max(len(str(name)) for name in names) if names else 0
+    layer, channel = found
+    listed = channel.get("legend", {}).get("values")
+    names = listed or [row.get(channel["field"]) for row in layer.rows]
+    longest = max((len(str(name)) for name in names), default=0)
     entry_px = min(_LONGEST_ENTRY_PX, _LEGEND_SYMBOL_PX + LETTER_PX * longest)
     config = spec.setdefault("config", {})
     config["legend"] = config.get("legend", {}) | {"columns": _LEGEND_WIDTH_PX // entry_px}
-    if "params" in spec or "repeat" in spec or any("params" in layer.spec for layer in layers):
-        return entry_px
-    selection = {"type": "point", "fields": [field]}
+    return entry_px
+
+
+def _make_legend_pick(layers: list[_Layer]) -> None:
+    """Let a click on a name in the legend fade the marks of the others."""
+    if not (found := _first_legend(layers)):
+        return
+    owner, channel = found
+    selection = {"type": "point", "fields": [channel["field"]]}
     owner.spec["params"] = [{"name": "picked", "select": selection, "bind": "legend"}]
     for layer in layers:
-        if layer.has(field) and "opacity" not in layer.encoding:
+        if layer.has(channel["field"]) and "opacity" not in layer.encoding:
             mark = layer.spec["mark"]
             usual = mark.get("opacity", 0.7 if mark["type"] in _TRANSLUCENT_MARKS else 1)
             picked = {"param": "picked", "value": usual}
             layer.encode(opacity={"condition": picked, "value": _FADED})
-    return entry_px

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import altair as alt
 import pandas as pd
@@ -14,7 +14,7 @@ _SHAPES = ["circle", "square", "triangle-up", "cross", "diamond"]
 _SHAPES += ["triangle-right", "triangle-down", "triangle-left"]
 _IN_COLOUR = len(PALETTE) - 1  # its last colour is a grey
 _GREY = "rgba(134, 142, 150, 0.35)"
-_PADDING_PX = 40
+_PADDING_PX, _POINT_PX = 40, 12
 _CURVES_NAMED = 8
 # An axis does not wrap its labels by itself.
 _WRAPPED = r"split(trim(replace(datum.label, regexp('(.{1,26})(?: |$)', 'g'), '$1\n')), '\n')"
@@ -112,7 +112,7 @@ def lost_repeats(lost: pd.DataFrame, x: alt.X, name_curves: bool) -> Any:
             each[_CURVES_NAMED:] = ["…"]
         rows.append((value, f"✗ {own.lost.sum()}", "; ".join(each) if name_curves else ""))
     sums = pd.DataFrame(rows, columns=["x", "text", "where"])
-    channel = x.to_dict()
+    channel = cast(dict[str, Any], x.to_dict())
     places = zip(_shares(sums.x.tolist(), channel), sums.text, strict=True)
     sums["line"] = labels.lines_for(list(places), labels.NARROWEST_PX - 2 * _PADDING_PX)
     tooltip = [alt.Tooltip("x:N", title=channel.get("title") or "point")]
@@ -143,10 +143,12 @@ def bounds(frame: pd.DataFrame, channel: str) -> Any:
     tooltip = [alt.Tooltip("label:N", title="bound"), alt.Tooltip("value:Q", format=",.5~r")]
     rows = frame.assign(dy=_bound_offsets_px(frame, channel))
     base = alt.Chart(rows).encode(tooltip=tooltip, **{channel: "value:Q"})
-    align, dx, edge = ("left", 8, "x") if channel == "y" else ("right", -4, "y")
-    texts = base.mark_text(color=colour, align=align, dx=dx, dy={"expr": "datum.dy"})
-    texts = texts.encode(text="label:N", **{edge: alt.value(0)})
-    return base.mark_rule(color=colour, strokeDash=[5, 4]) + texts
+    dy = {"expr": "datum.dy"}
+    if channel == "y":
+        texts = base.mark_text(color=colour, align="left", dx=8, dy=dy).encode(x=alt.value(0))
+    else:
+        texts = base.mark_text(color=colour, align="right", dx=-4, dy=dy).encode(y=alt.value(0))
+    return base.mark_rule(color=colour, strokeDash=[5, 4]) + texts.encode(text="label:N")
 
 
 def _bound_offsets_px(frame: pd.DataFrame, channel: str) -> list[int]:
@@ -163,7 +165,8 @@ def point_labels(
 
     A label is left out if it would cover a point, another label or that of a bound.
     """
-    taken = []
+    points = zip(frame.x / x_max, frame.y / y_max, strict=True)
+    taken = [labels.Box(x, y, _POINT_PX) for x, y in set(points)]
     for channel, own in (("x", x_bounds), ("y", y_bounds)):
         offsets_px = _bound_offsets_px(own, channel)
         for value, label, dy_px in zip(own.value, own.label, offsets_px, strict=True):
@@ -175,14 +178,16 @@ def point_labels(
     rows = _in_colour(frame)
     if "rank" in rows:
         rows = rows.sort_values("rank", kind="stable")
-    points = list(zip(rows.x / x_max, rows.y / y_max, rows.label, strict=True))
-    boxes = labels.beside_points(points, taken)
+    wanted = list(zip(rows.x / x_max, rows.y / y_max, rows.label, strict=True))
+    boxes = labels.beside_points(wanted, taken)
     rows = rows[[box is not None for box in boxes]]
     placed = [box for box in boxes if box]
     rows = rows.assign(dx=[box.dx_px for box in placed], dy=[box.dy_px for box in placed])
     texts = alt.Chart(rows).mark_text(
         dx={"expr": "datum.dx"}, dy={"expr": "datum.dy"}, tooltip=None
     )
+    if frame.curve.nunique() > 1:
+        texts = texts.encode(by_curve(frame)["color"])
     return texts.encode(x="x:Q", y="y:Q", text="label:N")
 
 

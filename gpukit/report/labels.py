@@ -10,7 +10,7 @@ HEIGHT_PX = 260
 NARROWEST_PX = 330
 """The width of such a plot on a phone."""
 _WIDTHS_PX = range(NARROWEST_PX, 900, 70)
-_MARK_PX, _GAP_PX = 12, 9
+_GAP_PX = 9
 
 
 class Box(NamedTuple):
@@ -47,8 +47,8 @@ class Box(NamedTuple):
 def beside_points(
     points: Sequence[tuple[float, float, str]], taken: Sequence[Box] = ()
 ) -> list[Box | None]:
-    """Find each point's label a free place beside it, or None. The first have the first choice."""
-    boxes = [*taken, *(Box(x, y, _MARK_PX) for x, y, _ in points)]
+    """Find each point's label a place that is not taken, or None. The first choose first."""
+    boxes = list(taken)
     places: list[Box | None] = []
     for x, y, text in points:
         width_px = LETTER_PX * len(text)

@@ -2,14 +2,18 @@
 
 import csv
 import io
+import uuid
 from itertools import combinations
 from pathlib import Path
 
+import altair as alt
 import nbformat
 import pytest
 
+import gpukit as library
+from gpukit.cluster.history import combine
 from gpukit.notebook import reports
-from gpukit.report import html
+from gpukit.report import chart_files, html, show
 from gpukit.shipped import NOTEBOOKS
 from tests.helpers import papermill
 from tests.report import troubled_runs
@@ -203,11 +207,16 @@ def test_a_historys_dot_under_a_step_says_what_changed(report_of):
     assert tap(page, dot)["what changed"] == "driver 580 → 590"
 
 
+def check_on(host):
+    card = str(uuid.uuid5(uuid.NAMESPACE_DNS, host))
+    return fleet.synthetic_check(Path(host), host, night=fleet.TODAY, cards=[card])
+
+
 def test_a_combined_report_says_why_a_chart_is_missing_and_redacts_the_other(gpukit, open_on):
     hosts = ["zeus1", "zeus2", "zeus3"]
-    runs = {host: fleet.synthetic_check(Path(host), host, night=fleet.TODAY) for host in hosts}
+    runs = {host: check_on(host) for host in hosts}
     fleet.in_batch("batch", runs)
-    gpukit("collect", "batch")
+    combine("batch", Path("batch").absolute(), Path("batch/combined"))
     page = check_every_chart(open_on, "batch/combined/report.html", 1)
     assert "that takes several like runs of one node" in page.inner_text("main")
     assert {row["node"] for row in table_of(page.locator("figure"))} == set(hosts)
@@ -218,14 +227,16 @@ def test_a_combined_report_says_why_a_chart_is_missing_and_redacts_the_other(gpu
 
 
 def test_saved_charts_name_their_run_and_a_redacted_one_replaces_them(gpukit):
-    folder = fleet.synthetic_check(Path("run"), "zeus1")
-    for host, more in (("zeus1", []), ("host", ["--redact"])):
-        assert gpukit("report", folder, "--out", "r.html", "--charts", "svg", *more).returncode == 0
-        table, picture, numbered = sorted(Path("r-charts").iterdir())
-        stem = f"chart-1-speed-against-the-reference-synthetic-{host}-"
-        assert picture.name.startswith(stem) and table == picture.with_suffix(".csv")
-        assert numbered.name == "chart-1.svg" and numbered.read_text() == picture.read_text()
-        assert f"synthetic · {host} · " in picture.read_text()
+    run, folder = library.load(check_on("zeus1")), Path("r-charts")
+    folder.mkdir()
+    earlier = show.bundle_of(alt.Chart(run.results).mark_tick().encode(x="value:Q"))
+    chart_files.save(chart_files.standalone(earlier[html.CHART_TYPE], 1, run), 1, folder, "svg")
+    assert len(list(folder.glob("chart-1-value-synthetic-zeus1-*"))) == 2
+    assert gpukit("report", run.path, "--redact", "--out", "r.html", "--charts", "svg").stdout
+    table, picture, numbered = sorted(folder.iterdir())
+    assert picture.name.startswith("chart-1-speed-against-the-reference-synthetic-host-")
+    assert table == picture.with_suffix(".csv") and "synthetic · host · " in picture.read_text()
+    assert numbered.name == "chart-1.svg" and numbered.read_text() == picture.read_text()
     assert "zeus" not in picture.read_text() + table.read_text() + Path("r.html").read_text()
 
 
