@@ -93,8 +93,8 @@ ABORT, SEGV = "kill -ABRT $$", "kill -SEGV $$"
 @pytest.mark.parametrize(
     ("old", "new", "verdict", "words", "played"),
     [
-        ("", ABORT, "fail", "the program newly aborts in new", 8),
-        (ABORT, ABORT, "fail", "measured in any stack; the program aborts in both", 4),
+        ("", ABORT, "fail", "The program newly aborts in new", 8),
+        (ABORT, ABORT, "fail", "Nothing was measured in any stack; the program aborts in both", 4),
         (ABORT, "", "warn", "no longer aborts in new", 8),
         (ABORT, SEGV, "fail", "newly crashes in new", 8),
         ("", f"test {{repeat}} != 1 || {ABORT}", "fail", "newly aborts", 32),

@@ -79,7 +79,9 @@ def test_a_gpu_that_was_asked_for_and_is_absent_never_passes(transfer):
         transfer(directions="gpu-to-host")
     elsewhere = {"prefixes": [["env"], ["env"]], "env": {"CUDA_VISIBLE_DEVICES": ""}}
     run = transfer(directions="gpu-to-host", interfaces="lo", **elsewhere)
-    assert said(run, "gpu-to-host") == "fail: gpu-to-host failed: PyTorch has no GPU on rank 0."
+    assert said(run, "gpu-to-host") == (
+        "fail: The gpu-to-host transfer failed: PyTorch has no GPU on rank 0."
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from gpukit.records import Finding, Outcome, RunInfo, Summary, Trial, verdict_of
 from gpukit.studies.compare import results, stack_checks, stored, wording
 from gpukit.studies.compare.decision import Comparison, TrialIndex
-from gpukit.studies.compare.design import design_of
+from gpukit.studies.compare.design import Design, design_of
 from gpukit.studies.compare.failures import FailureCount
 from gpukit.studies.compare.overall import Overall, overall_figures
 from gpukit.studies.compare.params import Compare
@@ -14,7 +14,7 @@ from gpukit.studies.compare.wording import FindingWithClause, check_name
 from gpukit.sweep.findings import conditions, missed_bounds, overlap_findings, unit_findings
 from gpukit.sweep.points import PointResult, by_point
 from gpukit.sweep.stacks import measured, versions_finding
-from gpukit.text import join_truncated
+from gpukit.text import capitalised, join_truncated
 
 _SPEED: dict[str, Outcome] = {
     "slower": "fail",
@@ -64,7 +64,7 @@ def judge(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> Summary:
             findings += conditions(params.named_workloads[name], own)
     findings.append(versions_finding(versions_of(params, info, trials)))
     findings += stack_checks.warnings(params, info, trials)
-    headline = _headline(described)
+    headline = _headline(described, index.design)
     if params.is_stored:
         findings.append(stack_checks.not_interleaved(trials))
         headline += " These are stored runs, which were not interleaved."
@@ -77,11 +77,16 @@ def judge(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     )
 
 
-def _headline(described: Sequence[FindingWithClause]) -> str:
+def _headline(described: Sequence[FindingWithClause], design: Design) -> str:
+    """Join the findings' clauses into one sentence, the worst first."""
     order = ("fail", "warn", "pass", "skip")
     ranked = sorted(described, key=lambda pair: order.index(pair[0].status))
     clauses = list(dict.fromkeys(clause for _, clause in ranked if clause))
-    return f"{join_truncated(clauses, _MAX_CLAUSES)}." if clauses else "Nothing was compared."
+    if not clauses:
+        return "Nothing was compared."
+    sentence = f"{join_truncated(clauses, _MAX_CLAUSES)}."
+    names = tuple(f"{name} " for name in (*design.stacks, *design.points))
+    return sentence if sentence.startswith(names) else capitalised(sentence)
 
 
 def _speeds(comparisons: Sequence[Comparison], index: TrialIndex) -> Iterator[FindingWithClause]:
@@ -193,6 +198,7 @@ def _failures(index: TrialIndex) -> Iterator[FindingWithClause]:
 
 def _failure(failures: FailureCount, workload: str, stack: str, baseline: str) -> FindingWithClause:
     clause = wording.failure(failures, workload, stack)
+    opening = clause if workload else capitalised(clause)
     own = wording.rate(failures.count, failures.tries)
     before = wording.rate(failures.baseline_count, failures.baseline_tries)
     is_fixed, advice = failures.kind == "fixed", []
@@ -206,7 +212,7 @@ def _failure(failures: FailureCount, workload: str, stack: str, baseline: str) -
     finding = Finding(
         check=check_name("failures", workload),
         status=_FAILURES[failures.kind],
-        message=f"{clause}: {failures.signature}. In {stack}, {own}; in {baseline}, {before}.",
+        message=f"{opening}: {failures.signature}. In {stack}, {own}; in {baseline}, {before}.",
         advice=" ".join(advice),
         fault=None if is_fixed else "software",
     )

@@ -16,7 +16,7 @@ from gpukit.studies.node_check.tenants import STOP_IT
 from gpukit.sweep.details import RateDetails, SweepDetails
 from gpukit.sweep.findings import stream_findings, unit_findings
 from gpukit.sweep.params import Metric
-from gpukit.text import count, format_number, join_given
+from gpukit.text import capitalised, count, format_number, join_given
 
 _NO_RUNTIME = "No container runtime is installed: docker, podman and apptainer were tried."
 _CHECK_THE_IMAGE = "Check the image's name, and that this user may use the runtime."
@@ -59,7 +59,7 @@ class Tried:
         """Finish a sentence, with the container's name before it."""
         if self.name:
             return f"{self.name}: {sentence}."
-        return f"{sentence[0].upper()}{sentence[1:]}."
+        return f"{capitalised(sentence)}."
 
     @property
     def gpus(self) -> int:
@@ -104,7 +104,7 @@ class Tried:
         """Judge one figure by its bounds."""
         measured, bounds = self.figures[figure], self.bounds(figure)
         check, value = self.check(figure), _with_unit(measured.value, measured.unit)
-        text = f"{figure} was {value}"
+        text = f"{figure} was {value}" if self.name else f"the {figure} was {value}"
         if self.params.scaling:
             text += f" with {count(self.gpus, 'GPU')}"
         if missed := bounds.missed_bound(measured.value):

@@ -103,7 +103,9 @@ def _unmeasured(params: Transfer, info: RunInfo, trials: Sequence[Trial]) -> Ite
     measured = {(t.axes | m.labels).get("direction") for t in trials for m in t.measurements}
     for direction in dict.fromkeys(params.directions):
         if direction not in measured and "builtin" not in params.tools:
-            message = f"{direction} was asked for, and none of these tools measures it."
+            message = (
+                f"The direction {direction} was asked for, and none of these tools measures it."
+            )
             advice = "Add builtin to `tools`."
             yield Finding(
                 check=direction, status="fail", message=message, advice=advice, fault="input"
@@ -154,7 +156,8 @@ def _failed(check: str, trial: Trial, planted: bool = False) -> Finding:
         # If a rank was killed, Mercury's error on the other is only the consequence.
         crash = f"{cause}, and " if trial.status == "crashed" else ""
         cause = f"{crash}on rank {call.rank}, {call.error}"
-    message = f"{check} failed{doing}: {cause}."
+    subject = f"The {check} transfer" if trial.case == "builtin" else check
+    message = f"{subject} failed{doing}: {cause}."
     fault: Fault | None = "software" if details.no_gpu else None
     return Finding(check=check, status="fail", message=message, advice=advice, fault=fault)
 
@@ -183,7 +186,10 @@ def _builtin(params: Transfer, trial: Trial, hosts: Trial | None) -> Finding:
     if trial.failure:
         return _failed(trial.id, trial, planted=bool(params.inject))
     if params.inject:
-        message = f"{trial.id} did not catch the fault that `inject: {params.inject}` asked for."
+        message = (
+            f"The {trial.id} transfer did not catch the fault that `inject: {params.inject}` "
+            "asked for."
+        )
         advice = "Its check of the data is unproven. Try a larger size."
         return Finding(
             check=trial.id, status="fail", message=message, advice=advice, fault="software"
