@@ -259,6 +259,7 @@ def test_a_variable_that_slows_a_gpu_is_named_and_drains_nothing(node, check, mo
     run = check()
     assert (run.verdict, faults(run)) == ("warn", {"speed.tf32": "input"})
     assert run.summary.headline.endswith("the environment has NVIDIA_TF32_OVERRIDE=0.")
+    assert "ResNet-50 in fp32 (no TF32)" in said(run, "training.resnet50_fp32")
     node.nvidia({"speeds": {"triad": 900}})
     assert faults(check()) == {"speed.triad": "hardware"}
     monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", "1")
@@ -285,6 +286,7 @@ def test_fp32_that_a_variable_makes_tf32_is_not_called_wrong(node, check, monkey
     monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "1")
     run = check()
     assert (run.verdict, faults(run)) == ("warn", {"correctness.matmul": "input"})
+    assert "ResNet-50 in fp32 (with TF32)" in said(run, "training.resnet50_fp32")
 
 
 def test_a_variable_that_slows_nothing_excuses_nothing(node, check, monkeypatch):

@@ -5,7 +5,12 @@ from functools import partial
 
 from gpukit.records import Finding, Measurement, Trial
 from gpukit.studies.node_check.causes import cause_of, excuse_for, stopped
-from gpukit.studies.node_check.details import CheckDetails, TrainingDetails, UntrainedDetails
+from gpukit.studies.node_check.details import (
+    CheckDetails,
+    TrainingDetails,
+    UntrainedDetails,
+    VariableDetails,
+)
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.node_check.grades import peak_for, reference_for
 from gpukit.studies.node_check.params import Training
@@ -48,7 +53,8 @@ def _model_of(metric: str) -> str:
 
 def _finding(rate: Measurement, trial: Trial, evidence: Evidence) -> Finding:
     finding, details = partial(Finding, check=f"training.{rate.metric}"), TrainingDetails.of(rate)
-    subject = _subject(rate.metric, details)
+    used_tf32 = details.tf32 and not _is_tf32_overridden(trial, evidence)
+    subject = _subject(rate.metric, details, used_tf32)
     if not details.loss:
         return finding(
             status="fail",
@@ -63,7 +69,7 @@ def _finding(rate: Measurement, trial: Trial, evidence: Evidence) -> Finding:
         if reference and _is_standard(rate.metric, details):
             share = rate.value / details.ranks / reference.value
             message += f", {against([rate.value / details.ranks], reference)} for each"
-        message += _share_of_peak(rate, label, evidence)
+        message += _share_of_peak(rate, used_tf32, label, evidence)
     message += f". The loss went from {details.loss[0]:.2f} to {details.loss[1]:.2f}."
     fell = details.loss[1] <= LEARNT_BELOW * details.loss[0]
     if not fell and details.steps < _STEPS_TO_LEARN:
@@ -84,6 +90,12 @@ def _finding(rate: Measurement, trial: Trial, evidence: Evidence) -> Finding:
     return finding(status="warn", message=message, advice=advice)
 
 
+def _is_tf32_overridden(trial: Trial, evidence: Evidence) -> bool:
+    """Tell whether NVIDIA's libraries were kept from TF32, which PyTorch does not learn of."""
+    is_off = VariableDetails.of(trial).variables.get("NVIDIA_TF32_OVERRIDE") == "0"
+    return is_off and any(gpu.vendor == "nvidia" for gpu in evidence.machine.gpus)
+
+
 def _rate_and_batch(rate: Measurement, evidence: Evidence) -> str:
     details = TrainingDetails.of(rate)
     gpus = details.ranks // evidence.params.ranks_per_gpu
@@ -96,10 +108,10 @@ def _rate_and_batch(rate: Measurement, evidence: Evidence) -> str:
     return text
 
 
-def _share_of_peak(rate: Measurement, label: str, evidence: Evidence) -> str:
+def _share_of_peak(rate: Measurement, used_tf32: bool, label: str, evidence: Evidence) -> str:
     """Write a sentence on how much of a GPU's peak GPT-2 uses, if that is known."""
     details = TrainingDetails.of(rate)
-    precision = "tf32" if details.tf32 else rate.metric.partition("_")[2]
+    precision = "tf32" if used_tf32 else rate.metric.partition("_")[2]
     peak = peak_for(label, f"matmul_{precision}", evidence)
     if not peak or not details.flops_per_token:
         return ""
@@ -107,13 +119,13 @@ def _share_of_peak(rate: Measurement, label: str, evidence: Evidence) -> str:
     return f". That is {format_number(tflops)} TFLOP/s on a GPU, {against([tflops], peak)}"
 
 
-def _subject(metric: str, details: TrainingDetails) -> str:
+def _subject(metric: str, details: TrainingDetails, used_tf32: bool) -> str:
     subject, precision = _model_of(metric), metric.partition("_")[2]
     if details.width and details.parameters:
         subject += f" {details.parameters / 1e6:,.0f}M"
     subject += f" in {precision}"
     if precision == "fp32":
-        subject += " (with TF32)" if details.tf32 else " (no TF32)"
+        subject += " (with TF32)" if used_tf32 else " (no TF32)"
     return f"{subject}, compiled" if details.compiled else subject
 
 
