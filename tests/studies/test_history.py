@@ -270,7 +270,8 @@ def test_a_busy_gpu_is_spared_and_its_slow_neighbour_is_not(history, tmp_path):
     for n, slow in enumerate([(), (), (), (), [0], [0, 1]]):
         folder = tmp_path / f"runs/{n}"
         synthetic_check(folder, f"n{n}", 2, speed=lambda gpu, _, s=slow: 0.8 if gpu in s else 1)
-        change_machine(folder, lambda machine: machine["gpus"][0].update(use_percent=100))
+        busy = {"use_percent": 100, "used_bytes": 600 << 20}
+        change_machine(folder, lambda machine, busy=busy: machine["gpus"][0].update(busy))
     assert history().summary.drain == "n5"
 
 

@@ -10,6 +10,7 @@ from tests.helpers import faults, problems, said
 from tests.standins.records import node_check
 
 BUSY = {"tenants": [{"pid": 4242}]}
+HIDDEN_LOAD = {"use_percent": 100, "used_bytes": 600 << 20}
 SLOW = {"speeds": {"matmul_bf16": 3}, "second_speeds": {"matmul_bf16": 4}}
 BAD_MEMORY = {"details": {"memory": {"errors": 2, "first_offset_bytes": 64}}}
 
@@ -24,6 +25,10 @@ def drains(run):
 def test_eight_healthy_gpus_pass():
     run = node_check(*[{}] * 8, expect={"gpus": 8, "model": "h100"})
     assert (run.verdict, faults(run), drains(run)) == ("pass", {}, False)
+
+
+def test_the_load_of_a_job_that_has_just_ended_is_no_tenant():
+    assert node_check({"use_percent": 50, "used_bytes": 0}).verdict == "pass"
 
 
 def test_an_unknown_number_of_remaps_is_not_none():
@@ -41,7 +46,7 @@ def test_an_unknown_number_of_remaps_is_not_none():
         ({"recovery": "a reboot"}, "driver.reset", "fail", "hardware", "needs a reboot"),
         ({"power_limit_w": 500}, "driver.power_limit", "warn", "input", "500 W"),
         (BUSY, "driver.tenants", "warn", "tenant", "pid 4242"),
-        ({"use_percent": 100}, "driver.tenants", "warn", "tenant", "100% busy"),
+        (HIDDEN_LOAD, "driver.tenants", "warn", "tenant", "100% busy"),
         ({"usage": {"peak_processes": 2}}, "driver.tenants", "warn", "tenant", "began to use it"),
         ({"usage": {"link_width": 8}}, "speed.link", "warn", "hardware", "PCIe 5 x8 under load"),
         ({"usage": {"throttles": {"thermal": 1}}}, "speed.throttling", "warn", "hardware", "cool"),

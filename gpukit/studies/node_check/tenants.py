@@ -11,6 +11,7 @@ from gpukit.text import format_number
 STOP_IT = "Stop that process, or wait for it, and check again."
 _IDLE_USE_PERCENT = 10
 _IDLE_BYTES = 2 << 30
+_LEAST_PROCESS_BYTES = 64 << 20  # any process that computes on a GPU holds more
 
 
 def is_mostly_taken(gpu: Gpu) -> bool:
@@ -60,7 +61,9 @@ def other_process_on(label: str, evidence: Evidence) -> str | None:
         return f"another process was using it (pid {pids}; {format_number(held_gib)} GiB{busy})"
     # A container cannot list its host's processes, but their load and memory show.
     use_percent, used_bytes = gpu.use_percent or 0, gpu.used_bytes or 0
-    if use_percent > _IDLE_USE_PERCENT or used_bytes > _IDLE_BYTES:
+    # The load is a mean over up to a second, so it outlasts a job that has just ended.
+    is_vacant = gpu.used_bytes is not None and used_bytes < _LEAST_PROCESS_BYTES
+    if (use_percent > _IDLE_USE_PERCENT and not is_vacant) or used_bytes > _IDLE_BYTES:
         used = f"{use_percent:.0f}% busy, {format_number(used_bytes / 2**30)} GiB taken"
         return f"another process was using it before the check began ({used})"
     test = evidence.checks[label].memory if label in evidence.checks else None
