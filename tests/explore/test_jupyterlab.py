@@ -113,6 +113,7 @@ def test_fill_a_form_run_reload_stop_resume_and_browse(node, gpukit, open_lab, t
     script = 'echo "<b>{n}00 img/s"; test {repeat} = 0 -o -e go || sleep 600; true'
     enter(page, "command", f"[sh, -c, '{script}', {mark}]")
     enter(page, "axes", "m: 1, 2")
+    enter(page, "layout-cpus_per_job", "")
     enter(page, "metrics", page.inner_text(".gk-field-metrics .example"))
     enter(page, "repeats", "2")
     expect(page.locator(".gk-field-command .trouble")).to_contain_text("unknown placeholder {n}")
