@@ -13,6 +13,7 @@ from gpukit.report.markdown import escaped, findings_table, problems_first
 from gpukit.runs import Run
 from gpukit.store import write_whole
 from gpukit.studies.results import results_table
+from gpukit.text import join_given
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
@@ -55,10 +56,8 @@ def markdown(run: Run) -> str:
         parts += problems_first(run.findings)
     else:
         parts.append(findings_table(run.findings))
-    version, gpus = run.info.versions["gpukit"], run.machine.describe_gpus()
-    parts.append(
-        f"gpukit {escaped(version)}, {escaped(gpus)}, {run.info.started:%Y-%m-%d %H:%M} UTC"
-    )
+    version, started = run.info.versions["gpukit"], f"{run.info.started:%Y-%m-%d %H:%M} UTC"
+    parts.append(join_given(f"gpukit {escaped(version)}", escaped(run.describe_gpus()), started))
     return "\n\n".join(parts) + "\n"
 
 
