@@ -112,6 +112,11 @@ class Gpu(Record):
         known = self.uuid if self.vendor == "nvidia" else self.address
         return known or f"{self.vendor}{self.index}"
 
+    @property
+    def has_lowered_power_limit(self) -> bool:
+        limit, default = self.power_limit_w, self.default_power_limit_w
+        return bool(limit and default and limit < 0.98 * default)
+
     def as_row(self) -> dict[str, Any]:
         return {
             "GPU": self.index,

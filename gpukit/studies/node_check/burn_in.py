@@ -112,8 +112,7 @@ def _faded(fade: Fade, label: str, trial: Trial, evidence: Evidence) -> GpuFindi
         "of its first speed."
     )
     if excuse := excuse_for(fade.lowest.metric, [label], trial, evidence):
-        message += f" Likely cause: {excuse.cause}."
-        return GpuFinding("warn", message, excuse.advice, excuse.fault)
+        return excuse.warning(message)
     if was_shared(label, [fade.lowest], evidence):
         return GpuFinding("warn", f"{message} Another process was using it.", STOP_IT, "tenant")
     if not _sensors_agree(fade):

@@ -24,6 +24,10 @@ class Excuse(NamedTuple):
     advice: str
     fault: Fault
 
+    def warning(self, message: str) -> GpuFinding:
+        """Make the finding for the low figure that a message describes. It never fails."""
+        return GpuFinding("warn", f"{message} Likely cause: {self.cause}.", self.advice, self.fault)
+
 
 def excuse_for(
     metric: str, labels: Sequence[str], trial: Trial, evidence: Evidence
@@ -101,7 +105,7 @@ def _slow_host(gpu: Gpu, evidence: Evidence) -> Cause:
 
 def _throttled(gpu: Gpu, usage: Usage) -> Cause | None:
     limit, default = gpu.power_limit_w, gpu.default_power_limit_w
-    if not hardware_throttle(usage) and limit and default and limit < 0.98 * default:
+    if gpu.has_lowered_power_limit and not hardware_throttle(usage):
         cause = f"its power limit is {limit:.0f} W, where the default is {default:.0f} W"
         return cause, "Ask for the default limit."
     return hardware_throttle(usage)

@@ -36,8 +36,7 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
         message = f"The collectives stopped in {stage}: {trial.failure.message}."
         if setting := slowing_setting(_team(trial, evidence), evidence):
             message += f" A possible cause: {setting[0]}."
-        outcome = stopped(message, list(evidence.checks), None, evidence)
-        yield Finding(check="collectives", **outcome._asdict())
+        yield stopped(message, list(evidence.checks), None, evidence).as_finding("collectives")
 
 
 def _team(trial: Trial, evidence: Evidence) -> list[Gpu]:
@@ -65,7 +64,8 @@ def _threshold(rate: Measurement, trial: Trial, evidence: Evidence) -> Threshold
 
 def _finding(rates: Sequence[Measurement], trial: Trial, evidence: Evidence) -> Finding:
     metric, team = rates[0].metric, _team(trial, evidence)
-    finding = partial(Finding, check=f"collectives.{metric}")
+    check = f"collectives.{metric}"
+    finding = partial(Finding, check=check)
     ranks = CollectiveDetails.of(rates[0]).ranks
     shared = "" if ranks == len(team) else f"{ranks} ranks on "
     subject = f"{metric.replace('_', '-').capitalize()} over {shared}{count(len(team), 'GPU')}"
@@ -83,8 +83,7 @@ def _finding(rates: Sequence[Measurement], trial: Trial, evidence: Evidence) -> 
     if statuses <= {"pass"}:
         return finding(status="pass", message=message)
     if excuse := excuse_for(metric, list(evidence.checks), trial, evidence):
-        message += f" Likely cause: {excuse.cause}."
-        return finding(status="warn", message=message, advice=excuse.advice, fault=excuse.fault)
+        return excuse.warning(message).as_finding(check)
     over_links = any(each and each.basis == "typical" for each in thresholds)
     if not over_links and (setting := slowing_setting(team, evidence)):
         message += f" Likely cause: {setting[0]}."

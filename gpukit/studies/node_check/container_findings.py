@@ -111,8 +111,7 @@ class Tried:
             message, command = self.say(f"{text}, {missed}"), self.trial("command")
             excuse = excuse_for(figure, self.labels, command, self.evidence) if command else None
             if excuse and self._is_too_slow(figure):
-                message += f" Likely cause: {excuse.cause}."
-                return _warning(check, message, excuse.advice, excuse.fault)
+                return excuse.warning(message).as_finding(check)
             return Finding(check=check, status="fail", message=message, advice=_OUT_OF_BOUNDS)
         if RateDetails.of(measured).unvalidated:
             message = self.say(f"{text}, but the data was not validated")

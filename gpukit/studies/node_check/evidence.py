@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from gpukit.machine.gpu import Device, Gpu
 from gpukit.machine.interconnect import Interconnect
@@ -11,7 +11,7 @@ from gpukit.machine.inventory import Machine
 from gpukit.machine.kernel_log import KernelLog
 from gpukit.machine.pcie import PciePath
 from gpukit.machine.references import Reference
-from gpukit.records import Fault, Finding, Outcome, RunInfo, Trial
+from gpukit.records import Fault, Finding, Outcome, Record, RunInfo, Trial
 from gpukit.studies.node_check.details import CheckDetails, SeenGpu
 from gpukit.studies.node_check.displays import for_computing
 from gpukit.studies.node_check.params import NodeCheck
@@ -19,6 +19,8 @@ from gpukit.studies.node_check.params import NodeCheck
 CPU = "CPU"
 DEVICE_CASES = ("check", "retry", "burn_in")  # the trials that have one device each
 _UNKNOWN_PATH = PciePath()
+
+Fact = TypeVar("Fact", bound=Record)
 
 
 class GpuFinding(NamedTuple):
@@ -29,6 +31,9 @@ class GpuFinding(NamedTuple):
     advice: str = ""
     fault: Fault | None = None
 
+    def as_finding(self, check: str) -> Finding:
+        return Finding(check=check, **self._asdict())
+
 
 def group_findings(check: str, by_gpu: Mapping[str, GpuFinding | None]) -> list[Finding]:
     """Make one finding for all the GPUs of which the same is said."""
@@ -37,14 +42,8 @@ def group_findings(check: str, by_gpu: Mapping[str, GpuFinding | None]) -> list[
         if finding:
             labels.setdefault(finding, []).append(label)
     return [
-        Finding(
-            check=check,
-            status=status,
-            message=f"{join_labels(gpus)}: {message}",
-            advice=advice,
-            fault=fault,
-        )
-        for (status, message, advice, fault), gpus in labels.items()
+        finding._replace(message=f"{join_labels(gpus)}: {finding.message}").as_finding(check)
+        for finding, gpus in labels.items()
     ]
 
 
@@ -65,6 +64,11 @@ class Evidence:
     info: RunInfo
     trials: Sequence[Trial]
 
+    def _fact(self, name: str, model: type[Fact]) -> Fact | None:
+        """Read one of run.json's `facts`. An unfinished run or an earlier release may lack it."""
+        found = self.info.facts.get(name)
+        return model.model_validate(found) if found else None
+
     @cached_property
     def whole_machine(self) -> Machine:
         """The machine with its display-only cards."""
@@ -77,13 +81,12 @@ class Evidence:
     @cached_property
     def after(self) -> Machine | None:
         """The machine once the load had ended."""
-        found = self.info.facts.get("machine_after")
-        return for_computing(Machine.model_validate(found)) if found else None
+        found = self._fact("machine_after", Machine)
+        return for_computing(found) if found else None
 
     @cached_property
     def kernel_log(self) -> KernelLog | None:
-        found = self.info.facts.get("kernel_log")
-        return KernelLog.model_validate(found) if found else None
+        return self._fact("kernel_log", KernelLog)
 
     @cached_property
     def gpus(self) -> dict[str, Gpu]:
@@ -94,13 +97,11 @@ class Evidence:
 
     @cached_property
     def interconnect(self) -> Interconnect | None:
-        found = self.info.facts.get("interconnect")
-        return Interconnect.model_validate(found) if found else None
+        return self._fact("interconnect", Interconnect)
 
     @cached_property
     def interconnect_after(self) -> Interconnect | None:
-        found = self.info.facts.get("interconnect_after")
-        return Interconnect.model_validate(found) if found else None
+        return self._fact("interconnect_after", Interconnect)
 
     def path(self, address: str | None) -> PciePath:
         """Return a device's PCIe path before the load, or one of which nothing is known."""

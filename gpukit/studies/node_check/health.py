@@ -127,9 +127,9 @@ def check_mig(gpu: Gpu, _machine: Machine) -> GpuFinding | None:
 
 @gpu_check
 def check_power_limit(gpu: Gpu, _machine: Machine) -> GpuFinding | None:
-    limit, default = gpu.power_limit_w, gpu.default_power_limit_w
-    if not limit or not default or limit >= 0.98 * default:
+    if not gpu.has_lowered_power_limit:
         return None
+    limit, default = gpu.power_limit_w, gpu.default_power_limit_w
     message = f"the power limit is {limit:.0f} W, below the default of {default:.0f} W."
     advice = "Ask whether that is meant: it lowers sustained speed."
     return GpuFinding("warn", message, advice, "input")

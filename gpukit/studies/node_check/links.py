@@ -10,7 +10,7 @@ from gpukit.studies.node_check.hardware import ASK_PROVIDER
 from gpukit.text import count
 
 _NAMES = {"nvidia": "NVLink", "amd": "xGMI link"}
-_WHOLE_BOARD = 8  # GPUs
+WHOLE_BOARD = 8  # GPUs
 _REPAIR = "Reboot, and check again. If it recurs, have the GPU and its board or bridge looked at."
 _BRIDGES = "See that every bridge is fitted."
 _FABRIC_MANAGER = (
@@ -26,8 +26,8 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
         yield from group_findings(check, by_gpu)
     switched = next(filter(is_switched, evidence.gpus.values()), None)
     gpus = _on_the_bus(switched, evidence) if switched else 0
-    if _WHOLE_BOARD / 2 < gpus < _WHOLE_BOARD and evidence.params.expect.gpus is None:
-        message = f"There are {gpus} GPUs, on a board with switches for {_WHOLE_BOARD}."
+    if WHOLE_BOARD / 2 < gpus < WHOLE_BOARD and evidence.params.expect.gpus is None:
+        message = f"There are {gpus} GPUs, on a board with switches for {WHOLE_BOARD}."
         advice = "One may be lost. If that is all that you were given, set expect.gpus."
         yield Finding(check="links.board", status="warn", message=message, advice=advice)
 
@@ -69,7 +69,7 @@ def _wiring(gpu: Gpu, evidence: Evidence) -> Literal["board", "part of a board",
     if not (is_listed_so or _has_switches(gpu, evidence) or "SXM" in (gpu.name or "")):
         return "cards"
     gpus = _on_the_bus(gpu, evidence)
-    is_shared = evidence.machine.virtual and gpus < _WHOLE_BOARD
+    is_shared = evidence.machine.virtual and gpus < WHOLE_BOARD
     # MIG turns off the far ends of a neighbour's links, and may be on in a GPU that is not ours.
     may_have_mig = len(alike) < gpus and not _has_switches(gpu, evidence)
     if gpus == 1 or is_shared or may_have_mig or any(other.mig is not None for other in alike):

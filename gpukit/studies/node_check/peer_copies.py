@@ -16,6 +16,7 @@ from gpukit.studies.node_check.links import direct_gb_s
 from gpukit.studies.node_check.speed import span
 from gpukit.text import format_number, join_truncated
 
+_CHECK = "speed.gpu_to_gpu"
 _COPY_SHARE = 0.8  # of the links' raw rate, which is what healthy A100, H100 and MI300X copy at
 _PCIE_FLOOR = 0.1  # of its raw rate. Healthy machines differ tenfold, so this only warns.
 
@@ -23,7 +24,7 @@ _PCIE_FLOOR = 0.1  # of its raw rate. Healthy machines differ tenfold, so this o
 def findings(evidence: Evidence) -> Iterator[Finding]:
     if not (trial := evidence.trial("peers")):
         return
-    finding, copies = partial(Finding, check="speed.gpu_to_gpu"), trial.measurements
+    finding, copies = partial(Finding, check=_CHECK), trial.measurements
     if broken := [copy for copy in copies if not PeerCopyDetails.of(copy).intact]:
         message = f"Data changed on its way from {join_truncated(list(map(_pair, broken)), 4)}."
         advice = "See that the IOMMU and PCIe ACS settings allow peer copies."
@@ -32,13 +33,13 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
         yield finding(status="fail", message=message, advice=advice, fault="hardware")
     if trial.failure:
         message = f"Copies between GPUs failed: {trial.failure.message}."
-        yield finding(**stopped(message, list(evidence.checks), "hardware", evidence)._asdict())
+        yield stopped(message, list(evidence.checks), "hardware", evidence).as_finding(_CHECK)
     else:
         yield _speeds(trial, evidence)
 
 
 def _speeds(trial: Trial, evidence: Evidence) -> Finding:
-    finding, copies = partial(Finding, check="speed.gpu_to_gpu"), trial.measurements
+    finding, copies = partial(Finding, check=_CHECK), trial.measurements
     values, direct = [copy.value for copy in copies], sum(map(_is_direct, copies))
     message = f"Copies between GPUs: {span(values)} GB/s; {direct} of {len(values)} are direct."
     thresholds = [_threshold(copy, evidence) for copy in copies]
@@ -53,8 +54,7 @@ def _speeds(trial: Trial, evidence: Evidence) -> Finding:
     message += f" Slow: {join_truncated(named, 4)}."
     ends = list(dict.fromkeys(str(end) for copy in slow for end in copy.labels.values()))
     if excuse := excuse_for("gpu_to_gpu", ends, trial, evidence):
-        message += f" Likely cause: {excuse.cause}."
-        return finding(status="warn", message=message, advice=excuse.advice, fault=excuse.fault)
+        return excuse.warning(message).as_finding(_CHECK)
     (cause, advice), fault = _cause(slow, evidence)
     status: Outcome = "fail" if "fail" in statuses else "warn"
     return finding(

@@ -15,10 +15,10 @@ from gpukit.records import Finding
 from gpukit.studies.node_check.causes import slowing_setting
 from gpukit.studies.node_check.evidence import Evidence, GpuFinding, group_findings
 from gpukit.studies.node_check.hardware import not_as_promised
+from gpukit.studies.node_check.links import WHOLE_BOARD
 from gpukit.text import count
 
 _ENOUGH_ADAPTERS = 4  # for their majority to say what is right
-_WHOLE_BOARD = 8  # GPUs
 _CABLE = (
     "Have the cable, its transceivers and the switch's port checked. If this is meant, set "
     "expect.ports to the number that should be up."
@@ -123,7 +123,7 @@ def _odd_one_out(message: str, good: int, in_all: int, evidence: Evidence) -> Gp
     """Fail a port that differs from a clear majority, unless the GPUs have enough without it."""
     gpus, enough = _gpu_count(evidence), _ENOUGH_ADAPTERS
     if gpus < _ENOUGH_ADAPTERS:  # so many adapters are for a larger host, of which this is a part
-        gpus = enough = _WHOLE_BOARD
+        gpus = enough = WHOLE_BOARD
     if in_all >= enough and in_all / 2 < good < gpus:
         return GpuFinding("fail", message, _CABLE, "hardware")
     return GpuFinding("warn", message, _CABLE)

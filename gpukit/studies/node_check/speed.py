@@ -123,12 +123,12 @@ def _low_figure(grade: Grade, evidence: Evidence) -> Finding:
     )
     judged = " and ".join(against([grade.best.value], each) for each in grade.thresholds)
     message = f"{grade.device}: {title(grade.metric)}: {readings}, which is {judged}."
-    finding = partial(Finding, check=f"speed.{grade.metric}")
+    check = f"speed.{grade.metric}"
+    finding = partial(Finding, check=check)
     trial = evidence.by_device("check")[grade.device]
     excuse = excuse_for(grade.metric, [grade.device], trial, evidence)
     if grade.status != "pass" and excuse:
-        message += f" Likely cause: {excuse.cause}."
-        return finding(status="warn", message=message, advice=excuse.advice, fault=excuse.fault)
+        return excuse.warning(message).as_finding(check)
     if grade.status != "pass":
         cause, advice = cause_of(grade.device, grade.best, evidence)
         message += f" Likely cause: {cause}."

@@ -37,8 +37,7 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
     if trial.failure:
         stage = CheckDetails.of(trial).stage or "its start"
         message = f"Training stopped in {stage}: {trial.failure.message}."
-        outcome = stopped(message, list(evidence.checks), "software", evidence)
-        yield Finding(check="training", **outcome._asdict())
+        yield stopped(message, list(evidence.checks), "software", evidence).as_finding("training")
 
 
 def untrained(evidence: Evidence) -> list[str]:
@@ -52,7 +51,8 @@ def _model_of(metric: str) -> str:
 
 
 def _finding(rate: Measurement, trial: Trial, evidence: Evidence) -> Finding:
-    finding, details = partial(Finding, check=f"training.{rate.metric}"), TrainingDetails.of(rate)
+    check, details = f"training.{rate.metric}", TrainingDetails.of(rate)
+    finding = partial(Finding, check=check)
     used_tf32 = details.tf32 and not _is_tf32_overridden(trial, evidence)
     subject = _subject(rate.metric, details, used_tf32)
     if not details.loss:
@@ -83,8 +83,7 @@ def _finding(rate: Measurement, trial: Trial, evidence: Evidence) -> Finding:
     if share is None or share >= _WARN_BELOW:
         return finding(status="pass", message=message)
     if excuse := excuse_for(rate.metric, list(evidence.checks), trial, evidence):
-        message += f" Likely cause: {excuse.cause}."
-        return finding(status="warn", message=message, advice=excuse.advice, fault=excuse.fault)
+        return excuse.warning(message).as_finding(check)
     cause, advice = cause_of(label, rate, evidence)
     message += f" Likely cause on {label}: {cause}. Slow or busy CPUs also lower this rate."
     return finding(status="warn", message=message, advice=advice)
