@@ -12,7 +12,7 @@ from gpukit.sweep.cmssw import INPUT
 from gpukit.sweep.details import RateDetails, SweepDetails
 from gpukit.sweep.jobs import cpus_wanted, describe_point
 from gpukit.sweep.metrics import with_rows
-from gpukit.sweep.params import Workload
+from gpukit.sweep.params import Workload, without_row
 from gpukit.sweep.points import PointResult, axes_order, by_point, differing_units, overlapped
 from gpukit.text import count, format_number, join_truncated
 
@@ -75,8 +75,7 @@ def unit_findings(trials: Sequence[Trial]) -> Iterator[Finding]:
 def missed_bounds(workload: Workload, trials: Sequence[Trial]) -> Iterator[tuple[PointResult, str]]:
     """Yield each point whose mean is outside a metric's `min` or `max`, with the figures."""
     bounded = {name: metric for name, metric in workload.metrics.items() if metric.is_bounded}
-    by_row = [name for name, metric in bounded.items() if metric.by]
-    for name, metric in with_rows(bounded, by_row, trials).items():
+    for name, metric in with_rows(bounded, workload.metrics_by_row, trials).items():
         for point in by_point(trials, name):
             if point.good and (missed := metric.missed_bound(point.mean.value)):
                 yield point, f"{name} is {format_number(point.mean.value)}, {missed}"
@@ -138,7 +137,7 @@ def _cpus_shared_with_services(trials: Sequence[Trial]) -> Iterator[Finding]:
 
 def _missing_rows(trials: Sequence[Trial], workload: Workload) -> Iterator[Finding]:
     """Warn of rows that only some of a point's good repeats have."""
-    by_row = [name for name, metric in workload.metrics.items() if metric.by]
+    by_row = workload.metrics_by_row
     missing = [
         f"{row} in {len(point.trials) - len(point.good)} of {len(point.trials)} at {point.name}"
         for row in with_rows(dict.fromkeys(by_row), by_row, trials)
@@ -155,7 +154,7 @@ def _doubtful_metrics(workload: Workload, trials: Sequence[Trial]) -> Iterator[F
     """Warn of a time that counts as better when longer, and of a bound in no particular unit."""
     warn = partial(Finding, check="metrics", status="warn", fault="input")
     printed = {
-        measurement.metric.partition("[")[0]: read_in
+        without_row(measurement.metric): read_in
         for trial in trials
         for measurement in trial.measurements
         if (read_in := RateDetails.of(measurement).read_in)

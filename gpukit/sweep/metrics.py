@@ -18,7 +18,7 @@ from gpukit.parse.numbers.readings import Converter, conversion_between
 from gpukit.records import Measurement, Trial
 from gpukit.stats import overlap
 from gpukit.sweep.details import RateDetails, SweepDetails
-from gpukit.sweep.params import THROUGHPUTS, Metric, Workload
+from gpukit.sweep.params import THROUGHPUTS, Metric, Workload, without_row
 from gpukit.sweep.result_files import Files
 from gpukit.sweep.series import Series, rates
 from gpukit.sweep.values import Value, row_values, series_of, value_of
@@ -53,8 +53,7 @@ def speed_metrics(workload: Workload, trials: Iterable[Trial] = ()) -> dict[str,
     for name, metric in workload.metrics.items():
         if metric.agree is None:
             found[name] = metric.better == "higher"
-    by_row = [name for name, metric in workload.metrics.items() if metric.by]
-    return with_rows(found, by_row, trials) or {WALL_TIME: False}
+    return with_rows(found, workload.metrics_by_row, trials) or {WALL_TIME: False}
 
 
 def with_rows(
@@ -64,7 +63,7 @@ def with_rows(
     rows: dict[str, dict[str, None]] = {name: {} for name in by_row}
     for trial in trials if rows else ():
         for measurement in trial.measurements:
-            name = measurement.metric.partition("[")[0]
+            name = without_row(measurement.metric)
             if name in rows:
                 rows[name][measurement.metric] = None
     return {row: value for name, value in metrics.items() for row in rows.get(name) or [name]}
@@ -230,7 +229,7 @@ def rate_or_time(name: str, metric: Metric, printed_unit: str) -> tuple[bool, bo
             return unit.is_rate, unit.is_time
     if metric.unit:
         return False, False
-    name = name.partition("[")[0] if metric.by else name
+    name = without_row(name) if metric.by else name
     label = re.sub(r"\\[a-zA-Z]", " ", f"{name} {metric.regex or metric.key}")
     words = set(re.findall(r"[a-z]+", label.lower()))
     is_rate = bool(words & _RATE_WORDS or re.search(r"/s(ec)?\b|per.s", label))

@@ -152,6 +152,11 @@ class Metric(Section):
         return self
 
 
+def without_row(name: str) -> str:
+    """Return the metric's own name, from that of one of its rows: `mean` from `mean[sort]`."""
+    return name.partition("[")[0]
+
+
 class Cmsrun(Section):
     config: Text | None = None
     """The configuration to run, in place of a `command`."""
@@ -224,6 +229,12 @@ def check_exclusions(
         raise ValueError("`exclude` leaves no combination")
 
 
+def check_trial_count(trials: int) -> None:
+    """Raise ValueError for more trials than a run may have."""
+    if trials > limits.TRIALS:
+        raise ValueError(f"that makes {trials:,} trials, and the limit is {limits.TRIALS:,}")
+
+
 class Workload(Section):
     """What to run, at which points and where, and what to read from it."""
 
@@ -268,16 +279,26 @@ class Workload(Section):
             return sum(1 for _ in combinations(self.axes, self.exclude))
         return math.prod(map(len, self.axes.values()))
 
+    @property
+    def metrics_by_row(self) -> list[str]:
+        """The names of the metrics with `by`, which give a measurement for each row."""
+        return [name for name, metric in self.metrics.items() if metric.by]
+
+    @property
+    def tolerances(self) -> dict[str, float]:
+        """For each metric with `agree`, how far two stacks' results may differ."""
+        return {name: m.agree for name, m in self.metrics.items() if m.agree is not None}
+
     def metric_for(self, name: str) -> Metric | None:
         """Return the metric that gives the measurements of this name, which may be a row's."""
-        return self.metrics.get(name) or self.metrics.get(name.partition("[")[0])
+        return self.metrics.get(name) or self.metrics.get(without_row(name))
 
     @field_validator("metrics")
     @classmethod
     def _rows_can_be_named(cls, metrics: dict[str, Metric]) -> dict[str, Metric]:
         by_row = {name for name, metric in metrics.items() if metric.by}
         for name in metrics:
-            if "[" in name and by_row & {name, name.partition("[")[0]}:
+            if "[" in name and by_row & {name, without_row(name)}:
                 raise ValueError(f"{name} would be taken for a row: name it without brackets")
         return metrics
 

@@ -9,7 +9,7 @@ from gpukit.records import Lifetime, Trial
 from gpukit.studies.compare.params import Compare
 from gpukit.sweep.jobs import Point, points_of
 from gpukit.sweep.metrics import speed_metrics, with_rows
-from gpukit.sweep.params import Workload
+from gpukit.sweep.params import Workload, without_row
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Design:
 
     def margin_of(self, workload: str, metric: str) -> float:
         own = self.margins.get(workload, {})
-        return own.get(metric, own.get(metric.partition("[")[0], self.margin))
+        return own.get(metric, own.get(without_row(metric), self.margin))
 
     def has_lasting_services(self, workload: str) -> bool:
         return any(per != "trial" for per in self.lifetimes.get(workload, ()))
@@ -87,10 +87,7 @@ def design_of(params: Compare) -> Design:
         alpha=params.alpha,
         looks=looks_up_to(params.repeats),
         margins={name: margins_of(workload) for name, workload in workloads.items()},
-        by_row={
-            name: [title for title, metric in workload.metrics.items() if metric.by]
-            for name, workload in workloads.items()
-        },
+        by_row={name: workload.metrics_by_row for name, workload in workloads.items()},
         lifetimes={name: params.lifetimes(workload) for name, workload in workloads.items()},
     )
 

@@ -57,7 +57,7 @@ def judge(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     described += stack_checks.same_stacks(params, info, trials)
     findings = [finding for finding, _ in described]
     for name, metrics in index.design.metrics.items():
-        own = [trial for trial in measured(trials) if (trial.case or "") == name]
+        own = _trials_of(name, trials)
         findings += overlap_findings(by_point(own, next(iter(metrics))))
         findings += unit_findings(own)
         if not params.is_stored:
@@ -75,6 +75,10 @@ def judge(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> Summary:
         comparisons=tuple(comparisons),
         overall=tuple(overall_figures(comparisons, index.design)),
     )
+
+
+def _trials_of(workload: str, trials: Sequence[Trial]) -> list[Trial]:
+    return [trial for trial in measured(trials) if (trial.case or "") == workload]
 
 
 def _headline(described: Sequence[FindingWithClause], design: Design) -> str:
@@ -184,7 +188,7 @@ def _bounds(params: Compare, trials: Sequence[Trial]) -> Iterator[FindingWithCla
 def outside_bounds(params: Compare, trials: Sequence[Trial]) -> Iterator[tuple[PointResult, str]]:
     """Yield each point of any workload and stack that misses a bound, with the figures."""
     for name, workload in params.named_workloads.items():
-        own = [trial for trial in measured(trials) if (trial.case or "") == name]
+        own = _trials_of(name, trials)
         yield from missed_bounds(workload, own)
 
 

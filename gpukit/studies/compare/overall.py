@@ -7,6 +7,7 @@ from gpukit.records import Record
 from gpukit.stats import Interval
 from gpukit.studies.compare.decision import Comparison, SpeedOutcome, outcome_of
 from gpukit.studies.compare.design import Design
+from gpukit.sweep.params import without_row
 
 
 class Overall(Record):
@@ -29,8 +30,8 @@ def overall_figures(comparisons: Sequence[Comparison], design: Design) -> Iterat
     for stack in design.candidates:
         for workload, metrics in design.metrics.items():
             first = next(iter(metrics))
-            is_by_row = first.partition("[")[0] in design.by_row.get(workload, ())
-            metric = first.partition("[")[0] if is_by_row else first
+            is_by_row = without_row(first) in design.by_row.get(workload, ())
+            metric = without_row(first) if is_by_row else first
             group = [
                 c
                 for c in comparisons

@@ -4,11 +4,16 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from gpukit import limits
 from gpukit.params.types import Fraction, Positive, Text, Texts
 from gpukit.records import Lifetime
 from gpukit.sweep import stacks
-from gpukit.sweep.params import EXAMPLE_METRICS, Rounds, Workload, check_exclusions
+from gpukit.sweep.params import (
+    EXAMPLE_METRICS,
+    Rounds,
+    Workload,
+    check_exclusions,
+    check_trial_count,
+)
 
 UNNAMED = ""  # the name of the only workload, when the parameters name none
 
@@ -86,9 +91,7 @@ class Compare(Rounds):
         for workload in workloads:
             check_exclusions(workload.axes, workload.exclude)
         points = sum(workload.point_count for workload in workloads)
-        trials = points * len(stacks) * (self.repeats + self.warmup)
-        if trials > limits.TRIALS:
-            raise ValueError(f"that makes {trials:,} trials, and the limit is {limits.TRIALS:,}")
+        check_trial_count(points * len(stacks) * (self.repeats + self.warmup))
         return self
 
 

@@ -15,8 +15,7 @@ from gpukit.text import count, shorten
 def findings(params: Compare, info: RunInfo, index: TrialIndex) -> Iterator[FindingWithClause]:
     """Check each metric with `agree`."""
     tolerances = StoredFacts.of(info).agree or {
-        name: {metric: m.agree for metric, m in workload.metrics.items() if m.agree is not None}
-        for name, workload in params.named_workloads.items()
+        name: workload.tolerances for name, workload in params.named_workloads.items()
     }
     design = index.design
     for workload, points in design.points.items():

@@ -14,7 +14,7 @@ from gpukit.studies.compare.params import Compare
 from gpukit.studies.recorded_run import RecordedRun
 from gpukit.sweep import csv_rows
 from gpukit.sweep.metrics import speed_metrics
-from gpukit.sweep.params import FIGURE_KEYS
+from gpukit.sweep.params import FIGURE_KEYS, without_row
 from gpukit.sweep.points import axes_order
 from gpukit.sweep.versions import recorded_versions
 from gpukit.text import expand_user
@@ -67,7 +67,7 @@ class Stored:
             agree=self.agree,
             margins=self.margins,
             by_row={
-                workload: sorted({row.partition("[")[0] for row in rows})
+                workload: sorted({without_row(row) for row in rows})
                 for workload, rows in self.rows.items()
             },
             versions=self._versions,
@@ -151,8 +151,7 @@ def _read(path: Path, stack: str, workload: str, stored: Stored) -> list[Trial]:
         metrics = speed_metrics(run.params, trials)
         stored.margins[workload] = margins_of(run.params) | stored.margins.get(workload, {})
         rows = {name for name in metrics if name not in speed_metrics(run.params)}
-        results = {name: m.agree for name, m in run.params.metrics.items() if m.agree is not None}
-        stored.agree.setdefault(workload, {}).update(results)
+        stored.agree.setdefault(workload, {}).update(run.params.tolerances)
         settings = run.params.model_dump_json(include=FIGURE_KEYS | {"python": True})
         stored.settings.setdefault(stack, set()).add(f"{settings} from {run.info.root}")
         stored.scans.setdefault(stack, []).append(run)

@@ -28,7 +28,7 @@ def judge(params: Scan, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     imported = by_point((trial for trial in trials if trial.stack is not None), "throughput")
     first, higher = next(iter(speed_metrics(params).items()))
     metric = params.metrics.get(first)
-    names = list(with_rows({first: None}, [first] if metric and metric.by else [], ran))
+    names = list(with_rows({first: None}, params.metrics_by_row, ran))
     own = by_point(ran, names[0])
     points = own + imported
     missed = list(missed_bounds(params, ran))

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from gpukit import limits
 from gpukit.params.model import Section
 from gpukit.params.types import (
     Count,
@@ -12,7 +11,7 @@ from gpukit.params.types import (
     Text,
     Texts,
 )
-from gpukit.sweep.params import EXAMPLE_METRICS, Rounds, check_exclusions
+from gpukit.sweep.params import EXAMPLE_METRICS, Rounds, check_exclusions, check_trial_count
 
 
 class Patatrack(Section):
@@ -58,6 +57,5 @@ class Scan(Rounds):
         if not self.runs_something and (self.axes or self.metrics or not self.csv_files):
             raise ValueError("give the `command` to scan")
         check_exclusions(self.axes, self.exclude)
-        if (trials := self.point_count * (self.repeats + self.warmup)) > limits.TRIALS:
-            raise ValueError(f"that makes {trials:,} trials, and the limit is {limits.TRIALS:,}")
+        check_trial_count(self.point_count * (self.repeats + self.warmup))
         return self
