@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
@@ -14,7 +14,7 @@ from gpukit.launch.runner import ParsedOutput, Runner
 from gpukit.params.model import Section
 from gpukit.params.types import Command, Environment, Text, Words
 from gpukit.parse import ranks
-from gpukit.records import Finding, Outcome, RunInfo, Trial
+from gpukit.records import RunInfo, Trial
 from gpukit.shipped import WORKLOADS
 from gpukit.sweep.details import SweepDetails
 from gpukit.sweep.service_params import Service, Services
@@ -143,7 +143,7 @@ class Stack(Section):
         if not (folder := self.programs_folder(root)):
             return []
         own = [each for each in map(self.applied_to, shared) if "PATH" not in each.env]
-        words = {word for each in own for word in _words_in(each)}
+        words = {word for each in own for word in _bare_words(each)}
         return sorted(word for word in words if shutil.which(word, path=folder))
 
     def launch_of(
@@ -159,7 +159,7 @@ class Stack(Section):
         fixtures = own.services, own.before, own.after
         settings = repr((own.command, sorted(own.env.items()), fixtures, other_settings))
         uses_python = "python" in placeholders.names_in([settings, *self.prefix])
-        is_needed = uses_python or not _words_in(own).isdisjoint(programs)
+        is_needed = uses_python or not _bare_words(own).isdisjoint(programs)
         python = (self.python or python) if is_needed else None
         first_words = [command[:1] for command in commands_of(own)]
         program = repr((self.setup, self.prefix, own.env.get("PATH"), first_words, python))
@@ -184,10 +184,15 @@ def commands_of(shared: Commands) -> list[list[str]]:
     return list(filter(None, [*of_services, shared.command, shared.before, shared.after]))
 
 
-def _words_in(shared: Commands) -> set[str]:
-    """Return the words that may name a program on PATH, also in `sh -c 'pytest; true'`."""
-    text = " ".join(word for command in commands_of(shared) for word in command)
-    return {word for word in re.split(r"""[\s;&|()'"]+""", text) if word and "/" not in word}
+def words_in(commands: Iterable[Sequence[str]]) -> list[str]:
+    """Split commands into words, also inside an argument such as that of `sh -c 'pytest; true'`."""
+    text = " ".join(word for command in commands for word in command)
+    return [word for word in re.split(r"""[\s;&|()'"]+""", text) if word]
+
+
+def _bare_words(shared: Commands) -> set[str]:
+    """Return the words that may name a program on PATH."""
+    return {word for word in words_in(commands_of(shared)) if "/" not in word}
 
 
 def main_program(shared: Commands) -> str | None:
@@ -207,20 +212,6 @@ def remember_programs(
 
 def programs_of(info: RunInfo) -> dict[str, list[str]]:
     return dict(info.facts.get("programs", {}))
-
-
-def programs_elsewhere(programs: Mapping[str, Sequence[str]]) -> Iterator[Finding]:
-    """Warn of a program that only some of the stacks' environments have."""
-    everyones = dict.fromkeys(program for own in programs.values() for program in own)
-    for stack, own in programs.items():
-        if missing := [program for program in everyones if program not in own]:
-            yield Finding(
-                check="programs",
-                status="warn",
-                message=f"The environment of {stack} lacks {', '.join(missing)}, unlike another.",
-                advice="So the one on PATH ran, if any. Install it beside the stack's `python`.",
-                fault="input",
-            )
 
 
 def _source_then_run(quiet: bool, comes_back: bool) -> str:
@@ -286,76 +277,3 @@ def versions_seen(trials: Sequence[Trial]) -> dict[str, dict[str, str]]:
         if versions := SweepDetails.of(trial).versions:
             found[trial.stack or ""] = versions
     return found
-
-
-def silent_stacks(trials: Sequence[Trial]) -> list[str]:
-    """Name the stacks in which the script that prints versions exited 0 without a word."""
-    return [t.stack or "" for t in trials if not t.failure and SweepDetails.of(t).versions == {}]
-
-
-def runs_nothing(stack: str, status: Outcome) -> Finding:
-    """Make the finding for one of the `silent_stacks`."""
-    return Finding(
-        check="commands",
-        status=status,
-        message=f"Commands seem not to run in {stack}, so no pass there counts.",
-        advice="See that its `setup` does not `exec`, and its `prefix` runs what follows.",
-        fault="input",
-    )
-
-
-def setup_errors(trials: Sequence[Trial]) -> Iterator[Finding]:
-    """Warn of each stack whose set-up script went on after a line of it had failed."""
-    for trial in trials:
-        if error := SweepDetails.of(trial).setup_error:
-            yield Finding(
-                check="setup",
-                status="warn",
-                message=f"Entering {trial.stack} gave an error: {error.rstrip('.')}.",
-                advice="The stack may not be in use. Correct its `setup` script.",
-                fault="input",
-            )
-
-
-def versions_finding(versions: Mapping[str, Mapping[str, str]]) -> Finding:
-    """Say in which software the stacks differ."""
-    if silent := [stack for stack, found in versions.items() if not found]:
-        message = f"No versions are known for {', '.join(silent)}."
-    else:
-        names = dict.fromkeys(name for found in versions.values() for name in found)
-        differing = [name for name in names if len({v.get(name) for v in versions.values()}) > 1]
-        if differing:
-            message = f"The stacks differ in: {', '.join(differing)}."
-        else:
-            message = "Every version that could be read is the same in all stacks."
-    return Finding(check="versions", status="skip", message=message)
-
-
-def twin_stacks(
-    settings: Mapping[str, object], versions: Mapping[str, Mapping[str, str]]
-) -> Iterator[tuple[Finding, str]]:
-    """Warn of stacks with the same settings and versions. Each finding has a headline's clause."""
-    first_like: dict[object, str] = {}
-    for stack, own in settings.items():
-        twin = first_like.setdefault((own, frozenset(versions[stack].items())), stack)
-        if twin != stack:
-            finding = Finding(
-                check="difference",
-                status="warn",
-                message=f"No version or setting was found to differ between {twin} and {stack}.",
-                advice="The upgrade may never have been installed. Check that it is in use.",
-                fault="input",
-            )
-            yield finding, f"nothing was found to differ between {twin} and {stack}"
-
-
-def unexpanded_variables(stacks: Mapping[str, Stack]) -> Iterator[Finding]:
-    """Warn of each value in a stack's `env` that was written for a shell to expand."""
-    for name, stack in stacks.items():
-        for variable, value in stack.env.items():
-            if re.search(r"\$[{\w]", value):
-                message = f"{variable} of {name} was set to {value}, with no variable expanded."
-                advice = "No shell expands `env`. To extend a variable, do it in a `setup` script."
-                yield Finding(
-                    check="env", status="warn", message=message, advice=advice, fault="input"
-                )

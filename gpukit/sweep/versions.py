@@ -10,7 +10,7 @@ from gpukit.launch import commands, placeholders
 from gpukit.launch.runner import Runner
 from gpukit.records import RunInfo
 from gpukit.shipped import WORKLOADS
-from gpukit.sweep.stacks import is_python, parse_versions
+from gpukit.sweep.stacks import is_python, parse_versions, words_in
 
 _TIMEOUT_S = 30
 _NEEDS_PYTHON = re.compile(r"\b(pytest|torchrun|accelerate|deepspeed|vllm)\b|\.py\b")
@@ -36,7 +36,8 @@ def remember_versions(
 
     def look_up() -> dict[str, str]:
         filled = [[fill(word) or word for word in command] for command in all_commands]
-        variables = {name: value for name, text in env.items() if (value := fill(text))}
+        filled_env = {name: fill(text) for name, text in env.items()}
+        variables = {name: value for name, value in filled_env.items() if value}
         interpreter = _interpreter(filled, str(values["python"]))
         script = ["sh", str(WORKLOADS / "versions.sh"), interpreter or "true", filled[0][0]]
         with suppress(Refused, OSError):
@@ -58,7 +59,7 @@ def _interpreter(all_commands: Sequence[Sequence[str]], own_python: str) -> str 
     text = " ".join(word for command in all_commands for word in command)
     if own_python in text:
         return own_python
-    for word in re.split(r"""[\s;&|()'"]+""", text):  # also inside `sh -c`
+    for word in words_in(all_commands):
         if is_python(Path(word).name):
             return word
     return "python3" if _NEEDS_PYTHON.search(text) else None

@@ -13,7 +13,8 @@ from gpukit.studies.compare.stack_checks import versions_of
 from gpukit.studies.compare.wording import FindingWithClause, check_name
 from gpukit.sweep.findings import conditions, missed_bounds, overlap_findings, unit_findings
 from gpukit.sweep.points import PointResult, by_point
-from gpukit.sweep.stacks import measured, versions_finding
+from gpukit.sweep.stack_findings import versions_finding
+from gpukit.sweep.stacks import measured
 from gpukit.text import capitalised, join_truncated
 
 _SPEED: dict[str, Outcome] = {

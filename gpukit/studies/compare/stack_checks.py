@@ -9,17 +9,13 @@ from gpukit.studies.compare.stored import StoredFacts
 from gpukit.studies.compare.wording import FindingWithClause
 from gpukit.sweep.details import SweepDetails
 from gpukit.sweep.params import Workload
-from gpukit.sweep.stacks import (
-    Launch,
-    programs_elsewhere,
-    programs_of,
+from gpukit.sweep.stack_findings import (
     runs_nothing,
-    setup_errors,
+    setup_warnings,
     silent_stacks,
     twin_stacks,
-    unexpanded_variables,
-    versions_seen,
 )
+from gpukit.sweep.stacks import Launch, programs_of, versions_seen
 
 
 def versions_of(
@@ -87,9 +83,7 @@ def _must_print(workload: Workload) -> bool:
 
 def warnings(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> Iterator[Finding]:
     """Warn of signs that the stacks were not what the user meant them to be."""
-    yield from unexpanded_variables(params.stacks)
-    yield from setup_errors(trials)
-    yield from programs_elsewhere(programs_of(info))
+    yield from setup_warnings(params.stacks, info, trials)
     setups: dict[object, set[tuple[int, int]]] = {}
     for trial in trials:
         if row := SweepDetails.of(trial).imported:

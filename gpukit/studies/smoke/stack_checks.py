@@ -7,19 +7,14 @@ from pathlib import Path
 from gpukit.errors import Refused
 from gpukit.records import Finding, RunInfo, Trial
 from gpukit.studies.smoke.params import Case, Smoke
-from gpukit.sweep.stacks import (
-    Launch,
-    is_python,
-    programs_elsewhere,
-    programs_of,
+from gpukit.sweep.stack_findings import (
     runs_nothing,
-    setup_errors,
+    setup_warnings,
     silent_stacks,
     twin_stacks,
-    unexpanded_variables,
     versions_finding,
-    versions_seen,
 )
+from gpukit.sweep.stacks import Launch, is_python, programs_of, versions_seen
 
 
 def _launch(
@@ -96,8 +91,6 @@ def about_stacks(
         *(runs_nothing(stack, "fail") for stack in silent_stacks(trials)),
         versions_finding(versions),
         *(finding for finding, _ in twin_stacks(launches, versions)),
-        *unexpanded_variables(params.stacks),
-        *setup_errors(trials),
-        *programs_elsewhere(programs),
+        *setup_warnings(params.stacks, info, trials),
     ]
     return [each.model_copy(update={"check": f"stacks.{each.check}"}) for each in findings]
