@@ -100,6 +100,11 @@ def expand_user(text: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
+def relative_if_inside(path: Path, folder: Path) -> Path:
+    """Return a path as it is from a folder, or unchanged if it lies outside."""
+    return path.relative_to(folder) if path.is_relative_to(folder) else path
+
+
 def slug(text: str) -> str:
     """Return a short form of any text that is safe as a file name."""
     return re.sub(r"[^A-Za-z0-9._]+", "-", text).strip("-.")[:60] or "x"
@@ -129,6 +134,16 @@ def format_size(size_bytes: int) -> str:
     """Write a size like 4 KiB or 1.5 GiB."""
     power = min(4, max(0, size_bytes.bit_length() - 1) // 10)
     return f"{round(size_bytes / 1024**power, 1):g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
+def format_gib(size_bytes: int) -> str:
+    """Write an amount of memory in GiB, however small or large it is: 79.6 GiB."""
+    return f"{format_number(size_bytes / 2**30)} GiB"
+
+
+def format_percent(fraction: float) -> str:
+    """Write a fraction as one would type it in a parameter file: 2%, 0.5%."""
+    return f"{100 * fraction:g}%"
 
 
 def format_duration(seconds: float) -> str:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator
 from pydantic.fields import FieldInfo
 
 from gpukit.params import types
-from gpukit.text import format_size
+from gpukit.text import format_percent, format_size
 
 _SPELLINGS = {
     types.as_words: "command",
@@ -45,7 +45,7 @@ class Parameter:
             unit = next((unit for unit, length in _UNITS_S.items() if value >= length), "s")
             return f"{value / _UNITS_S[unit]:g}{unit}"
         if self.kind == "percentage":
-            return f"{100 * value:g}%"
+            return format_percent(value)
         return format_size(value).replace(" ", "") if self.kind == "size" else types.to_text(value)
 
 

@@ -9,7 +9,7 @@ from gpukit.studies.compare.params import Compare
 from gpukit.studies.compare.stored import StoredFacts
 from gpukit.studies.compare.wording import FindingWithClause, check_name
 from gpukit.sweep.details import SweepDetails
-from gpukit.text import count, shorten
+from gpukit.text import count, format_percent, shorten
 
 
 def findings(params: Compare, info: RunInfo, index: TrialIndex) -> Iterator[FindingWithClause]:
@@ -46,7 +46,7 @@ def _paired_results(
 def _agreement(
     check: str, subject: str, pairs: Sequence[tuple[str, str]], tolerance: float
 ) -> FindingWithClause:
-    within = f"within {100 * tolerance:g}%" if tolerance else "exactly"
+    within = f"within {format_percent(tolerance)}" if tolerance else "exactly"
     if not pairs:
         message = f"The {subject} could not be checked: no round gave it in both stacks."
         advice = "See under Failures why a stack did not give it."

@@ -17,7 +17,7 @@ from gpukit.studies.history.digest import digest
 from gpukit.studies.history.series import is_fabric
 from gpukit.studies.history.sightings import Sighting
 from gpukit.studies.recorded_run import RecordedRun
-from gpukit.text import expand_user
+from gpukit.text import expand_user, relative_if_inside
 
 _RECORDS = {RunFolder(Path()).info.name, RunFolder(Path()).trials.name}
 
@@ -104,7 +104,7 @@ def read(source: Source, root: Path, now: datetime, packed: bool) -> Entry | Non
     A history's own folder gives None, and so does that of a failed job that was run again.
     """
     path, job = source
-    name = str(path.relative_to(root) if path.is_relative_to(root) else path)
+    name = str(relative_if_inside(path, root))
     node = job.record.node if job else None
     identity: Hashable = job.record.model_dump_json() if job else name
     try:

@@ -90,7 +90,7 @@ def _was_given_enough(machine: Machine, expect: Expect) -> bool:
 
 def _no_gpu(expect: Expect, load: bool) -> Finding:
     wanted = expect.gpus or (expect.gpus is None and expect.implies_a_gpu)
-    kind = " ".join(filter(None, [expect.model, expect.pci_id]))
+    kind = join_given(expect.model, expect.pci_id, joint=" ")
     if wanted:
         amount = count(expect.gpus, "GPU") if expect.gpus else "a GPU"
         message = f"Expected {amount}{f' ({kind})' if kind else ''}, and this machine has no GPU."

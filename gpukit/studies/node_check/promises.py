@@ -7,7 +7,7 @@ from gpukit.records import Finding
 from gpukit.studies.node_check.evidence import Evidence, GpuFinding, group_findings
 from gpukit.studies.node_check.hardware import ASK_PROVIDER, not_as_promised
 from gpukit.studies.node_check.params import Expect
-from gpukit.text import format_number
+from gpukit.text import format_gib
 
 NOTHING_EXPECTED = "No promise was checked, since `expect` is empty."
 _LEAST_SHARE = 0.9  # ECC, the firmware and the kernel keep some of the memory
@@ -19,8 +19,8 @@ def host_findings(evidence: Evidence) -> Iterator[Finding]:
         advice = "Say what you were promised, as in --set expect.gpus=8."
         yield Finding(check="pci.expect", status="skip", message=NOTHING_EXPECTED, advice=advice)
     if expect.host_memory:
-        found = machine.memory_bytes
-        message = f"Expected {_gb(expect.host_memory)} of host memory, and found {_gib(found)}."
+        found, expected = machine.memory_bytes, _as_expected(expect.host_memory)
+        message = f"Expected {expected} of host memory, and found {format_gib(found)}."
         if found < _LEAST_SHARE * expect.host_memory:
             yield not_as_promised("pci.host_memory", message, "input")
         else:
@@ -38,20 +38,18 @@ def driver_findings(evidence: Evidence) -> Iterator[Finding]:
             yield _driver_version(driver.version, expect.driver)
 
 
-def _gb(size_bytes: int) -> str:
+def _as_expected(size_bytes: int) -> str:
     """Write an expected size in GiB, and also in GB if it was given so."""
     given = "" if size_bytes % 2**30 == 0 else f" ({size_bytes / 1e9:,g} GB)"
-    return f"{_gib(size_bytes)}{given}"
-
-
-def _gib(size_bytes: int) -> str:
-    return f"{format_number(size_bytes / 2**30)} GiB"
+    return f"{format_gib(size_bytes)}{given}"
 
 
 def _gpu_memory(found: int | None, expected: int) -> GpuFinding:
     if not found:
-        return GpuFinding("warn", f"expected {_gb(expected)} of memory, whose size cannot be read.")
-    message = f"expected {_gb(expected)} of memory, and found {_gib(found)}."
+        return GpuFinding(
+            "warn", f"expected {_as_expected(expected)} of memory, whose size cannot be read."
+        )
+    message = f"expected {_as_expected(expected)} of memory, and found {format_gib(found)}."
     if found < _LEAST_SHARE * expected:
         return GpuFinding("fail", message, ASK_PROVIDER, "input")
     return GpuFinding("pass", message)

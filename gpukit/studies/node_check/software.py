@@ -16,7 +16,7 @@ from gpukit.studies.node_check.evidence import (
     group_findings,
 )
 from gpukit.studies.node_check.tenants import STOP_IT, other_process_on, was_shared
-from gpukit.text import count, format_number
+from gpukit.text import count, format_gib, format_number
 from gpukit.workloads.variables import forcing_tf32
 
 _INSTALL = "Install a {} build of PyTorch, or name an interpreter that has one with `python`."
@@ -118,7 +118,7 @@ def correctness_findings(evidence: Evidence) -> Iterator[Finding]:
 def _memory(details: CheckDetails, fault: Fault) -> GpuFinding | None:
     if not (test := details.memory):
         return None
-    tested = f"{format_number(test.tested_bytes / 2**30)} GiB"
+    tested = format_gib(test.tested_bytes)
     if test.errors:
         where = f"the first at byte {test.first_offset_bytes or 0:,} of {tested}"
         message = f"{count(test.errors, 'word')} read back wrong, {where}."

@@ -6,7 +6,7 @@ from gpukit.machine.gpu import Device, Gpu
 from gpukit.machine.inventory import Machine
 from gpukit.records import Finding, Measurement
 from gpukit.studies.node_check.evidence import Evidence, GpuFinding, group_findings
-from gpukit.text import format_number
+from gpukit.text import format_gib
 
 STOP_IT = "Stop that process, or wait for it, and check again."
 _IDLE_USE_PERCENT = 10
@@ -56,15 +56,15 @@ def other_process_on(label: str, evidence: Evidence) -> str | None:
         return None
     if gpu.tenants:
         pids = ", ".join(str(tenant.pid) for tenant in gpu.tenants)
-        held_gib = sum(tenant.memory_bytes or 0 for tenant in gpu.tenants) / 2**30
+        held_bytes = sum(tenant.memory_bytes or 0 for tenant in gpu.tenants)
         busy = f", {gpu.use_percent:.0f}% busy" if gpu.use_percent is not None else ""
-        return f"another process was using it (pid {pids}; {format_number(held_gib)} GiB{busy})"
+        return f"another process was using it (pid {pids}; {format_gib(held_bytes)}{busy})"
     # A container cannot list its host's processes, but their load and memory show.
     use_percent, used_bytes = gpu.use_percent or 0, gpu.used_bytes or 0
     # The load is a mean over up to a second, so it outlasts a job that has just ended.
     is_vacant = gpu.used_bytes is not None and used_bytes < _LEAST_PROCESS_BYTES
     if (use_percent > _IDLE_USE_PERCENT and not is_vacant) or used_bytes > _IDLE_BYTES:
-        used = f"{use_percent:.0f}% busy, {format_number(used_bytes / 2**30)} GiB taken"
+        used = f"{use_percent:.0f}% busy, {format_gib(used_bytes)} taken"
         return f"another process was using it before the check began ({used})"
     test = evidence.checks[label].memory if label in evidence.checks else None
     if test and test.free_bytes and test.free_bytes < (gpu.memory_bytes or 0) / 4:

@@ -18,7 +18,7 @@ from gpukit.sweep.findings import (
 from gpukit.sweep.metrics import speed_metrics, with_rows
 from gpukit.sweep.points import NEAR_BEST, PointResult, best_and_cheapest, by_point, differing_units
 from gpukit.sweep.services import outlive_trials
-from gpukit.text import count, format_number, join_truncated, shorten
+from gpukit.text import count, format_number, format_percent, join_truncated, shorten
 
 
 def judge(params: Scan, info: RunInfo, trials: Sequence[Trial]) -> Summary:
@@ -165,7 +165,7 @@ def _ranking(
     start = "Within the bounds, the" if len(within) < len(measured) else "The"
     where = f"best at {best.name}: " if len(measured) > 1 else ""
     message = f"{start} {best.metric} is {where}{_value(best)}."
-    near = f"within {100 * margin:g}%"
+    near = f"within {format_percent(margin)}"
     if cheapest is not best:
         message += f" The cheapest point {near} is {cheapest.name}: {_value(cheapest)}."
     elif any(point.cost < best.cost for point in within):

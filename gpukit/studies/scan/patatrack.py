@@ -19,7 +19,7 @@ from gpukit.studies.scan.params import Patatrack, Scan
 from gpukit.sweep import cmssw
 from gpukit.sweep.cmssw import INPUT
 from gpukit.sweep.jobs import JobBuilder, Point, points_of
-from gpukit.text import count, echo, lines, tail
+from gpukit.text import count, echo, lines, relative_if_inside, tail
 
 _RESOURCES, _MERGER = "resources.json", "mergeResourcesJson.py"
 
@@ -164,8 +164,7 @@ class _Scan:
             whole = self.options.debug_logs
             yield "The full error log is:" if whole else "The last lines of the error log are:"
             yield from lines(logs[1]) if whole else tail(logs[1])[-10:]
-            root = self.runner.root
-            stdout, stderr = (p.relative_to(root) if p.is_relative_to(root) else p for p in logs)
+            stdout, stderr = (relative_if_inside(log, self.runner.root) for log in logs)
             yield f"\n\nSee {stdout} and {stderr} for the full logs"
         if not failed and trial.failure:
             yield f"Warning: {trial.failure.message}"

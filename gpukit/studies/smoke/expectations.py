@@ -17,7 +17,7 @@ from gpukit.studies.smoke import training_health
 from gpukit.studies.smoke.details import Unmet
 from gpukit.studies.smoke.expectation_params import Expectation
 from gpukit.studies.smoke.sources import CaseOutput, Source
-from gpukit.text import count, join_given, lines, shorten, strip_ansi
+from gpukit.text import count, format_percent, join_given, lines, shorten, strip_ansi
 
 _CURVE_POINTS = 200
 
@@ -262,5 +262,5 @@ def _bounds(expectation: Expectation) -> str:
         for w, v in words.items()
         if v is not None
     ]
-    near = f", within {100 * expectation.within:g}%" if expectation.within else ""
+    near = f", within {format_percent(expectation.within)}" if expectation.within else ""
     return join_given(" and ".join(parts), expectation.unit, joint=" ") + near

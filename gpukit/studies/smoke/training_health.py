@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from gpukit.text import format_number
+from gpukit.text import format_number, format_percent
 
 # An infinite norm is no fault: in mixed precision it only makes the scaler skip a step.
 NAN_GRADIENT = re.compile(
@@ -61,7 +61,7 @@ def collapse(losses: Sequence[float]) -> Trouble | None:
 
 def lack_of_fall(losses: Sequence[float], share: float) -> Trouble | None:
     """Check that the last quarter is below the start by a share of it, and has not exploded."""
-    wanted = f"the loss to fall by {100 * share:g}%"
+    wanted = f"the loss to fall by {format_percent(share)}"
     start, end = _start(losses), _mean(losses[-_quarter(losses) :])
     scale, last = _scale(losses), len(losses) - 1
     for step, loss in enumerate(losses):
