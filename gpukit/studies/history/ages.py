@@ -1,6 +1,6 @@
 """How old a run is, and whether it still says anything of its node."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Self
@@ -10,6 +10,18 @@ from gpukit.text import count
 
 _BEHIND_THE_NEWEST = timedelta(days=30)
 _OLDEST = timedelta(days=365)
+
+
+def oldest_first(runs: Iterable[Trial]) -> list[Trial]:
+    return sorted(runs, key=lambda run: run.started)
+
+
+def oldest_of(runs: Iterable[Trial]) -> Trial:
+    return min(runs, key=lambda run: run.started)
+
+
+def newest_of(runs: Iterable[Trial]) -> Trial:
+    return max(runs, key=lambda run: run.started)
 
 
 @dataclass(frozen=True)

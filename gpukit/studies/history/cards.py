@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gpukit.parse.common import card_of
 from gpukit.records import Trial
+from gpukit.studies.history.ages import oldest_first
 from gpukit.studies.history.details import Digest, FingerprintDetails, GpuFingerprint
 from gpukit.studies.history.series import host_of
 
@@ -33,7 +34,7 @@ def readings_of(trials: Sequence[Trial]) -> list[Reading]:
     """List every fingerprint, the oldest first."""
     return [
         Reading(run, fingerprint)
-        for run in sorted(trials, key=lambda run: run.started)
+        for run in oldest_first(trials)
         for fingerprint in FingerprintDetails.of(run).fingerprints
     ]
 
@@ -45,7 +46,7 @@ def cards_in_use(readings: Sequence[Reading], trials: Sequence[Trial]) -> dict[s
     newest = {reading.card: reading for reading in readings}
     in_slot = {(host_of(each.run), each.fingerprint.address): each.card for each in readings}
     checks = [t for t in trials if not t.failure and Digest.of(t).notebook == "node_check"]
-    last_check = {host_of(run): run for run in sorted(checks, key=lambda run: run.started)}
+    last_check = {host_of(run): run for run in oldest_first(checks)}
 
     def is_in_use(reading: Reading) -> bool:
         host, address = host_of(reading.run), reading.fingerprint.address

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from gpukit.records import Finding, RunInfo, Summary, Trial, verdict_of, worst
 from gpukit.store import gc_paused
 from gpukit.studies.history import drain, fleet_findings, node_findings, run_findings, time_findings
+from gpukit.studies.history.ages import newest_of
 from gpukit.studies.history.gather import History
 from gpukit.studies.history.survey import Survey, survey_of
 from gpukit.text import count
@@ -61,7 +62,7 @@ def _headline(findings: Sequence[Finding], survey: Survey) -> str:
     read = f"{count(len(survey.runs), 'run')} of {count(len(survey.by_node), 'node')}."
     if problem:
         return f"{read} {problem.message}"
-    newest = max(survey.runs, key=lambda run: run.started)
+    newest = newest_of(survey.runs)
     if survey.ages.remark(newest):
         return f"{read} Nothing stands out, but the newest is {survey.ages.describe(newest)}."
     return f"{read} Nothing stands out."

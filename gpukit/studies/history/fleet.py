@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gpukit.records import Fault, Measurement, Trial
 from gpukit.studies.history import rules, series, timelines
+from gpukit.studies.history.ages import oldest_of
 from gpukit.studies.history.details import WHOLE_NODE, Digest
 from gpukit.studies.history.differences import Difference, Setups
 from gpukit.studies.history.peers import Peers
@@ -39,7 +40,7 @@ class Outlier:
     @property
     def oldest_evidence(self) -> Trial:
         """Its own run, or that of its peers if they were measured earlier."""
-        return min(self.run, self.among.witness, key=lambda run: run.started)
+        return oldest_of([self.run, self.among.witness])
 
     @property
     def key(self) -> str:

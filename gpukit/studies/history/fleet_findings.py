@@ -8,6 +8,7 @@ from itertools import filterfalse
 from gpukit.hostlists import brief_hostlist
 from gpukit.records import Fault, Finding, Outcome, Trial
 from gpukit.studies.history import rules
+from gpukit.studies.history.ages import newest_of, oldest_first, oldest_of
 from gpukit.studies.history.details import WHOLE_NODE, Digest
 from gpukit.studies.history.differences import Difference
 from gpukit.studies.history.fleet import Outlier, Split
@@ -21,6 +22,10 @@ _ALIGN_ONE = "Bring one of them in line, and check it again before you blame the
 
 def _nodes(values: Iterable[Value]) -> str:
     return brief_hostlist(host_of(value.run) for value in values)
+
+
+def _listed(differences: Sequence[Difference]) -> str:
+    return join_truncated(list(map(str, differences)), 6)
 
 
 def _likely(causes: Sequence[Difference]) -> str:
@@ -38,7 +43,7 @@ def outliers(survey: Survey) -> Iterator[Finding]:
         yield _explained(alike, survey)
     yield from (_unexplained(odd, survey) for odd in fleet.outliers if not odd.causes)
     if fleet.recovered:
-        oldest = min((value.run for value in fleet.recovered), key=lambda run: run.started)
+        oldest = oldest_of(value.run for value in fleet.recovered)
         message = (
             f"{_nodes(fleet.recovered)} lagged in a run that is {survey.ages.describe(oldest)}, "
             "and a later check found the same GPUs normal."
@@ -68,7 +73,7 @@ def _unexplained(odd: Outlier, survey: Survey) -> Finding:
     if cause := survey.info.facts.get("causes", {}).get(odd.key):
         message += f" Likely cause: {cause}."
     if odd.differences:
-        message += f" What differs: {join_truncated(list(map(str, odd.differences)), 6)}."
+        message += f" What differs: {_listed(odd.differences)}."
     advice = STOP_IT if odd.fault == "tenant" else "Run it again there, with nothing else running."
     is_stale = survey.ages.is_stale(odd.oldest_evidence)
     if is_stale and not survey.ages.is_stale(odd.run):
@@ -84,12 +89,12 @@ def _unexplained(odd: Outlier, survey: Survey) -> Finding:
 
 
 def _explained(alike: Sequence[Outlier], survey: Survey) -> Finding:
-    worst, newest = alike[0], max((odd.run for odd in alike), key=lambda run: run.started)
+    worst, newest = alike[0], newest_of(odd.run for odd in alike)
     message = _lag(worst)
     if len(alike) > 1:
         message += f" {len(alike):,} figures lag, on {_nodes(odd.value for odd in alike)}."
     message += (
-        f" What differs: {join_truncated(list(map(str, worst.differences)), 6)}."
+        f" What differs: {_listed(worst.differences)}."
         f" Likely cause: {_likely(worst.causes)}.{survey.ages.remark(newest)}"
     )
     is_stale = all(survey.ages.is_stale(odd.oldest_evidence) for odd in alike)
@@ -122,7 +127,7 @@ def _groups(splits: Sequence[Split], survey: Survey) -> Finding:
         message += f" So it does in {join_truncated(others, 4, ', ')}."
     seen = Counter(each for value in worst.slow for each in worst.among.differences(value))
     differences = [each for each, values in seen.most_common() if 2 * values >= len(worst.slow)]
-    listed = join_truncated(list(map(str, differences)), 6) or "nothing that is recorded"
+    listed = _listed(differences) or "nothing that is recorded"
     message += f" What differs: {listed}."
     fault: Fault | None = None
     advice = "Look for what the slow ones share, such as a rack, cooling or BIOS settings."
@@ -132,7 +137,7 @@ def _groups(splits: Sequence[Split], survey: Survey) -> Finding:
     elif causes := [each for each in differences if each.may_slow(first)]:
         message += f" Likely cause: {_likely(causes)}."
         fault, advice = "software", _ALIGN_ONE
-    newest = max((value.run for value in worst.slow), key=lambda run: run.started)
+    newest = newest_of(value.run for value in worst.slow)
     has_stale_peers = survey.ages.is_stale(worst.among.witness)
     if has_stale_peers:
         message += f" The fast ones' runs are {survey.ages.describe(worst.among.witness)} or more."
@@ -148,7 +153,7 @@ def _groups(splits: Sequence[Split], survey: Survey) -> Finding:
 def odd_versions(runs: Sequence[Trial]) -> Iterator[Finding]:
     """Warn of nodes whose driver or firmware is not that of most nodes with the same GPUs."""
     versions: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-    for run in sorted(filterfalse(is_fabric, runs), key=lambda run: run.started):
+    for run in oldest_first(filterfalse(is_fabric, runs)):
         digest = Digest.of(run)
         for name in {"driver", "firmware"}.intersection(digest.setup):
             versions[name, digest.model][host_of(run)] = digest.setup[name]

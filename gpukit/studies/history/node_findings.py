@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from gpukit.hostlists import brief_hostlist, short_name
 from gpukit.records import Finding, Trial
+from gpukit.studies.history.ages import newest_of, oldest_of
 from gpukit.studies.history.details import Digest, FabricDetails, NameDetails
 from gpukit.studies.history.series import host_of
 from gpukit.studies.history.survey import Survey
@@ -32,7 +33,7 @@ def expected_hosts(survey: Survey) -> Iterator[Finding]:
         advice = "See whether the node is up, and run the check there."
         yield Finding(check="hosts", status="fail", message=message, advice=advice)
     if not silent and not stale:
-        oldest = min(newest.values(), key=lambda run: run.started)
+        oldest = oldest_of(newest.values())
         message = (
             f"Every expected host reported: {brief_hostlist(expected)}. "
             f"The oldest report is {survey.ages.describe(oldest)}."
@@ -51,7 +52,7 @@ def _newest_under_each_name(expected: list[str], survey: Survey) -> dict[str, Tr
         short = short_name(host)
         matches = [by_short_name.get(host)] if host == short else map(by_name.get, (host, short))
         if runs := list(filter(None, matches)):
-            newest[host] = max(runs, key=lambda run: run.started)
+            newest[host] = newest_of(runs)
     return newest
 
 
@@ -73,7 +74,7 @@ def silent_nodes(survey: Survey) -> Iterator[Finding]:
     if survey.params.max_age is None or survey.params.hosts or not survey.runs:
         return
     ages, advice = survey.ages, "See what cron or the scheduler logged, and whether runs arrive."
-    newest = max(survey.runs, key=lambda run: run.started)
+    newest = newest_of(survey.runs)
     if ages.is_stale(newest):
         message = f"Every run is older than max_age: the newest is {ages.describe(newest)}."
         yield Finding(check="hosts", status="fail", message=message, advice=advice)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gpukit.hostlists import brief_hostlist, short_name
 from gpukit.records import Finding, Trial
 from gpukit.studies.history import drain
+from gpukit.studies.history.ages import newest_of, oldest_first
 from gpukit.studies.history.details import NO_LOAD, Digest, FabricDetails
 from gpukit.studies.history.series import host_of, is_fabric
 from gpukit.studies.history.survey import Survey
@@ -37,7 +38,7 @@ def _newest_by_name_and_node(survey: Survey) -> dict[tuple[str, str], Trial]:
     """Find the newest run of each name on each node. An empty node stands for any."""
     return {
         ((run.case or "").removesuffix(NO_LOAD), node): run
-        for run in sorted(survey.runs, key=lambda run: run.started)
+        for run in oldest_first(survey.runs)
         for node in ("", short_name(host_of(run)))
     }
 
@@ -64,7 +65,7 @@ def verdicts(survey: Survey) -> Iterator[Finding]:
         message = f"{len(passed):,} of the newest runs passed, on {_nodes(passed)}."
         yield Finding(check="run", status="pass", message=message)
     if stale := list(filter(survey.ages.is_stale, passed)):
-        newest = max(stale, key=lambda run: run.started)
+        newest = newest_of(stale)
         message = (
             f"The runs that passed on {_nodes(stale)} say little of today: the newest of them is "
             f"{survey.ages.describe(newest)}."

@@ -10,6 +10,7 @@ from gpukit.parse.numbers import units
 from gpukit.parse.numbers.readings import conversion_between
 from gpukit.records import Measurement, Trial
 from gpukit.studies.history import rules
+from gpukit.studies.history.ages import oldest_first
 from gpukit.studies.history.details import WHOLE_NODE, Digest, FabricDetails, FigureDetails
 from gpukit.text import join_given
 
@@ -137,7 +138,7 @@ def group_alike(runs: Sequence[Trial]) -> list[list[Trial]]:
     """
     from scipy.cluster.hierarchy import DisjointSet
 
-    runs = sorted(runs, key=lambda run: run.started)
+    runs = oldest_first(runs)
     digests = [Digest.of(run) for run in runs]
     # A run that recorded nothing of its secrets is taken to have had those that came next.
     first_secrets = {d.figure_kind: d.secrets for d in reversed(digests) if d.secrets}
@@ -161,7 +162,7 @@ def group_alike(runs: Sequence[Trial]) -> list[list[Trial]]:
 def by_host(runs: Sequence[Trial]) -> dict[str, list[Trial]]:
     """Group the runs that stand for one node by that node, each node's oldest first."""
     groups: dict[str, list[Trial]] = defaultdict(list)
-    for run in sorted(runs, key=lambda run: run.started):
+    for run in oldest_first(runs):
         if not run.failure and not is_fabric(run):
             groups[host_of(run)].append(run)
     return dict(groups)

@@ -9,7 +9,7 @@ from gpukit.hostlists import short_name
 from gpukit.records import RunInfo, Trial
 from gpukit.store import gc_paused
 from gpukit.studies.history import fabrics, series, timelines, votes
-from gpukit.studies.history.ages import Ages
+from gpukit.studies.history.ages import Ages, oldest_first
 from gpukit.studies.history.counts import Shortfall, shortfalls
 from gpukit.studies.history.details import FabricDetails
 from gpukit.studies.history.fleet import Fleet
@@ -34,7 +34,7 @@ class Survey:
     @cached_property
     def fabric_tests(self) -> list[Trial]:
         """The oldest first."""
-        return sorted(filter(series.is_fabric, self.runs), key=lambda run: run.started)
+        return oldest_first(filter(series.is_fabric, self.runs))
 
     @cached_property
     def open_fabric_tests(self) -> list[fabrics.OpenTest]:

@@ -33,7 +33,7 @@ def steps(trends: Sequence[Trend], ages: Ages) -> Iterator[Finding]:
 def _step(values: Sequence[Value], step: rules.Step, change_since: float, ages: Ages) -> Finding:
     """Report a step. A drop fails while it is new, and then warns until the level is back."""
     before, after = values[step.at - 1], values[step.at]
-    changed = "; ".join(changes(before.run, after.run)) or "nothing that is recorded"
+    changed = _what_changed(before, after)
     where = f"{after.run.case} on {after.where}"
     moved = f"moved {math.expm1(after.sign * step.change):+.1%} on {after.run.started:%Y-%m-%d}"
     message = f"{where}: {after.title} {moved}. What changed then: {changed}."
@@ -44,6 +44,10 @@ def _step(values: Sequence[Value], step: rules.Step, change_since: float, ages: 
     return Finding(
         check="step", status="fail" if is_new else "warn", message=message, advice=advice
     )
+
+
+def _what_changed(before: Value, after: Value) -> str:
+    return "; ".join(changes(before.run, after.run)) or "nothing that is recorded"
 
 
 def drifts(trends: Sequence[Trend], ages: Ages) -> Iterator[Finding]:
@@ -77,7 +81,7 @@ def _drift(
     if others:
         titles = join_truncated(list(dict.fromkeys(value.title for value in others)), 4, ", ")
         message += f" So did {count(len(others), 'more figure')}: {titles}."
-    changed = "; ".join(changes(first.run, last.run)) or "nothing that is recorded"
+    changed = _what_changed(first, last)
     advice = (
         "A slow loss often comes of dust, a worn fan, a filling disk or growing input. Compare "
         "the temperatures and clocks in the first and the last run's reports."

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from gpukit.records import Trial
 from gpukit.studies.history import rules
+from gpukit.studies.history.ages import oldest_first
 from gpukit.studies.history.details import Digest, FabricDetails
 from gpukit.studies.history.series import by_host, group_alike, host_of, is_fabric
 
@@ -59,8 +60,7 @@ def _mostly_same(first: set[str], second: set[str]) -> bool:
 
 def ongoing(lines: Sequence[list[Trial]], hosts: dict[str, list[Trial]]) -> list[list[Trial]]:
     """Keep the timelines that no later run of the same name, on the same GPUs, has left."""
-    fabric_tests = [line[-1] for line in lines if is_fabric(line[-1])]
-    fabric_tests.sort(key=lambda run: run.started)
+    fabric_tests = oldest_first(line[-1] for line in lines if is_fabric(line[-1]))
 
     def goes_on(last: Trial) -> bool:
         for later in reversed(fabric_tests if is_fabric(last) else hosts[host_of(last)]):
