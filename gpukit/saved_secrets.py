@@ -50,6 +50,9 @@ def load(secrets_id: str | None) -> Secrets:
 
 
 def delete(secrets_id: str | None) -> None:
-    for path in _paths(secrets_id) if secrets_id else ():
+    """Delete the file that `save` wrote, if there is one."""
+    if not secrets_id:
+        return
+    for path in _paths(secrets_id):
         with suppress(OSError):
             path.unlink()

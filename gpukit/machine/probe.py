@@ -17,9 +17,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from gpukit.errors import Refused
-from gpukit.processes import (
-    child_process,  # programs import it from here
-)
+from gpukit.processes import child_process
 from gpukit.text import shorten
 
 # `python -m gpukit.…` finds this very gpukit when it starts here.

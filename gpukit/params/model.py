@@ -21,13 +21,15 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:
-        for key in values if isinstance(values, dict) else ():
+        if not isinstance(values, dict):
+            return {} if values is None else values
+        for key in values:
             if key not in cls.model_fields:
                 hint = suggestion(str(key), cls.model_fields)
                 raise PydanticCustomError(
                     "unknown_key", "unknown key; {hint}", {"key": key, "hint": hint}
                 )
-        return {} if values is None else values
+        return values
 
 
 class Params(Section):

@@ -33,11 +33,11 @@ def _gpus(text: list[str]) -> list[AmdGpu]:
             if isinstance(section, dict):
                 sections.setdefault(name, {}).update(_known(section))
     driver = sections.get("system", {}).get("driver version")
-    return [
-        _gpu(int(card[1]), fields, driver)
-        for name, fields in sections.items()
-        if (card := re.fullmatch(r"card(\d+)", name))
-    ]
+    gpus = []
+    for name, fields in sections.items():
+        if card := re.fullmatch(r"card(\d+)", name):
+            gpus.append(_gpu(int(card[1]), fields, driver))
+    return gpus
 
 
 def _known(section: dict[str, Any]) -> dict[str, str]:

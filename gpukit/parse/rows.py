@@ -206,4 +206,5 @@ def joined_value(text: str) -> str | None:
 
 def _fraction(cell: str) -> str:
     """Return a number's point and decimals."""
-    return found[0] if (found := re.search(r"\.\d+", cell)) else ""
+    found = re.search(r"\.\d+", cell)
+    return found[0] if found else ""

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from gpukit.sweep.params import Cmsrun
 
+INPUT = "input"  # the case of the trials that only read their input
+
 _LOAD_AND_ADJUST = """\
 # Written by gpukit, for one job.
 import os
@@ -82,6 +84,3 @@ def configuration(
         resolution=cmsrun.resolution,
     )
     return text + (_ONLY_READ.format(list(only_read)) if only_read else "")
-
-
-INPUT = "input"  # the case of the trials that only read their input

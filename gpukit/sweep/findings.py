@@ -52,7 +52,9 @@ def unit_findings(trials: Sequence[Trial]) -> Iterator[Finding]:
     """Warn of metrics whose printed units could not all be converted to one."""
     by_metric: dict[str, list[Measurement]] = {}
     for trial in trials:
-        for measurement in () if trial.warmup else trial.measurements:
+        if trial.warmup:
+            continue
+        for measurement in trial.measurements:
             by_metric.setdefault(measurement.metric, []).append(measurement)
     for name, measurements in by_metric.items():
         wanted = measurements[0].unit
@@ -83,8 +85,11 @@ def missed_bounds(workload: Workload, trials: Sequence[Trial]) -> Iterator[tuple
 
 def stream_findings(trials: Sequence[Trial]) -> Iterator[Finding]:
     """Warn of metrics for which standard output and standard error give different values."""
-    measurements = (measurement for trial in trials for measurement in trial.measurements)
-    streams = {m.metric: pair for m in measurements if (pair := RateDetails.of(m).streams)}
+    streams = {}
+    for trial in trials:
+        for measurement in trial.measurements:
+            if pair := RateDetails.of(measurement).streams:
+                streams[measurement.metric] = pair
     for name, pair in streams.items():
         in_stdout, in_stderr = map(format_number, pair)
         yield Finding(
@@ -153,12 +158,11 @@ def _missing_rows(trials: Sequence[Trial], workload: Workload) -> Iterator[Findi
 def _doubtful_metrics(workload: Workload, trials: Sequence[Trial]) -> Iterator[Finding]:
     """Warn of a time that counts as better when longer, and of a bound in no particular unit."""
     warn = partial(Finding, check="metrics", status="warn", fault="input")
-    printed = {
-        without_row(measurement.metric): read_in
-        for trial in trials
-        for measurement in trial.measurements
-        if (read_in := RateDetails.of(measurement).read_in)
-    }
+    printed = {}
+    for trial in trials:
+        for measurement in trial.measurements:
+            if read_in := RateDetails.of(measurement).read_in:
+                printed[without_row(measurement.metric)] = read_in
     for name, metric in workload.metrics.items():
         unit = units.parse(metric.unit or printed.get(name, ""))
         if unit and unit.is_time and metric.better == "higher" and metric.agree is None:

@@ -60,8 +60,10 @@ def with_rows(
     metrics: Mapping[str, T], by_row: Collection[str], trials: Iterable[Trial]
 ) -> dict[str, T]:
     """Put the rows that the trials have in the place of each metric that is read by row."""
+    if not by_row:
+        return dict(metrics)
     rows: dict[str, dict[str, None]] = {name: {} for name in by_row}
-    for trial in trials if rows else ():
+    for trial in trials:
         for measurement in trial.measurements:
             name = without_row(measurement.metric)
             if name in rows:

@@ -52,10 +52,11 @@ def value_of(name: str, metric: Metric, logs: Sequence[Path], converter: Convert
         for index, log in enumerate(logs):
             if value := _take(metric, log, converter):
                 return _with_stderr(value, metric, logs[index + 1 :], converter)
-    for log in logs if metric.key else ():
-        found = documents.search(_documents(name, metric, log), metric.key or "")
-        if value := _take_among(found, metric, converter):
-            return value
+    if metric.key:
+        for log in logs:
+            found = documents.search(_documents(name, metric, log), metric.key)
+            if value := _take_among(found, metric, converter):
+                return value
     return _default(name, metric)
 
 

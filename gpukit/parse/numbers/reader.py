@@ -78,7 +78,7 @@ class Reader:
     def _tidied(self, text: str) -> str:
         text = tidy.without_type_widths(tidy.shorten_bars(text), self.pattern)
         if tidy.has_spread(text) and not _ASKS_FOR_SPREAD.search(self.pattern):
-            starts = {span[0] for _, m in self._matches([text]) if (span := _span_of_value(m))}
+            starts = {start for _, start in _value_starts(self._matches([text]))}
             return tidy.means_in_spreads_unit(text, starts)
         return text
 
@@ -150,7 +150,7 @@ class Reader:
         has_nan = self._wide.is_for_numbers and _NAN_OR_INF.search(distinct.lower())
         if not others and not has_nan:
             return []
-        values = [(index, span[0]) for index, m in matches if (span := _span_of_value(m))]
+        values = _value_starts(matches)
         lines = list(_lines_without(pieces, values))
         if others and lines:
             labels |= {_label(pieces[index], start) for index, start in values}
@@ -168,8 +168,10 @@ class Reader:
 
     def _other_units(self, text: str) -> dict[str, units.Conversion]:
         """Find the units in a text that convert to the last match's, as s/it does to it/s."""
+        if not self._unit:
+            return {}
         found = {}
-        for word in set(_WORD_AFTER_NUMBER.findall(text)) - {self._unit} if self._unit else ():
+        for word in set(_WORD_AFTER_NUMBER.findall(text)) - {self._unit}:
             is_alike = ("/" in word or " " in word) == ("/" in self._unit or " " in self._unit)
             if is_alike and (conversion := conversion_between(word, self._unit)):
                 found[word] = conversion
@@ -177,8 +179,10 @@ class Reader:
 
     def _in_other_units(self, line: str, others: dict[str, units.Conversion]) -> list[Reading]:
         """Read a line that would match in the usual unit."""
+        if not others:
+            return []
         found = []
-        for unit in _WORD_AFTER_NUMBER.finditer(line) if others else ():
+        for unit in _WORD_AFTER_NUMBER.finditer(line):
             if unit[1] not in others:
                 continue
             reading = self._in_usual_unit(line[: unit.start() + 1], line[unit.end() :])
@@ -262,6 +266,12 @@ def _span_of_value(match: "regex.Match[str]") -> tuple[int, int] | None:
     if "number" in match.re.groupindex:
         return next(iter(match.spans("number")), None)
     return next((span for span in match.regs[1:] if span[0] >= 0), None)
+
+
+def _value_starts(matches: Sequence[patterns.Found]) -> list[tuple[int, int]]:
+    """Return where each match's value starts, after the index of its piece of text."""
+    spans = ((index, _span_of_value(match)) for index, match in matches)
+    return [(index, span[0]) for index, span in spans if span]
 
 
 def _are_plain(values: Sequence[str]) -> bool:

@@ -114,9 +114,14 @@ def _in_one_unit(values: list[Value]) -> list[Value]:
     seen = units_of(alike)
     if len(seen) == 1:
         return alike
-    rates = {text for text in seen if (unit := units.parse(text)) and unit.is_rate}
+    rates = set(filter(_is_rate, seen))
     suited = [text for text in seen if text and (text in rates) == (newest.sign > 0)]
     return [value.converted((suited or seen)[0]) for value in alike]
+
+
+def _is_rate(unit_text: str) -> bool:
+    unit = units.parse(unit_text)
+    return bool(unit and unit.is_rate)
 
 
 def host_of(run: Trial) -> str:

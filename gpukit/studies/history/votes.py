@@ -135,7 +135,7 @@ def _outvoted_in(kernel: str, voters: Sequence[Reading]) -> Iterator[tuple[Readi
         if cards[checksum] > 1:
             continue
         if usual:
-            others = cards[usual] - (usual in own)
+            others = cards[usual] - 1 if usual in own else cards[usual]
             yield reading, f"{count(others, 'other GPU')} of the same model and software"
         elif (its_usual := first_repeated.get(reading.card, checksum)) != checksum:
             yield reading, f"{own[its_usual]} of its own runs with the same software"

@@ -5,24 +5,9 @@ from gpukit.machine.pci import Card
 
 _MANAGEMENT = {"1002:515e", "1002:4752"}  # ATI ES1000 and Rage XL, on older servers
 _INSIDE_A_RYZEN = {
-    f"1002:{device}"
-    for device in (
-        "13c0",
-        "1506",
-        "150e",
-        "15bf",
-        "15c8",
-        "15d8",
-        "15dd",
-        "15e7",
-        "1636",
-        "1638",
-        "164c",
-        "164e",
-        "1681",
-        "1900",
-    )
-}
+    "1002:13c0", "1002:1506", "1002:150e", "1002:15bf", "1002:15c8", "1002:15d8", "1002:15dd",
+    "1002:15e7", "1002:1636", "1002:1638", "1002:164c", "1002:164e", "1002:1681", "1002:1900",
+}  # fmt: skip
 
 
 def display_only(machine: Machine) -> list[Card]:

@@ -86,10 +86,13 @@ def _load_if_possible(params: NodeCheck, runner: Runner, machine: Machine) -> bo
 
 
 def size(params: NodeCheck, machine: Machine) -> int:
+    """Estimate the number of trials. Retries cannot be foreseen, and are left out."""
+    if not params.load:
+        return 0
     devices = len(machine.devices)
-    together = (devices > 1) + _has_collectives(params, machine) + params.training.enabled
     apart = max(1, devices) * (2 if params.burn_in else 1)
-    return container_layer.trial_count(params) + apart + together if params.load else 0
+    together = [devices > 1, _has_collectives(params, machine), params.training.enabled]
+    return container_layer.trial_count(params) + apart + together.count(True)
 
 
 def _has_collectives(params: NodeCheck, machine: Machine) -> bool:

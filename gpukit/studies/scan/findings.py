@@ -124,18 +124,17 @@ def _bounds(
 
 
 def _failures(trials: Sequence[Trial]) -> Iterator[Finding]:
-    failed = [trial for trial in trials if trial.failure]
-    kinds = Counter(trial.failure.signature for trial in failed if trial.failure)
+    failed = [(trial, trial.failure) for trial in trials if trial.failure]
+    kinds = Counter(failure.signature for _, failure in failed)
     for signature, number in kinds.most_common(MAX_NAMED):
-        first = next(t for t in failed if t.failure and t.failure.signature == signature)
-        assert first.failure
+        first, failure = next(pair for pair in failed if pair[1].signature == signature)
         job = first.jobs[0]
         if first.status == "invalid":
-            what = first.failure.message
+            what = failure.message
             advice = f"Check the metric against the run folder's {job.stdout}, and its .err file."
         else:
             what = signature
-            log = first.failure.log or job.stderr
+            log = failure.log or job.stderr
             advice = f"Read the run folder's {log}, and the .out file beside it."
         yield Finding(
             check="failures",
