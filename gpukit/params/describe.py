@@ -56,7 +56,8 @@ def describe_model(model: type[BaseModel]) -> list[Parameter]:
 def _describe(name: str, field: FieldInfo) -> Parameter:
     parts = [*field.metadata, *_parts(field.annotation)]
     readers = [part.func for part in parts if isinstance(part, BeforeValidator)]
-    containers = [origin for origin in map(get_origin, parts) if origin in (list, dict)]
+    origins = [get_origin(part) for part in parts]
+    containers = [origin for origin in origins if origin in (list, dict)]
     model = next((p for p in parts if isinstance(p, type) and issubclass(p, BaseModel)), None)
     kinds = [_SPELLINGS[reader] for reader in _SPELLINGS if reader in readers]
     kinds = kinds or [_PLAIN[type_] for type_ in _PLAIN if type_ in parts]
