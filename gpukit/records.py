@@ -168,6 +168,11 @@ class Finding(Record):
     """Whose fault a problem is, if the evidence tells."""
 
     @property
+    def is_problem(self) -> bool:
+        """Whether it is a warning or a failure."""
+        return self.status in ("warn", "fail")
+
+    @property
     def drains(self) -> bool:
         """Whether it is a reason to take the node out of service."""
         return self.status == "fail" and self.fault in ("hardware", "driver")

@@ -27,9 +27,9 @@ def describe_summary(summary: Summary) -> Iterator[str]:
     width = shutil.get_terminal_size((160, 24)).columns
     findings = list(summary.findings)
     if len(findings) > _MAX_FINDINGS:
-        findings = [f for f in findings if f.status in ("fail", "warn")][:_MAX_FINDINGS]
+        findings = [f for f in findings if f.is_problem][:_MAX_FINDINGS]
     for finding in findings:
-        label = finding.status.upper() if finding.status in ("fail", "warn") else finding.status
+        label = finding.status.upper() if finding.is_problem else finding.status
         text = f"{finding.check}: {finding.message}"
         text += f" Next: {finding.advice}" if finding.advice else ""
         yield textwrap.fill(

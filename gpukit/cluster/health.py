@@ -67,7 +67,7 @@ def _findings_of(task: HostTask, summary: Summary | None) -> list[Finding]:
     """List a host's problems, or else its headline, which says what it could not check."""
     if not summary:
         return [Finding(check="host", status="fail", message=f"not checked: {task.problem}.")]
-    problems = [finding for finding in summary.findings if finding.status in ("warn", "fail")]
+    problems = [finding for finding in summary.findings if finding.is_problem]
     return problems or [Finding(check="health", status=summary.verdict, message=summary.headline)]
 
 

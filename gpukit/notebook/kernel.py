@@ -24,7 +24,7 @@ from gpukit.notebook import project
 from gpukit.notebook.protocol import Caller, Event
 from gpukit.processes import ensure_home, stop_signals_held
 from gpukit.shipped import NOTEBOOKS
-from gpukit.text import echo, strip_ansi
+from gpukit.text import echo, relative_if_inside, strip_ansi
 
 if TYPE_CHECKING:
     from jupyter_client.manager import AsyncKernelManager
@@ -142,8 +142,7 @@ class Execution:
 
 def shown_path(path: Path) -> str:
     """Write a path from here, if it can be. That tells nothing of this machine."""
-    here = Path.cwd()
-    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+    return str(relative_if_inside(path, Path.cwd()))
 
 
 def _without_progress(outputs: Sequence["NotebookNode"]) -> Iterator["NotebookNode"]:

@@ -6,7 +6,7 @@ from gpukit.report import stack_frames
 from gpukit.report.compare_table import Row, overall_rows, rows_and_order
 from gpukit.runs import Run
 from gpukit.studies.compare import wording
-from gpukit.studies.compare.findings import index_of
+from gpukit.studies.compare.findings import index_of, trials_of
 from gpukit.studies.compare.stack_checks import differing_parameters, versions_of
 from gpukit.sweep.jobs import Point, describe_point
 from gpukit.sweep.points import PointResult, by_point
@@ -22,7 +22,7 @@ def results_of(run: Run) -> list[tuple[str, list[PointResult]]]:
     design = index_of(run.params, run.info, run.trials).design
     found = []
     for workload, metrics in design.metrics.items():
-        own = [trial for trial in measured(run.trials) if (trial.case or "") == workload]
+        own = trials_of(workload, run.trials)
         own = [t.model_copy(update={"warmup": False}) if t.failure else t for t in own]
         for metric in metrics:
             trials = [trial for trial in own if trial.failure or trial.measurement(metric)]

@@ -6,12 +6,12 @@ from gpukit.runs import Run
 from gpukit.studies.compare.decision import Comparison, TrialIndex
 from gpukit.studies.compare.findings import CompareSummary, index_of, outside_bounds
 from gpukit.studies.compare.overall import Overall
+from gpukit.studies.compare.wording import OF_A_COUNT
 from gpukit.sweep.jobs import describe_point
-from gpukit.text import format_number, join_given, shorten
+from gpukit.text import format_number, format_percent, join_given, shorten
 
 # The most telling come first.
 _MARKS = {"slower": "✗", "inconclusive": "!", "faster": "✓", "equivalent": "✓"}
-_OF_A_COUNT = {"slower": "worse", "faster": "better"}
 _LONGEST_LABEL = 160
 
 
@@ -105,7 +105,7 @@ def _change(each: Comparison | Overall) -> tuple[str, str]:
 
 def _outcome(run: Run, each: Comparison) -> str:
     """Write the outcome, with why it is inconclusive, and a margin of the metric's own."""
-    word = _OF_A_COUNT.get(each.outcome, each.outcome) if each.means else each.outcome
+    word = OF_A_COUNT.get(each.outcome, each.outcome) if each.means else each.outcome
     notes = []
     if each.missing_in:
         notes.append(f"not in {each.missing_in}")
@@ -118,7 +118,7 @@ def _outcome(run: Run, each: Comparison) -> str:
     elif each.rounds_needed:
         notes.append(f"needs about {each.rounds_needed} repeats")
     if each.margin is not None and each.margin != run.params.margin:
-        notes.append(f"margin {100 * each.margin:g}%")
+        notes.append(f"margin {format_percent(each.margin)}")
     return f"{word} ({'; '.join(notes)})" if notes else word
 
 

@@ -33,7 +33,7 @@ def findings_table(findings: Sequence[Finding]) -> str:
 
 def problems_first(findings: Sequence[Finding]) -> list[str]:
     """Write a table of the problems, and a folded one of the other findings."""
-    problems = [finding for finding in findings if finding.status in ("fail", "warn")]
+    problems = [finding for finding in findings if finding.is_problem]
     others = [finding for finding in findings if finding.status in ("pass", "skip")]
     parts = [findings_table(problems)] if problems else []
     if others:

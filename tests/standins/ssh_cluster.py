@@ -68,9 +68,6 @@ class Cluster:
         options = {"capture_output": True, "text": True, "timeout": 1200, "env": self.env}
         return subprocess.run(self.command(*arguments), **options)
 
-    def sysroot(self, host):
-        return self.home / host / "root"
-
     def server(self, host):
         return psutil.Process(self._servers[host].pid)
 

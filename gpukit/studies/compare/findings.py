@@ -58,7 +58,7 @@ def judge(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     described += stack_checks.same_stacks(params, info, trials)
     findings = [finding for finding, _ in described]
     for name, metrics in index.design.metrics.items():
-        own = _trials_of(name, trials)
+        own = trials_of(name, trials)
         findings += overlap_findings(by_point(own, next(iter(metrics))))
         findings += unit_findings(own)
         if not params.is_stored:
@@ -78,7 +78,8 @@ def judge(params: Compare, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     )
 
 
-def _trials_of(workload: str, trials: Sequence[Trial]) -> list[Trial]:
+def trials_of(workload: str, trials: Sequence[Trial]) -> list[Trial]:
+    """Return one workload's trials, in all the stacks."""
     return [trial for trial in measured(trials) if (trial.case or "") == workload]
 
 
@@ -189,7 +190,7 @@ def _bounds(params: Compare, trials: Sequence[Trial]) -> Iterator[FindingWithCla
 def outside_bounds(params: Compare, trials: Sequence[Trial]) -> Iterator[tuple[PointResult, str]]:
     """Yield each point of any workload and stack that misses a bound, with the figures."""
     for name, workload in params.named_workloads.items():
-        own = _trials_of(name, trials)
+        own = trials_of(name, trials)
         yield from missed_bounds(workload, own)
 
 

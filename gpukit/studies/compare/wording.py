@@ -12,6 +12,9 @@ from gpukit.text import count, format_number
 # A finding, and what the opening sentence says of it, if anything.
 FindingWithClause = tuple[Finding, str]
 
+OF_A_COUNT = {"slower": "worse", "faster": "better"}
+"""The outcomes' words for a figure that is no speed."""
+
 
 def check_name(kind: str, workload: str) -> str:
     return f"{kind}.{workload}" if workload else kind
@@ -50,8 +53,7 @@ def speed(comparison: Comparison, where: str) -> str:
 
 def _of_count(comparison: Comparison, before: float, after: float) -> str:
     """Write the like for a count, which is neither fast nor slow, and may have no ratio."""
-    words = {"slower": "worse", "faster": "better"}
-    state = words.get(comparison.outcome, comparison.outcome)
+    state = OF_A_COUNT.get(comparison.outcome, comparison.outcome)
     figures = (
         f"{value:g}" if value.is_integer() else format_number(value) for value in (after, before)
     )

@@ -51,7 +51,7 @@ def describe(run: RecordedRun) -> FabricDigest:
 def _concerned(evidence: Evidence, summary: Summary, passed: set[str]) -> set[str]:
     """Return the bad nodes and the ends of doubtful links, or all if more than those is amiss."""
     hosts = set(evidence.surveys)
-    problems = [finding for finding in summary.findings if finding.status in ("warn", "fail")]
+    problems = [finding for finding in summary.findings if finding.is_problem]
     if any(finding.check not in _CHECKS_OF_SOME_NODES for finding in problems):
         return hosts
     ends = {host for pair in evidence.diagnosis.doubtful_links for host in pair}

@@ -33,7 +33,7 @@ def is_for_provider(findings: Iterable[Finding]) -> bool:
     return any(
         finding.fault in ("hardware", "driver") or finding.advice == ASK_PROVIDER
         for finding in findings
-        if finding.status in ("warn", "fail")
+        if finding.is_problem
     )
 
 
