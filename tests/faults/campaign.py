@@ -40,5 +40,5 @@ def parts(mark, is_campaign):
             yield kind, kind, kills
         return
     for kind, kills in mark.args[0].items():
-        for number in range(kills // KILLS_A_PART):
-            yield f"{kind}-{number + 1}", kind, KILLS_A_PART
+        for number, made in enumerate(range(0, kills, KILLS_A_PART), start=1):
+            yield f"{kind}-{number}", kind, min(KILLS_A_PART, kills - made)

@@ -37,9 +37,9 @@ class SshScene(Scene):
 
 
 class FabricScene(SshScene):
-    """A fabric test of four nodes. With fewer, a healthy one could hardly be drained."""
+    """A fabric test of six nodes, each of which meets every other."""
 
-    HOSTS = 4
+    HOSTS = 6
 
     def _parameters(self, _tmp_path):
         python = self._gated(

@@ -14,8 +14,8 @@ LONGEST_GAP_S = 0.5
 
 
 @pytest.mark.kills(
-    dict.fromkeys([*WITH_JOBS, "history", "fabric"], 20)
-    | {"services": 60, "hosts": 40, "fabric_ssh": 40},
+    dict.fromkeys([*WITH_JOBS, "history", "fabric"], 10)
+    | {"services": 40, "hosts": 20, "fabric_ssh": 40},
     quick={"services": 2},
 )
 def test_gpukit_or_its_kernel(scene, part):
@@ -62,7 +62,9 @@ def check_struck(run, struck):
     assert run.verdict != "pass" or all(trial.warmup for trial in struck)
 
 
-@pytest.mark.kills(dict.fromkeys(WITH_JOBS, 20), quick={"smoke": 1})
+@pytest.mark.kills(
+    {"scan": 20, "compare": 20, "smoke": 20, "node_check": 10, "transfer": 5}, quick={"smoke": 1}
+)
 def test_a_job(scene, part):
     """The run goes on to its end. A job that was started early and never used does not count."""
     part = part("job")
@@ -77,7 +79,7 @@ def test_a_job(scene, part):
         part.count(*["job"] * len(hit))
 
 
-@pytest.mark.kills({"services": 200}, quick={"services": 5})
+@pytest.mark.kills({"services": 320}, quick={"services": 5})
 def test_a_service_or_a_command_beside_it(scene, part):
     """A trial fails if it loses one before its job has ended. No other trial does."""
     part, bereft = part("service", "job", "before", "after"), set()

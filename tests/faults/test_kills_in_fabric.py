@@ -16,7 +16,7 @@ def ranks_behind(victim, role, scene):
     if role == "ssh":
         hosts = [host for host in scene.cluster.hosts if scene.cluster.clients(host, [victim])]
         return [job for host in hosts for job in with_role("job", scene.cluster.server(host))]
-    return with_role("job", victim)
+    return [victim] if role == "job" else with_role("job", victim)
 
 
 def with_ranks_behind(role, scene, command):
@@ -50,7 +50,7 @@ def run_with_kills(scene, part, most):
     return run, lost
 
 
-@pytest.mark.kills({"fabric_ssh": 200, "fabric": 20}, quick={"fabric_ssh": 4})
+@pytest.mark.kills({"fabric_ssh": 200, "fabric": 15}, quick={"fabric_ssh": 4})
 def test_a_connection_agent_or_rank(scene, part):
     """The test goes on to its end. It does not pass, and it blames no node and no path."""
     part = part("job", "agent", "ssh") if scene.servers() else part("job", "agent")

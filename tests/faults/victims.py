@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -10,29 +11,38 @@ _POLL_S = 0.03
 _FIXTURES = ("service", "before", "after")  # a scene ends their commands with these words
 
 
-def role_of(process):
-    words, parents = process.cmdline(), process.parent().cmdline()
+def _words(pid):
+    return Path(f"/proc/{pid}/cmdline").read_bytes().decode(errors="replace").split("\0")[:-1]
+
+
+def _role(pid, words, parents):
     if not words or words == parents or "supervisor.py" in words:  # or it has only just forked
         return None
     if "ipykernel_launcher" in words:
         return "kernel"
-    if process.name() == "ssh":
+    if words[0].endswith("/ssh"):
         return "ssh"
     if "gpukit" in words:
         return "agent" if "agent" in words else "gpukit"
-    if "supervisor.py" in parents and os.getsid(process.pid) == process.pid:
+    if "supervisor.py" in parents and os.getsid(pid) == pid:
         return words[-1] if words[-1] in _FIXTURES else "job"
     return None
 
 
 def with_role(role, ancestor):
-    """Those of a process and its descendants that play this part."""
-    found = []
-    with suppress(psutil.NoSuchProcess):
-        for process in [ancestor, *ancestor.children(recursive=True)]:
-            with suppress(psutil.Error, ProcessLookupError, AttributeError):  # it has ended
-                if role_of(process) == role and is_alive(process):
-                    found.append(process)
+    """Those of a process and its descendants that play this part.
+
+    psutil would read every process of the machine, and on a busy one short jobs would be missed.
+    """
+    found, family = [], [(ancestor.pid, [])]
+    for pid, parents in family:
+        with suppress(OSError, psutil.NoSuchProcess):  # it has ended
+            words = _words(pid)
+            if _role(pid, words, parents) == role:
+                found.append(psutil.Process(pid))
+            for children in Path(f"/proc/{pid}/task").glob("*/children"):
+                with suppress(OSError):
+                    family += [(int(child), words) for child in children.read_text().split()]
     return found
 
 
