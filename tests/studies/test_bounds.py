@@ -26,7 +26,8 @@ def test_the_most_throughput_under_a_latency_is_found_and_drawn(scan):
     assert run.summary.headline.startswith("Within the bounds, the rate is best at clients=4")
     ((rates, latencies),) = scan_frames.latencies(run)
     drawn = scan_frames.against(run, rates, latencies)
-    assert drawn[drawn.curve == "model=a"].drop(columns="curve").to_numpy().tolist() == [
+    of_a = drawn.loc[drawn.curve == "model=a", ["label", "x", "y", "within"]]
+    assert of_a.to_numpy().tolist() == [
         ["clients=1", 101, 10, True],
         ["clients=4", 104, 40, True],
         ["clients=8", 108, 80, False],
