@@ -70,6 +70,7 @@ def test_a_job_on_a_host(scene, part):
         scene.clear()
         most = part.kills_for_next_run()
         command, killed = scene.start(), set()
+        first_found(command, scene.records)
         while len(killed) < most and command.poll() is None:
             if victim := kill_one(command, partial(scene.find, "job", command), part.chance):
                 killed.add(victim.pid)
