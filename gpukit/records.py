@@ -227,6 +227,11 @@ class RunInfo(Record):
     plan: tuple[str, ...] = ()
     """The first lines of what `--dry-run` prints."""
 
+    @property
+    def origin(self) -> dict[str, Any]:
+        """Who made the run, and where. A run that quotes it keeps this, for redaction to know."""
+        return self.model_dump(mode="json", include={"user", "home", "root", "hostname", "domains"})
+
 
 class Summary(Record):
     """The contents of summary.json."""

@@ -37,7 +37,9 @@ _RECORDS = (
 def list_entries(run: Run, left_out: Mapping[str, int]) -> list[Entry]:
     """Describe the run folder that is to be packed. `left_out` counts other logs, by reason."""
     entries = [Entry("report.html", "The report. Open it in a browser; it needs no network.")]
-    entries += [*_evidence(run), *_RECORDS, Entry("logs/", "The whole output of each job.")]
+    entries += [*_evidence(run), *_RECORDS]
+    if any(run.folder.logs.glob("*")):
+        entries.append(Entry("logs/", "The whole output of each job."))
     for why, number in left_out.items():
         entries.append(Entry(f"{count(number, 'file')} of logs/", why, is_missing=True))
     return entries

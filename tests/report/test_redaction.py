@@ -29,6 +29,7 @@ def texts_of(run):
     ("text", "expected"),
     [
         ("10.1.2.3, 10.1.2.30 and 10.1.2.3.", "address, address1 and address."),
+        ("10.1.2.3.29500 > 10.1.2.3.4.5", "address.29500 > 10.1.2.3.4.5"),
         ("tcp://10.1.2.3:29500 in 10.1.2.0/24", "tcp://address:29500 in address1/24"),
         ("NET/Socket : Using [0]eth0:10.1.2.3<0>", "NET/Socket : Using [0]eth0:address<0>"),
         (r'"to\n10.1.2.3" rank_10.1.2.3.log', r'"to\naddress" rank_address.log'),

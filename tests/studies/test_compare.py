@@ -6,6 +6,7 @@ import pytest
 
 from gpukit.errors import Refused
 from gpukit.report import compare_frames, exports
+from gpukit.report.redact import redacted_copy
 from gpukit.runs import Run
 from gpukit.stats import agree
 from gpukit.studies.compare.stack_checks import versions_of
@@ -362,6 +363,23 @@ def test_stored_scans_are_shown_with_their_own_machine_and_parameters(node, meas
     differing = compare_frames.versions(run)[0].set_index("").T.to_dict("list")
     assert differing.keys() == {"runs", "command", "env.NEW", "env.HF_TOKEN"}
     assert differing["command"] == ["echo 5", "echo 4"] and differing["env.NEW"] == ["–", "1"]
+
+
+def test_a_stack_of_stored_scans_tells_of_each_and_can_be_redacted(node, measure, monkeypatch):
+    def scan(host, command="echo 5"):
+        monkeypatch.setenv("SLURMD_NODENAME", host)
+        return str(measure(notebook="scan", command=["sh", "-c", command]).path)
+
+    with monkeypatch.context() as there:
+        there.setenv("LOGNAME", "operator7")
+        there.setattr("socket.gethostname", lambda: "real7.acme-corp.example")
+        failing = scan("gpu03", "echo operator7 at real7.acme-corp.example; test {repeat} != 0")
+    stacks = {"old": {"runs": scan("gpu01")}, "new": {"runs": [failing, scan("gpu01")]}}
+    run = measure(notebook="compare", stacks=stacks)
+    assert versions_of(run.params, run.info, run.trials)["new"]["host"] == "gpu01; gpu03"
+    folder = redacted_copy(run, Path("masked")).folder
+    text = folder.info.read_text() + folder.trials.read_text()
+    assert not [name for name in ("operator7", "real7", "acme", "gpu0") if name in text]
 
 
 ERRORS = {"errors": {"regex": "errors {number}", "better": "lower", "default": 0}}

@@ -20,9 +20,10 @@ _BYTE = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _GROUP = r"[0-9a-f]{1,4}"
 _FLAGS = re.IGNORECASE | re.VERBOSE | re.ASCII
 
-# A VBIOS has five parts, of which the last may be letters.
+# A VBIOS has five parts, of which the last may be letters. tcpdump puts a port there.
 _DOTTED = re.compile(
-    rf"(?=\d) {_START} (?<!\d\.) {_BYTE}(?:\.{_BYTE}){{3}} {_END} (?!\.\d|\.(?-i:[A-F][A-F0-9])\b)",
+    rf"(?=\d) {_START} (?<!\d\.) {_BYTE}(?:\.{_BYTE}){{3}} {_END}"
+    r"(?!\.(?![1-9]\d{3,4}\b)\d | \.(?-i:[A-F][A-F0-9])\b)",
     _FLAGS,
 )
 _DASHED = re.compile(rf"(?=\d) {_START} {_BYTE}(?:-{_BYTE}){{3}} {_END}", _FLAGS)

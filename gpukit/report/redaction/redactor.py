@@ -100,6 +100,8 @@ class Redactor:
         return Replacement(*found.span(), f"00000000-0000-0000-0000-{number:012}")
 
     def _learn_by_key(self, key: str | None, text: str) -> None:
+        if key == "host" and "; " in text:  # a stack of stored scans, which also lists them apart
+            return
         if key in _HOST_KEYS and not text.isdecimal():
             user, _, host = text.rpartition("@")  # as ssh takes it
             self._add_user(user)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from gpukit.params.types import flattened
 from gpukit.records import Finding, RunInfo, Trial
 from gpukit.studies.compare.params import Compare
-from gpukit.studies.compare.stored import StoredFacts
+from gpukit.studies.compare.stored import StoredFacts, joined_by_key
 from gpukit.studies.compare.wording import FindingWithClause
 from gpukit.sweep.details import SweepDetails
 from gpukit.sweep.params import Workload
@@ -28,15 +28,15 @@ def versions_of(
 
 def differing_parameters(info: RunInfo) -> dict[str, dict[str, str]]:
     """Return, by stack, the parameters in which the stacks' stored scans differ."""
-    values: dict[str, dict[str, set[str]]] = {}
-    for stack, scans in StoredFacts.of(info).parameters.items():
-        for key, text in (pair for scan in scans for pair in flattened(scan)):
-            values.setdefault(stack, {}).setdefault(key, set()).add(text)
+    values = {
+        stack: joined_by_key(pair for scan in scans for pair in flattened(scan))
+        for stack, scans in StoredFacts.of(info).parameters.items()
+    }
     return {
         stack: {
-            key: "; ".join(sorted(texts))
-            for key, texts in own.items()
-            if key not in ("name", "seed") and any(o.get(key) != texts for o in values.values())
+            key: text
+            for key, text in own.items()
+            if key not in ("name", "seed") and any(o.get(key) != text for o in values.values())
         }
         for stack, own in values.items()
     }

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -39,6 +40,8 @@ class StoredFacts(Record):
     """By stack, those of each of its scans, with their secrets masked."""
     machines: list[Machine] = []
     """Those that the scans ran on."""
+    origins: list[dict[str, Any]] = []
+    """Each scan's `RunInfo.origin`."""
 
     @classmethod
     def of(cls, info: RunInfo) -> Self:
@@ -77,23 +80,35 @@ class Stored:
                 for stack, scans in self.scans.items()
             },
             machines=self._machines,
+            origins=[scan.info.origin for scans in self.scans.values() for scan in scans],
         )
         return facts.model_dump(mode="json", exclude_none=True)
 
     @property
     def _versions(self) -> dict[str, dict[str, str]]:
-        """Those of each stack's last scan. Software that only some recorded is no difference."""
-        last = {stack: scans[-1] for stack, scans in self.scans.items()}
-        versions = {stack: _describe(scan.machine) for stack, scan in last.items()}
-        if all(recorded_versions(scan.info) for scan in last.values()):
-            for stack, scan in last.items():
-                versions[stack] = recorded_versions(scan.info) | versions[stack]
+        """Those of each stack's scans. Software that only some recorded is no difference."""
+        everyone = [scan for scans in self.scans.values() for scan in scans]
+        has_software = all(recorded_versions(scan.info) for scan in everyone)
+        versions = {}
+        for stack, scans in self.scans.items():
+            pairs = [pair for scan in scans for pair in _describe(scan.machine).items()]
+            if has_software:
+                pairs += [pair for scan in scans for pair in recorded_versions(scan.info).items()]
+            versions[stack] = joined_by_key(pairs)
         return versions
 
     @property
     def _machines(self) -> list[Machine]:
         found = [scan.machine for scans in self.scans.values() for scan in scans]
         return list({repr((_describe(each), each.identity())): each for each in found}.values())
+
+
+def joined_by_key(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Give each key the different texts that several scans have for it, as in `a; b`."""
+    texts: dict[str, set[str]] = {}
+    for key, text in pairs:
+        texts.setdefault(key, set()).add(text)
+    return {key: "; ".join(sorted(found)) for key, found in texts.items()}
 
 
 def _describe(machine: Machine) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """The keys of `details` in a history, each of whose trials stands for a whole run."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpukit.records import Details, Outcome, Record, Verdict
 from gpukit.studies.node_check.fingerprints import Fingerprint
@@ -23,6 +23,8 @@ class Digest(Details):
     model: str
     verdict: Verdict
     headline: str
+    origin: dict[str, Any] = {}
+    """Of a run that did not pass, whose headline may quote a log: its `RunInfo.origin`."""
     setup: dict[str, str]
     """The versions of its software and firmware, and what identifies its hardware."""
     cases: dict[str, Outcome] = {}

@@ -90,6 +90,7 @@ def _kind_and_verdict(run: RecordedRun, path: str, summary: Summary) -> dict[str
         "figure_kind": _hash([notebook, figure_parameters]),
         "secrets": _secrets(run, parameters),
         "verdict": summary.verdict,
+        "origin": {} if summary.verdict == "pass" else run.info.origin,
         "headline": summary.headline,
     }
 
