@@ -66,18 +66,21 @@ def save(spec: dict[str, Any], number: int, folder: Path, kind: str) -> None:
     convert = getattr(vl_convert, f"vegalite_to_{kind}")
     picture = convert(json.dumps(spec), allowed_base_urls=[], **options)
     content = picture.encode() if isinstance(picture, str) else picture
-    metadata, numbered = spec["usermeta"][METADATA], folder / f"chart-{number}.{kind}"
-    _remove_twins(numbered)
-    numbered.write_bytes(content)
+    metadata = spec["usermeta"][METADATA]
+    (folder / f"chart-{number}.{kind}").write_bytes(content)
     (folder / f"{metadata['file']}.{kind}").write_bytes(content)
     if metadata["csv"]:
         (folder / f"{metadata['file']}.csv").write_bytes(metadata["csv"].encode())
 
 
-def _remove_twins(numbered: Path) -> None:
-    """Remove what was last saved with this file. It may be of another run, or not redacted."""
-    if numbered.exists():
-        for file in numbered.parent.glob(f"{numbered.stem}-*{numbered.suffix}"):
-            if filecmp.cmp(file, numbered, shallow=False):
+def remove_saved(folder: Path, kind: str) -> None:
+    """Remove what `save` has written. It may be of another run, or not redacted."""
+    numbered = [
+        file for file in folder.glob(f"chart-*.{kind}") if re.fullmatch(r"chart-\d+", file.stem)
+    ]
+    for picture in numbered:
+        for file in folder.glob(f"{picture.stem}-*.{kind}"):
+            if filecmp.cmp(file, picture, shallow=False):
                 file.unlink()
                 file.with_suffix(".csv").unlink(missing_ok=True)
+        picture.unlink()

@@ -73,6 +73,7 @@ def _vega() -> str:
 def save_charts(notebook: "NotebookNode", folder: Path, kind: str, run: Run | None = None) -> None:
     """Save each chart as a `png`, `svg` or `pdf` file that names the run, with its table."""
     folder.mkdir(exist_ok=True)
+    chart_files.remove_saved(folder, kind)
     for number, data in enumerate(_chart_outputs(notebook), start=1):
         spec = chart_files.standalone(data[CHART_TYPE], number, run)
         chart_files.save(spec, number, folder, kind)

@@ -230,7 +230,8 @@ def test_saved_charts_name_their_run_and_a_redacted_one_replaces_them(gpukit):
     run, folder = library.load(check_on("zeus1")), Path("r-charts")
     folder.mkdir()
     earlier = show.bundle_of(alt.Chart(run.results).mark_tick().encode(x="value:Q"))
-    chart_files.save(chart_files.standalone(earlier[html.CHART_TYPE], 1, run), 1, folder, "svg")
+    for n in (1, 99):
+        chart_files.save(chart_files.standalone(earlier[html.CHART_TYPE], n, run), n, folder, "svg")
     assert len(list(folder.glob("chart-1-value-synthetic-zeus1-*"))) == 2
     assert gpukit("report", run.path, "--redact", "--out", "r.html", "--charts", "svg").stdout
     table, picture, numbered = sorted(folder.iterdir())
