@@ -1,13 +1,13 @@
 """Telling whether the notebook that is open in JupyterLab, its file and a run's report agree."""
 
+import ast
 from pathlib import Path
 from typing import Any
 
 from gpukit.errors import Refused
 from gpukit.notebook import project
-from gpukit.store import RunFolder
-
-_NOT_DRAWN = {"parameters", "injected-parameters"}
+from gpukit.notebook.protocol import CONTROLS
+from gpukit.runs import Run
 
 
 class CellsRun:
@@ -39,15 +39,24 @@ class CellsRun:
         return saved.issuperset(self._code_by_cell.values())
 
 
-def has_report_from(folder: RunFolder, file: Path) -> bool:
+def has_report_from(run: Run, file: Path) -> bool:
     """Tell whether a run's report was made from the cells that the file now holds."""
+    unused = {*type(run.params).model_fields, *CONTROLS}  # a report takes these from the records
     try:
-        return folder.report.exists() and _cells(folder.notebook) == _cells(file)
-    except Refused:
+        is_same = _drawn_from(run.folder.notebook, unused) == _drawn_from(file, unused)
+    except (Refused, SyntaxError):
         return False
+    return is_same and run.folder.report.exists()
 
 
-def _cells(file: Path) -> list[tuple[str, list[str]]]:
-    """Return the text and the tags of each cell but the parameters."""
-    cells = [(c.source, c.metadata.get("tags", [])) for c in project.read_notebook(file).cells]
-    return [(source, tags) for source, tags in cells if _NOT_DRAWN.isdisjoint(tags)]
+def _drawn_from(file: Path, unused: set[str]) -> list[object]:
+    """Return all in a notebook that bears on its report: of the first cell, the user's own code."""
+    parts: list[object] = []
+    for cell in project.read_notebook(file).cells:
+        tags = cell.metadata.get("tags", [])
+        if "parameters" in tags:
+            lines = map(ast.unparse, ast.parse(cell.source).body)
+            parts += [line for line in lines if unused.isdisjoint(project.assignments(line))]
+        elif "injected-parameters" not in tags:
+            parts.append((cell.source, tags))
+    return parts

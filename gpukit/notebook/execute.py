@@ -47,10 +47,18 @@ def run_request(
 
 def resume(run: Run, announce: Announce | None = None) -> Run:
     """Run an existing run's notebook, which measures what the run still lacks."""
-    _set_notebook_error(run, None)
-    own = run.info.own
+    own, earlier_error = run.info.own, notebook_error(run)
     file = Path(own.file) if own and own.file and Path(own.file).is_file() else None
-    return _run_and_report(reports.execution_on(run, file, "resume"), announce, run.path)
+    if earlier_error and own and own.file and not file:
+        raise Refused(f"this run fails until {own.file} runs to its end, and that file is gone")
+    execution = reports.execution_on(run, file, "resume")
+    _set_notebook_error(run, None)
+    return _run_and_report(execution, announce, run.path, earlier_error)
+
+
+def notebook_error(run: Run) -> str | None:
+    """Say why a complete run's notebook gave no report, if it did not."""
+    return next((f.message for f in run.info.findings if f.check == _NOTEBOOK_CHECK), None)
 
 
 def resolve_request(source: Source, assignments: Changes = ()) -> ResolvedRequest:
@@ -71,7 +79,10 @@ def resolve_request(source: Source, assignments: Changes = ()) -> ResolvedReques
 
 
 def _run_and_report(
-    execution: Execution, announce: Announce | None, path: Path | None = None
+    execution: Execution,
+    announce: Announce | None,
+    path: Path | None = None,
+    earlier_error: str | None = None,
 ) -> Run:
     """Run a notebook. However that ends, a run that has begun gets its report."""
     load_ended = cache(Run.load)  # judging a large run twice would take seconds
@@ -87,6 +98,8 @@ def _run_and_report(
     if not path:
         raise stopped_by or Refused(f"{execution.file} ended before it had called lab.start")
     if isinstance(stopped_by, KeyboardInterrupt):
+        if earlier_error:  # it stands until the notebook has run to its end
+            _set_notebook_error(Run.load(path), earlier_error)
         report_interruption(Run.load(path), execution.file)
         raise stopped_by
     try:
@@ -96,10 +109,20 @@ def _run_and_report(
             echo(f"gpukit: {stopped_by}", stderr=True)
             run = reports.rebuild(Run.load(path).wait_for_jobs(), execution.file)
     except (Refused, OSError) as error:
-        raise RunStopped(_report_failure(path, execution.file, error), path) from None
+        cause = _report_failure(path, execution.file, error)
+        _announce_failure(path, announce)
+        raise RunStopped(cause, path) from None
     if announce and "ended" in execution.on_event:  # the notebook did not get so far
         announce(run)
     return run
+
+
+def _announce_failure(path: Path, announce: Announce | None) -> None:
+    """Correct the verdict that was announced before the notebook broke."""
+    with suppress(Refused):
+        run = Run.load(path)
+        if announce and notebook_error(run):
+            announce(run)
 
 
 def _report_failure(path: Path, file: Path, error: Exception) -> str:

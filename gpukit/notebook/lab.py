@@ -189,7 +189,7 @@ def _import_for_report() -> None:
 def _update_report(run: Run, file: Path) -> None:
     """Make the report agree with the open notebook as it was saved, and say what it leaves out."""
     made_by = Path(run.info.own.file) if run.info.own and run.info.own.file else file
-    if has_report_from(run.folder, file):
+    if has_report_from(run, file):
         echo(f"Report: {run.folder.report}")
     elif run.folder.report.exists() and made_by.stem not in (file.stem, *NAMES):
         command = shlex.join(["gpukit", "report", str(run.path), "--notebook", str(file)])

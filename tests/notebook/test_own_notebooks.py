@@ -3,16 +3,18 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import nbformat
 import pytest
 
 import gpukit as library
 from gpukit.notebook import project
+from gpukit.notebook.edits import has_report_from
 from gpukit.notebook.execute import resolve_request
 from gpukit.shipped import NOTEBOOKS
 from gpukit.studies import NAMES
-from tests.helpers import EXAMPLES, said
+from tests.helpers import EXAMPLES, said, write_notebook
 
 TIMING = NOTEBOOKS.parent / "docs/timing.ipynb"
 
@@ -107,8 +109,16 @@ def test_a_magic_that_fails_after_measuring_is_named_and_fails_the_run(node, gpu
     assert folder.read_summary().verdict == "fail" and "%matplotlb" in folder.report.read_text()
     assert 'failures="1"' in folder.junit.read_text()
 
+    assert result.stdout.rindex("FAIL:") > result.stdout.rindex("PASS:")
+
     trials = folder.trials.read_bytes()
+    interrupt = "import os, time\nif resume: os.kill(os.getppid(), 2); time.sleep(600)"
+    edit(file, lambda cells: cells[-1].update(source=interrupt))
+    assert gpukit("resume", "run").returncode == 130 and folder.read_summary().verdict == "fail"
     edit(file, lambda cells: cells.pop())
+    away = shutil.move(file, tmp_path / "away.ipynb")
+    assert "that file is gone" in gpukit("resume", "run").stderr
+    shutil.move(away, file)
     assert gpukit("resume", "run").returncode == 0
     assert folder.read_summary().verdict == "pass" and folder.trials.read_bytes() == trials
 
@@ -121,6 +131,19 @@ def test_a_report_that_cannot_be_written_leaves_no_summary_that_passes(node, gpu
     result = gpukit("run", "timing.ipynb", "--out", "run", "--set", "most_us=9999999")
     assert result.returncode == 1 and "cannot write" in result.stderr
     assert library.load("run").folder.read_summary().verdict == "fail"
+
+
+def test_a_report_is_stale_after_any_saved_edit_but_to_the_studys_parameters(node, measure):
+    run = measure(notebook="scan", command="true", repeats=1)
+    run.folder.report.touch()
+    write_notebook(run.folder.notebook, "repeats = 1\ntarget = 5", "print(target)")
+    for first, then, is_current in [
+        ("repeats = 2\ntarget = 5\nrun_folder = 'x'", "print(target)", True),
+        ("repeats = 1\ntarget = 500", "print(target)", False),
+        ("repeats = 1\ntarget = 5", "print(-target)", False),
+    ]:
+        write_notebook("mine.ipynb", first, then)
+        assert has_report_from(run, Path("mine.ipynb")) == is_current
 
 
 def test_init_copies_every_page_that_its_files_point_to(tmp_path):
