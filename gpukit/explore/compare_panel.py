@@ -18,6 +18,7 @@ from gpukit.explore.controls import (
 from gpukit.explore.progress import ProgressPanel
 from gpukit.report.show import html_of
 from gpukit.runs import Run
+from gpukit.shipped import NOTEBOOKS
 
 
 class ComparePanel:
@@ -74,4 +75,6 @@ class ComparePanel:
 
     def _judge_pair(self) -> None:
         baseline, other = self._pair
-        self._live.run(side_by_side.comparison_of(baseline.path, other.path))
+        values = side_by_side.comparison_of(baseline.path, other.path)
+        # Not the user's copy of the notebook: a margin that was saved there would apply unseen.
+        self._live.run(values | {"notebook": str(NOTEBOOKS / "compare.ipynb")})

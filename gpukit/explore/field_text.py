@@ -5,12 +5,13 @@ import re
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from gpukit.errors import Refused
 from gpukit.params.describe import Parameter
 from gpukit.params.document import dump, read_value, scalar
-from gpukit.params.types import as_words, one_or_many, to_text
+from gpukit.params.types import as_one_program, as_words, one_or_many, to_text
 
 # For the fields that take YAML. Those of scans and comparisons make a run when put together.
 EXAMPLES = {
@@ -35,11 +36,15 @@ def read_text(entry: Parameter, text: str) -> Any:
         return None
     if entry.shape == "nested":
         value = read_value(text, entry.name)
-        return _with_axes(entry.name, value, lambda axis: _split_unless_quoted(axis, text))
+        return _with_axes(entry.name, value, partial(_split_unless_quoted, typed=text))
     text = text.strip()
     if text.startswith(_YAML_LIST) and (entry.shape == "list" or entry.kind == "command"):
         return read_value(text, entry.name)
     if entry.kind == "command":
+        try:
+            as_one_program(text)  # what is typed "as in a shell" is meant for one
+        except ValueError as error:
+            raise Refused(str(error)) from None
         return text
     if entry.shape == "list":
         # In free text a bare comma belongs to the value, as in cpus=0,2 and gpu[1,3].
@@ -52,12 +57,17 @@ def read_text(entry: Parameter, text: str) -> Any:
 def write_text(entry: Parameter, value: Any) -> str:
     """Write a value so that `read_text` reads it back."""
     if entry.shape == "nested":
-        return dump(_with_axes(entry.name, value, one_or_many)).strip() if value else ""
+        return (
+            dump(_with_axes(entry.name, value, lambda _, values: one_or_many(values))).strip()
+            if value
+            else ""
+        )
     if entry.kind == "command":
         text = " ".join(map(_word, value)) if isinstance(value, list) else to_text(value)
-        if text.startswith(_YAML_LIST):
-            return dump(as_words(text)).strip()
-        return text
+        with suppress(Refused):
+            if read_text(entry, text) in (text.strip(), None):
+                return text.strip()
+        return dump(as_words(value)).strip()
     texts = [to_text(each) for each in one_or_many(value)]
     if entry.shape == "one":
         return json.dumps(texts[0]) if _QUOTED.fullmatch(texts[0]) else ",".join(texts)
@@ -73,20 +83,20 @@ def _read_one(entry: Parameter, text: str) -> Any:
     return text if entry.kind == "text" else scalar(text)
 
 
-def _with_axes(name: str, value: Any, change: Callable[[Any], Any]) -> Any:
+def _with_axes(name: str, value: Any, change: Callable[[str, Any], Any]) -> Any:
     """Return a nested value with the values of each axis changed, wherever in it they are."""
     if not isinstance(value, dict):
         return value
     if name in ("axes", "matrix"):
-        return {axis: change(values) for axis, values in value.items()}
+        return {axis: change(axis, values) for axis, values in value.items()}
     return {key: _with_axes(key, inner, change) for key, inner in value.items()}
 
 
-def _split_unless_quoted(values: Any, typed: str) -> Any:
+def _split_unless_quoted(axis: str, values: Any, typed: str) -> Any:
     """Read an axis's `1, 2, 4` as a list. To YAML it is one piece of text."""
-    is_bare_text = isinstance(values, str) and not re.search(f"['\"]{re.escape(values)}", typed)
-    if is_bare_text and "," in values:
-        return [scalar(item.strip()) for item in values.split(",") if item.strip()]
+    is_quoted = re.search(rf"\b{re.escape(axis)}:\s*['\"]", typed)
+    if isinstance(values, str) and "," in values and not is_quoted:
+        return read_value(f"[{values}]", axis)
     return values
 
 

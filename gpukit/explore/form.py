@@ -1,6 +1,7 @@
 """A form made from a parameter model. A field that is left empty keeps its default."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import ipywidgets as widgets
@@ -64,11 +65,13 @@ class Field:
         return area
 
     def fill(self, value: Any) -> None:
-        """Show a value of a valid parameter file."""
+        """Show a value of a parameter file."""
         if self._is_switch:
             value = TypeAdapter(bool).validate_python(value)
         elif not self._is_menu:
             value = write_text(self.entry, value)
+        elif value not in (self.entry.default, *self.entry.choices):
+            raise ValueError(f"{value} is not among the choices")
         self.input.value = value
 
     def read(self) -> Any:
@@ -103,12 +106,14 @@ class Form:
         for entry in entries:
             here, value = (*key, entry.name), values.get(entry.name)
             if entry.shape == "section" and entry.model:
-                rows = list(self._rows(here, describe_model(entry.model), value or {}))
+                inner = value if isinstance(value, dict) else {}
+                rows = list(self._rows(here, describe_model(entry.model), inner))
                 yield self._fold(here, f"{entry.name}: {entry.help}", rows, bool(value))
             else:
                 field = self.fields[here] = Field(here, entry)
                 if value is not None:
-                    field.fill(value)
+                    with suppress(ValueError):  # the panel quotes the file's mistakes
+                        field.fill(value)
                 yield field.widget
 
     def _fold(self, key: Key, title: str, rows: list[Any], is_open: bool) -> Any:

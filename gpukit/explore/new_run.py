@@ -111,16 +111,20 @@ class NewRunPanel:
         document = Document.read(file) if isinstance(file, Path) else Document({})
         taken = {name: v for name, v in self._saved.values.items() if name not in document.values}
         values = document.values = {"notebook": notebook} | taken | document.values
-        params_of(replace(document, values=dict(values)))
+        try:
+            params_of(replace(document, values=dict(values)))
+        except Refused as refusal:
+            self._question.value += error_html(str(refusal))
         own = f"notebooks/{notebook}.ipynb"
         if taken:
             text = f"Filled in from the first cell of {own}: {', '.join(taken)}."
             self._question.value += html_of("note", text=text)
+        if unused := [name for name in self._saved.defaults if name not in values]:
+            text = f"The form cannot show what {own} works out for {', '.join(unused)}"
+            self._question.value += error_html(f"{text}, and runs without it.")
         if self._saved.set_later:
-            names = ", ".join(self._saved.set_later)
-            self._question.value += error_html(
-                f"A later cell of {own} overrides the form's {names}."
-            )
+            text = f"A later cell of {own} overrides the form's {', '.join(self._saved.set_later)}."
+            self._question.value += error_html(text)
         return values
 
     def _check(self) -> None:

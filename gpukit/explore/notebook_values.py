@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from IPython.core.inputtransformer2 import TransformerManager
+
 from gpukit.notebook import project
 from gpukit.params.document import plain_data
 from gpukit.shipped import NOTEBOOKS
@@ -29,26 +31,52 @@ class NotebookValues:
             return cls()
         known = study_named(notebook).params.model_fields.keys() - {"notebook"}
         shipped = project.declared_parameters(NOTEBOOKS / file.name)
+        first, later = _changes_before_start(file)
         values, defaults = {}, {}
         for name, expression in project.declared_parameters(file).items():
             default = shipped.get(name)
-            if (
-                name in known
-                and expression
-                and default
-                and ast.dump(expression) != ast.dump(default)
-            ):
+            if name not in known or not expression or not default:
+                continue
+            if name in first or ast.dump(expression) != ast.dump(default):
                 defaults[name] = ast.literal_eval(default)
-                with suppress(ValueError, TypeError):  # it is worked out, so the form's holds
+            if name in defaults and name not in first:
+                with suppress(ValueError, TypeError):  # it is worked out
                     values[name] = plain_data(ast.literal_eval(expression))
-        return cls(values, defaults, tuple(sorted(known & set(_set_before_start(file)))))
+        return cls(values, defaults, tuple(sorted(known & later)))
 
 
-def _set_before_start(file: Path) -> Iterator[str]:
-    """Yield the variables that other cells than the parameters' set before measuring begins."""
+def _changes_before_start(file: Path) -> tuple[set[str], set[str]]:
+    """Return the variables that the first cell changes, and those that the next ones do.
+
+    In the first cell, a plain `name = …` does not count.
+    """
+    first: set[str] = set()
+    later: set[str] = set()
     for cell in project.code_cells(project.read_notebook(file)):
-        if "parameters" not in cell.metadata.get("tags", ()):
-            with suppress(SyntaxError):  # as a magic is
-                yield from project.assignments(cell.source)
+        is_first = "parameters" in cell.metadata.get("tags", ())
+        with suppress(SyntaxError):
+            for statement in ast.parse(TransformerManager().transform_cell(cell.source)).body:
+                if not is_first:
+                    later.update(_changed_by(statement))
+                elif not project.assignments(ast.unparse(statement)):
+                    first.update(_changed_by(statement))
         if "lab.start(" in cell.source:
-            return
+            break
+    return first, later
+
+
+def _changed_by(code: ast.AST) -> Iterator[str]:
+    """Yield the variables that some code sets, or changes as `env["A"] = 1` and `.append` do."""
+    if isinstance(code, ast.FunctionDef | ast.ClassDef | ast.Lambda | ast.comprehension):
+        return  # its variables are its own
+    target: ast.AST | None = None
+    if isinstance(code, ast.Expr) and isinstance(code.value, ast.Call):
+        target = code.value.func
+    elif isinstance(getattr(code, "ctx", None), ast.Store | ast.Del):
+        target = code
+    while isinstance(target, ast.Subscript | ast.Attribute):
+        target = target.value
+    if isinstance(target, ast.Name):
+        yield target.id
+    for part in ast.iter_child_nodes(code):
+        yield from _changed_by(part)

@@ -20,6 +20,7 @@ from gpukit.explore.controls import (
 )
 from gpukit.explore.progress import ProgressPanel
 from gpukit.masking import Secrets
+from gpukit.notebook.execute import notebook_error
 from gpukit.records import Trial
 from gpukit.report.exports import MARKS
 from gpukit.report.show import html_of
@@ -145,7 +146,7 @@ class PastRunsPanel:
         listed = [(each.label, each.path) for each in others if each.path != run.path]
         self._comparing.open(run, listed[:_MAX_LISTED])
         set_visible(self._views, True)
-        set_visible(self._resume, not run.complete)
+        set_visible(self._resume, not run.complete or bool(notebook_error(run)))
         set_visible(self._write, not page)
 
     def _open_log(self) -> None:

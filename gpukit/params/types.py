@@ -94,14 +94,19 @@ def as_fraction(value: Any) -> Any:
 
 def as_words(value: Any) -> Any:
     """Split text into words as a shell would. A list is left as it is."""
-    return shlex.split(value) if isinstance(value, str) else value
+    return shlex.split(_continued(value)) if isinstance(value, str) else value
+
+
+def _continued(command: str) -> str:
+    """Join each line that ends in a backslash to the next, as a shell does and shlex does not."""
+    return re.sub(rf"({_QUOTED.pattern})|\\\n", lambda found: found[1] or "", command)
 
 
 def as_one_program(command: Any) -> Any:
     """Split a command. Refuse a shell's lines, whose first program would get all their words."""
     signs, words = [], as_words(command)
     if isinstance(command, str):
-        signs += _FOR_A_SHELL.findall(_QUOTED.sub("", command.strip()))
+        signs += _FOR_A_SHELL.findall(_QUOTED.sub("", _continued(command).strip()))
     if isinstance(words, list):
         signs += [word for word in words if word in ("&&", "||", "|", ">", "2>&1")]
     if signs:

@@ -63,6 +63,8 @@ def test_a_file_means_the_same_after_the_form_has_saved_it(file, tmp_path):
         {"axes": {"cpus": "0,1", "text": ["a, b"]}},
         {"command": ["[", "-e", "x", "]"]},
         {"command": "[ -e x ]"},
+        {"command": "echo a | b\nc"},
+        {"command": ["echo", "|"]},
         {"csv_files": ["a, b.csv", "[c].csv"]},
         {"csv_files": ["[c].csv"]},
         {"name": '"quoted"', "cwd": "'so'"},
@@ -82,6 +84,9 @@ def test_values_that_look_like_the_forms_own_notation_stay_as_they_are(values):
         ("scan", "command", 'echo "{threads}"', ["echo", "{threads}"]),
         ("scan", "layout.cpus_per_job", '"{threads}"', "{threads}"),
         ("scan", "layout.cpus_per_job", "{threads}", "{threads}"),
+        ("scan", "command", "echo -a \\\n  -b", ["echo", "-a", "-b"]),
+        ("scan", "axes", 'a: "1,2"\nb: 1,2', {"a": ["1,2"], "b": [1, 2]}),
+        ("scan", "axes", 't: a, "b c"', {"t": ["a", "b c"]}),
         ("scan", "axes", "threads: 1, 2, 4", {"threads": [1, 2, 4]}),
         ("scan", "axes", "t: 1,2  # few\nv: 7.10, x", {"t": [1, 2], "v": ["7.10", "x"]}),
         ("scan", "axes", 'cpus: "0,1"', {"cpus": ["0,1"]}),
@@ -136,6 +141,8 @@ def test_each_error_stands_beside_its_field():
         ("scan", {"command": "echo {threads}", "axes": "threads: 1", "env": "A: '{t}'"}, "env"),
         ("scan", {"command": "no-such-program --now"}, "command"),
         ("scan", {"command": "{root}/gone.sh"}, "command"),
+        ("scan", {"command": "echo 5 | tee log"}, "command"),
+        ("scan", {"command": "true\necho 5"}, "command"),
         ("scan", {"command": "true", "before": "./gone.sh"}, "before"),
         ("scan", {"command": "true", "cwd": "nowhere"}, "cwd"),
         ("scan", {"command": "true", "slots": "cpus=9999"}, "slots"),
@@ -202,6 +209,24 @@ def test_the_form_shows_the_values_saved_in_the_notebook_and_an_empty_field_undo
     assert (params.command, params.repeats, params.env, params.warmup) == (["echo"], 9, {}, 1)
 
 
-def test_a_later_cell_that_overrides_the_form_is_named(filled, tmp_path):
-    edit_scan(tmp_path, "", "repeats = 9")
-    assert "overrides the form&#39;s repeats" in filled("scan", {})._question.value
+@pytest.mark.parametrize("code", ["env = dict(A=str(1))", "env['A'] = '1'", "env.update(A='1')"])
+def test_a_value_that_the_notebook_works_out_is_said_to_be_left_out(filled, tmp_path, code):
+    edit_scan(tmp_path, code)
+    panel = filled("scan", {})
+    press(panel, "Run")
+    assert "works out for env" in panel._question.value and panel.asked[0]["env"] == {}
+
+
+@pytest.mark.parametrize("code", ["%load_ext x\nrepeats = 9", "if True:\n    repeats += 5"])
+def test_a_later_cell_that_overrides_the_form_is_named(filled, tmp_path, code):
+    edit_scan(tmp_path, "", f"{code}\ndef own(): jobs = 2")
+    assert "overrides the form&#39;s repeats." in filled("scan", {})._question.value
+
+
+def test_a_file_with_mistakes_is_shown_with_them(filled, tmp_path):
+    (file := tmp_path / "parameters/typo.yml").parent.mkdir()
+    file.write_text("notebook: scan\ncommand: echo\nrepeats: 0\nparser: x\nlayout: 3\ntelemetry: 7")
+    panel = filled("scan", {})
+    panel._file.value = file
+    assert field_of(panel._form, "command").input.value == "echo"
+    assert list(errors_of(panel._form)) == ["repeats"] and "line 4" in panel._question.value

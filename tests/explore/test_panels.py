@@ -1,6 +1,8 @@
 """The explorer's widgets, without a browser."""
 
+import re
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +16,8 @@ from gpukit.explore.past import PastRunsPanel
 from gpukit.explore.placement import PlacementChooser
 from gpukit.explore.progress import ProgressPanel
 from gpukit.machine.inventory import read_machine
+from gpukit.notebook import project
+from gpukit.notebook.request import read_request
 from gpukit.studies import NAMES
 from tests.helpers import EXAMPLES, eventually
 
@@ -60,7 +64,13 @@ def test_the_older_run_is_the_baseline_whichever_is_open_until_they_are_swapped(
     panel._swap.click()
     panel._judge.click()
     assert f"Baseline:</b> {new.path.name}, the newer" in panel._tables.value
-    assert [measure(**values).verdict for values in asked] == ["fail", "fail", "pass"]
+    list(project.init(Path()))
+    own = Path("notebooks/compare.ipynb")
+    edited = re.sub(r'"margin = [^#]+', '"margin = 0.2  ', own.read_text())
+    assert edited != own.read_text()
+    own.write_text(edited)
+    judged = [gpukit.measure(read_request(values).params.model_dump()) for values in asked]
+    assert [run.verdict for run in judged] == ["fail", "fail", "pass"]
 
 
 @pytest.mark.parametrize("damage", [b"", b"\xff\xfe<\0", b"<html><body>Pass", b"\0\0</html>"])
