@@ -17,6 +17,7 @@ from ClusterShell.Worker.Exec import ExecWorker
 
 import gpukit
 from gpukit.processes import stop_signals_held
+from gpukit.remote.beats import beating
 from gpukit.remote.channel import BEAT_S, PREFIX, append_piece, encode
 from gpukit.remote.route import HAS_TERMINAL, Route
 from gpukit.text import format_duration, join_given, shorten, strip_ansi
@@ -88,8 +89,8 @@ def fan_out(
             connection.worker.write(script)
         with stop_signals_held() as signals:
             clock = _Clock(connections, signals, each_second)
-            engine.timer(BEAT_S, clock, interval=BEAT_S, autoclose=True)
-            engine.run()
+            with beating(engine, clock.beat):
+                engine.run()
     finally:
         task_terminate()
 
@@ -245,7 +246,7 @@ class _Connection(EventHandler):  # type: ignore[misc]
         return join_given(problem, shorten(last, 400).rstrip("."), joint=": ")
 
 
-class _Clock(EventHandler):  # type: ignore[misc]
+class _Clock:
     """Keeps the connections alive. An interrupt stops their tasks, and a second breaks them."""
 
     def __init__(
@@ -256,7 +257,7 @@ class _Clock(EventHandler):  # type: ignore[misc]
         self._signals = signals
         self._stopping_s = 0.0
 
-    def ev_timer(self, _timer: Any) -> None:
+    def beat(self) -> None:
         if self._signals:
             self._stopping_s += BEAT_S
         for connection in self._connections:
