@@ -16,7 +16,7 @@ from gpukit.runs import Run
 from gpukit.store import RunFolder
 from gpukit.studies.parameters import read_params
 from tests.faults.victims import with_role
-from tests.helpers import eventually
+from tests.helpers import eventually, problems
 from tests.standins.fleet import synthetic_check
 
 SHORTCUTS = Path(__file__).with_name("shortcuts")
@@ -43,6 +43,13 @@ SERVICES = {
     },
     "server": {"command": [sys.executable, "-S", "-c", SERVER, "{port}", "service"]},
 }
+
+
+def assert_passed(run):
+    """A fabric test of two names for this machine says so, and has no other pair to judge by."""
+    excused = {("transport", "warn"), ("adapters", "warn")}
+    is_excused = run.verdict == "warn" and excused.issuperset(problems(run))
+    assert run.verdict == "pass" or is_excused, run.summary.headline
 
 
 def whole_lines(file):

@@ -4,12 +4,14 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 import gpukit
+from tests.faults.scene import assert_passed
 from tests.helpers import eventually, running, said
 
 pytestmark = pytest.mark.slow
@@ -34,7 +36,7 @@ def mount(scene):
 
 
 def assert_undisturbed(run):
-    assert run.verdict == "pass", run.summary.headline
+    assert_passed(run)
     assert not any(trial.failure or "clock_step_s" in trial.details for trial in run.trials)
 
 
@@ -76,7 +78,7 @@ def test_a_torn_last_line(scene):
     torn = gpukit.load(scene.folder.path)
     assert torn.verdict == "fail" and torn.trials == whole.trials[:-1]
     assert_undisturbed(run := scene.finish())
-    assert len(run.trials) == len(whole.trials)
+    assert scene.measured(run) == scene.measured(whole)
 
 
 @pytest.mark.quick_in(only_in=["hosts"])
@@ -141,6 +143,8 @@ def test_a_clock_that_is_set(scene, tmp_path):
     sleep = "import select, time; time.sleep = lambda s: select.select([], [], [], s) and None"
     (tmp_path / "sitecustomize.py").write_text(sleep)
     scene.env["PYTHONPATH"] = f"{tmp_path}:{scene.env['PYTHONPATH']}"
+    # The supervisor reads no such file. It alone is started by the interpreter's real name.
+    scene.env["FAKETIME_SKIP_CMDS"] = Path(sys.executable).resolve().name
     scene.env |= {"FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
     assert scene.run_with(lambda: clock.write_text(offset)) == 0
     assert_undisturbed(run := scene.check_finished(0))

@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from tests.faults.scene import assert_passed
 from tests.faults.victims import first_found, is_alive, kill_one, pause, with_role
 
 pytestmark = pytest.mark.slow
@@ -35,7 +36,7 @@ def test_gpukit_or_its_kernel(scene, part):
             status = scene.end(command)
             assert scene.still_has(before)
         run = scene.finish() if status else scene.check_finished(status)
-        assert run.verdict == "pass", run.summary.headline
+        assert_passed(run)
         assert scene.measured(run) == expected
         part.runs += 1
 
