@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -141,10 +140,11 @@ def test_a_clock_that_is_set(scene, tmp_path):
     scene.env |= {"LD_PRELOAD": str(library), "FAKETIME_TIMESTAMP_FILE": str(clock)}
     # libfaketime 0.9.10 breaks the call by which Python sleeps.
     sleep = "import select, time; time.sleep = lambda s: select.select([], [], [], s) and None"
+    if scene.kind == "services":  # their supervisors sleep too, and read no such file
+        sleep += "\nimport os, sys\nif 'ipykernel_launcher' in sys.orig_argv:"
+        sleep += " del os.environ['LD_PRELOAD']"
     (tmp_path / "sitecustomize.py").write_text(sleep)
     scene.env["PYTHONPATH"] = f"{tmp_path}:{scene.env['PYTHONPATH']}"
-    # The supervisor reads no such file. It alone is started by the interpreter's real name.
-    scene.env["FAKETIME_SKIP_CMDS"] = Path(sys.executable).resolve().name
     scene.env |= {"FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
     assert scene.run_with(lambda: clock.write_text(offset)) == 0
     assert_undisturbed(run := scene.check_finished(0))
