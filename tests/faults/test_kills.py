@@ -80,7 +80,7 @@ def test_a_job(scene, part):
         part.count(*["job"] * len(hit))
 
 
-@pytest.mark.kills({"services": 320}, quick={"services": 5})
+@pytest.mark.kills({"services": 340}, quick={"services": 5})
 def test_a_service_or_a_command_beside_it(scene, part):
     """A trial fails if it loses one before its job has ended. No other trial does."""
     part, bereft = part("service", "job", "before", "after"), set()

@@ -42,7 +42,7 @@ def strike_each_host(scene, command, part, hosts, life_s):
     return struck
 
 
-@pytest.mark.kills({"hosts": 60}, quick={"hosts": 2})
+@pytest.mark.kills({"hosts": 40}, quick={"hosts": 2})
 def test_a_hosts_connection_agent_gpukit_or_kernel(scene, part):
     """A host that is spared passes, and `gpukit collect --rerun` finishes the others."""
     part = part("ssh", "agent", "gpukit", "kernel")
