@@ -214,15 +214,20 @@ def _secrets_of(name: str, text: str, inherited: Sequence[str]) -> list[str]:
     ]
 
 
-def _replace_spans(text: str, spans: Iterable[Span], hide: Callable[[str], str]) -> str:
-    """Put `hide` of each span in its place. Of two that overlap, the first and longest wins."""
+def put_masks(text: str, masks: Iterable[tuple[int, int, str]]) -> str:
+    """Put each mask between its start and end. Of two that overlap, the first and longest wins."""
     parts, done = [], 0
-    for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
-        mask = hide(text[start:end])
-        if start >= done and mask != text[start:end]:
+    for start, end, mask in sorted(masks, key=lambda each: (each[0], -each[1])):
+        if start >= done:
             parts += [text[done:start], mask]
             done = end
     return "".join([*parts, text[done:]])
+
+
+def _replace_spans(text: str, spans: Iterable[Span], hide: Callable[[str], str]) -> str:
+    """Put `hide` of each span in its place. One that it leaves as it is shields no other."""
+    masks = ((start, end, hide(text[start:end])) for start, end in spans)
+    return put_masks(text, [(start, end, m) for start, end, m in masks if m != text[start:end]])
 
 
 def _inherited() -> list[str]:

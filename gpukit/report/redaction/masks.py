@@ -1,7 +1,7 @@
-"""The masks that have been given out, and putting them into text."""
+"""The masks that have been given out, and where in a text one goes."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import NamedTuple
 
 
@@ -25,13 +25,3 @@ class Masks:
             self._masks[value] = f"{kind}{number}" if number or kind.endswith("-") else kind
             self._given[kind] += 1
         return self._masks[value]
-
-
-def replace(text: str, replacements: Iterable[Replacement]) -> str:
-    """Put masks into text. Of two that overlap, the first and longest wins."""
-    parts, done = [], 0
-    for start, end, mask in sorted(replacements, key=lambda each: (each.start, -each.end)):
-        if start >= done:
-            parts += [text[done:start], mask]
-            done = end
-    return "".join([*parts, text[done:]])

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from gpukit.masking import map_texts
+from gpukit.masking import map_texts, put_masks
 from gpukit.report.redaction.addresses import Addresses
 from gpukit.report.redaction.hosts import Hosts
-from gpukit.report.redaction.masks import Masks, Replacement, replace
+from gpukit.report.redaction.masks import Masks, Replacement
 from gpukit.report.redaction.names import Names
 from gpukit.text import slug
 
@@ -89,7 +89,7 @@ class Redactor:
             *self._hosts.find(text),
             *self._addresses.find(text, key),
         ]
-        return _HOME.sub(self._home, replace(text, found))
+        return _HOME.sub(self._home, put_masks(text, found))
 
     def _home(self, found: re.Match[str]) -> str:
         """Mask a home folder, unless its owner has been."""
