@@ -57,11 +57,8 @@ def read_text(entry: Parameter, text: str) -> Any:
 def write_text(entry: Parameter, value: Any) -> str:
     """Write a value so that `read_text` reads it back."""
     if entry.shape == "nested":
-        return (
-            dump(_with_axes(entry.name, value, lambda _, values: one_or_many(values))).strip()
-            if value
-            else ""
-        )
+        listed = _with_axes(entry.name, value, lambda _, values: one_or_many(values))
+        return dump(listed).strip() if listed else ""
     if entry.kind == "command":
         text = " ".join(map(_word, value)) if isinstance(value, list) else to_text(value)
         with suppress(Refused):
