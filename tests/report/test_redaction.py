@@ -53,6 +53,13 @@ def texts_of(run):
         ("login2.hpc.acme.org is LOGIN2", "host1.domain is host1"),
         ("https://data.acme.org/data", "https://host1.domain1/data"),
         ("srun -w kestrel[01-08]", "srun -w host[…]"),
+        ("\x1b[32mal@kestrel07\x1b[0m \x1b[1;31m10.1.2.3\x1b[0m", "user@host address"),
+        ("\x1b[01;31m\x1b[Kkestrel\x1b[m\x1b[K07", "host"),  # as grep marks a match
+        (r'"on\nkestrel07\tal\nkestrel[01-08]"', r'"on\nhost\tuser\nhost[…]"'),
+        (r'"\u001b[32mkestrel07\u001b[0m"', r'"\u001b[32mhost\u001b[0m"'),
+        (r'"\/home\/bo\/data"', r'"\/home/user\/data"'),
+        ("?p=%2Fhome%2Fbo%2Fdata al%40kestrel07", "?p=%2Fhome%2Fuser%2Fdata user%40host"),
+        ("http%3A%2F%2F10.1.2.3%3A80", "http%3A%2F%2Faddress%3A80"),
         (
             "ASIC_SERIAL: 0x9F444A2FB30ADEB0 GPU-9f444a2fb30adeb0",
             "ASIC_SERIAL: masked-0 GPU-masked-0",
@@ -80,6 +87,7 @@ def test_what_tells_a_machine_is_masked(text, expected):
         "26-12-31-12-30-45 layers 64-128-128-64 at 0x00007f3a9c2e1000",
         "Serial Number : N/A\nSerial Number : 0000000000000",
         "pytorch.org notacme.org kestrel070",
+        "50% 99.9%ile %d%s a%20b%ff 100%%",
     ],
 )
 def test_versions_and_their_like_stay(text):

@@ -14,7 +14,7 @@ from gpukit.text import slug
 
 Address = IPv4Address | IPv6Address
 
-_START = r"(?:(?<![a-z0-9])|(?<=\\[nt]))"  # of a word, which in JSON may follow an escaped newline
+_START = r"(?<![a-z0-9])"  # of a word
 _END = r"(?![a-z0-9])"
 _BYTE = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _GROUP = r"[0-9a-f]{1,4}"

@@ -73,14 +73,12 @@ class Hosts:
                 end = found.start() + len(f"{host}.{domain}")
                 yield Replacement(found.start(), end, f"{mask}.{self._masks.of('domain', domain)}")
 
-    def mask_hostlists(self, text: str) -> str:
-        """Mask each folded list of hosts as a whole, since it holds none of their names in full."""
-
-        def mask(found: re.Match[str]) -> str:
+    def find_hostlists(self, text: str) -> Iterator[Replacement]:
+        """Find the folded lists of hosts. Each gets one mask, since it holds no name in full."""
+        for found in _HOSTLIST.finditer(text):
             is_known = found[1].rstrip(string.digits).lower() in self._stems
-            return "host[…]" if is_known or _START_OF_AN_ADDRESS.fullmatch(found[1]) else found[0]
-
-        return _HOSTLIST.sub(mask, text)
+            if is_known or _START_OF_AN_ADDRESS.fullmatch(found[1]):
+                yield Replacement(*found.span(), "host[…]")
 
     def _add_short_name(self, short: str, mask: str) -> None:
         self._names.add(short, self._short_names.get(short, mask), any_case=True)

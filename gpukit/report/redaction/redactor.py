@@ -4,19 +4,23 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
 from gpukit.masking import map_texts, put_masks
 from gpukit.report.redaction.addresses import Addresses
 from gpukit.report.redaction.hosts import Hosts
 from gpukit.report.redaction.masks import Masks, Replacement
 from gpukit.report.redaction.names import Names
-from gpukit.text import slug
+from gpukit.text import slug, strip_ansi
 
 WITH_HOSTS = ("history", "fabric")
 """The studies whose parameter `hosts` is a hostlist."""
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-_HOME = re.compile(r"(?:/home|/Users)/([\w.@-]+)|(?<![\w.])/root\b")
+_HOME = re.compile(r"(?:/home|/Users)\\?/([\w.@-]+)|(?<![\w.])/root\b")
+_URL_ENCODED = re.compile(r"(?<![\w.~%-])[\w.~-]*+%[\w.~%-]+")
+# How JSON and Python write a newline or a colour. Its last letter is no part of the next word.
+_ESCAPE = re.compile(r"\\[nrt]|\\(?:x1b|u001b|033)\[[\d;]*[a-zA-Z]")
 _SERIAL_KEYS = ("serial", "GPU serials", "uuid", "aliases[]", "machine_id")
 _HOST_KEYS = ("host", "hostname", "hosts[]", "given_name", "partner")
 _VERSION_KEYS = ("versions", "software", "setup", "gpu_setup", "drivers")
@@ -69,11 +73,15 @@ class Redactor:
     def mask_value(self, key: str | None, text: str) -> str:
         """Mask a text of the records, as `map_texts` gives it."""
         if (key, text) not in self._masked:
-            self._masked[key, text] = self._mask_value(key, self._hosts.mask_hostlists(text))
+            plain = strip_ansi(text)
+            # Lists of hosts go first, since `gpu[01-20]` looks like a case of a matrix.
+            masked = self._mask_value(key, put_masks(plain, self._hosts.find_hostlists(plain)))
+            self._masked[key, text] = text if masked == plain else masked
         return self._masked[key, text]
 
     def mask_log(self, text: str) -> str:
-        return self._mask(self._hosts.mask_hostlists(text), "", plain_words=True)
+        """Mask a log. It loses its colours, whose codes can stand in the middle of a name."""
+        return self._mask(strip_ansi(text), "", plain_words=True)
 
     def _mask_value(self, key: str | None, text: str) -> str:
         if case := _MATRIX_CASE.fullmatch(text):  # it must go on matching its parts
@@ -83,12 +91,24 @@ class Redactor:
         return self._mask(text, key or "", plain_words=bool(is_own) or key in self._named_by_folder)
 
     def _mask(self, text: str, key: str, *, plain_words: bool) -> str:
-        found = [
-            *map(self._uuid, _UUID.finditer(text)),
-            *self._names.find(text, plain_words=plain_words),
-            *self._hosts.find(text),
-            *self._addresses.find(text, key),
-        ]
+        """Mask a text as it is written, and what its URL-encoded parts stand for."""
+        found = list(self._find(text, key, plain_words))
+        for encoded in _URL_ENCODED.finditer(text):
+            decoded = unquote(encoded[0])
+            masked = self._put(decoded, self._find(decoded, key, plain_words))
+            if masked != decoded:
+                found.append(Replacement(*encoded.span(), quote(masked, safe="")))
+        return self._put(text, found)
+
+    def _find(self, text: str, key: str, plain_words: bool) -> Iterator[Replacement]:
+        for each in _with_and_without_escapes(text):
+            yield from map(self._uuid, _UUID.finditer(each))
+            yield from self._hosts.find_hostlists(each)
+            yield from self._names.find(each, plain_words=plain_words)
+            yield from self._hosts.find(each)
+            yield from self._addresses.find(each, key)
+
+    def _put(self, text: str, found: Iterable[Replacement]) -> str:
         return _HOME.sub(self._home, put_masks(text, found))
 
     def _home(self, found: re.Match[str]) -> str:
@@ -119,10 +139,11 @@ class Redactor:
             self._add_user(user)
 
     def _learn_from_text(self, text: str) -> None:
-        self._addresses.learn(text)
-        self._hosts.learn(text)
-        for serial in _LABELLED_SERIAL.findall(text):
-            self._add_serial(serial)
+        for each in _with_and_without_escapes(strip_ansi(text)):
+            self._addresses.learn(each)
+            self._hosts.learn(each)
+            for serial in _LABELLED_SERIAL.findall(each):
+                self._add_serial(serial)
 
     def _learn_folders(self, folders: list[Path], root: str) -> None:
         """Mask each path of the run folder that the project's own mask would not hide."""
@@ -153,6 +174,12 @@ class Redactor:
             mask = self._masks.of("masked-", digits)
             for spelling in (serial, digits, f"0x{digits}"):
                 self._names.add(spelling, mask, any_case=True)
+
+
+def _with_and_without_escapes(text: str) -> list[str]:
+    """List a text, and the same with spaces for its escapes. Either may be how it was meant."""
+    blanked = _ESCAPE.sub(lambda escape: " " * len(escape[0]), text)
+    return [text] if blanked == text else [text, blanked]
 
 
 def _texts(records: Any) -> list[tuple[str | None, str]]:
