@@ -9,20 +9,22 @@ import pandas as pd
 from gpukit.params.types import flattened
 from gpukit.report.show import html_of, table_html
 from gpukit.runs import Run
-from gpukit.studies.history.details import WHOLE_NODE, Digest
+from gpukit.studies.history.details import Digest
 from gpukit.studies.history.digest import digest
-from gpukit.text import shorten
+from gpukit.studies.history.figures import tracked_values
+from gpukit.text import join_given, shorten
 
 _CAUTION = "These are plain means, with no intervals: a small difference may be noise."
 
 
 def side_by_side(first: Run, second: Run) -> str:
     """Show the figures of two runs, and what else differs. The first is the baseline."""
-    figures, facts = zip(*map(_figures_and_facts, (first, second)), strict=True)
+    figures, facts = (_figures(first), _figures(second)), (_facts(first), _facts(second))
     shared = []
     for name in sorted(figures[0].keys() & figures[1].keys(), key=_natural):
         before, after = figures[0][name], figures[1][name]
-        shared.append((name, before, after, f"{after / before - 1:+.1%}" if before else ""))
+        change = f"{(after - before) / abs(before):+.1%}" if before else ""
+        shared.append((name, before, after, change))
     differing = [
         (name, *(shorten(str(side.get(name, "–")), 200) for side in facts))
         for name in facts[0] | facts[1]
@@ -39,7 +41,7 @@ def side_by_side(first: Run, second: Run) -> str:
 def can_be_judged(*runs: Run) -> bool:
     if not all(run.complete and run.info.notebook == "scan" for run in runs):
         return False
-    first, second = (_figures_and_facts(run)[0] for run in runs)
+    first, second = map(_figures, runs)
     return not first.keys().isdisjoint(second)
 
 
@@ -55,17 +57,16 @@ def _natural(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
-def _figures_and_facts(run: Run) -> tuple[dict[str, float], dict[str, Any]]:
-    whole, figures = digest(run, ""), {}
-    for m in whole.measurements:
-        place = [
-            str(m.labels[key])
-            for key in ("device", "point")
-            if m.labels[key] not in ("", WHOLE_NODE)
-        ]
-        figures[", ".join([f"{m.metric} ({m.unit})", *place])] = m.value
-    details = Digest.of(whole)
+def _figures(run: Run) -> dict[str, float]:
+    figures = {}
+    for tracked, reading in tracked_values(run):
+        metric = f"{reading.metric} ({reading.unit})" if reading.unit else reading.metric
+        figures[join_given(metric, tracked.device, tracked.point)] = reading.value
+    return figures
+
+
+def _facts(run: Run) -> dict[str, Any]:
+    details = Digest.of(digest(run, ""))
     facts = {"verdict": details.verdict, "headline": details.headline, "model": details.model}
     cases = {f"case {name}": status for name, status in details.cases.items()}
-    parameters = dict(flattened(run.shown_parameters))
-    return figures, facts | details.setup | cases | parameters
+    return facts | details.setup | cases | dict(flattened(run.shown_parameters))

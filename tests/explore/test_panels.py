@@ -51,6 +51,14 @@ def test_two_scans_are_set_side_by_side_and_can_be_judged(measure):
     )
 
 
+def test_figures_below_zero_are_set_side_by_side(measure):
+    scan = {"notebook": "scan", "metrics": {"score": {"regex": "score {number}"}}}
+    old, new = (measure(**scan, command=f"echo score {value}") for value in (-10, -12))
+    row = re.search(r"score.*?</tr>", side_by_side.side_by_side(old, new), re.DOTALL)[0]
+    assert re.findall(r"<td[^>]*>(.*?)</td>", row) == ["-10.00", "-12.00", "-20.0%"]
+    assert side_by_side.can_be_judged(old, new)
+
+
 def test_the_older_run_is_the_baseline_whichever_is_open_until_they_are_swapped(measure):
     scan = {"notebook": "scan", "metrics": {"rate": {"regex": r"(\d+)"}}}
     old, new = (measure(**scan, command=f"echo {rate}") for rate in (100, 90))

@@ -2,6 +2,7 @@
 
 import statistics
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpukit.records import Measurement
@@ -38,29 +39,23 @@ def figures_of(
     models = {d.label: run.machine.gpu(d.gpu).name for d in run.machine.devices if d.whole}
     models |= dict.fromkeys([WHOLE_NODE, CPU], node_model)
     figures: dict[_Figure, dict[str, float]] = defaultdict(dict)
-    for (metric, unit, tracked), readings in _tracked(run).items():
-        if readings[1:] and differing_units(readings):  # they have no mean, and the run warns
-            continue
-        values = [reading.value for reading in readings]
-        # As in the node check itself, the better of a device's two readings counts.
-        best = max if tracked.higher_is_better else min
-        value = best(values) if tracked.device else statistics.fmean(values)
-        device = tracked.device or WHOLE_NODE
-        if (model := models.get(device)) and value > 0:
+    for tracked, reading in tracked_values(run):
+        metric, device = reading.metric, tracked.device or WHOLE_NODE
+        if (model := models.get(device)) and reading.value > 0:  # a history judges logarithms
             is_copy = run.info.notebook == "transfer" or (
                 run.info.notebook != "fabric" and metric in (*COPIES, *BETWEEN_GPUS)
             )
             figure = _Figure(
                 metric=metric,
-                unit=unit,
+                unit=reading.unit,
                 model=model,
                 point=tracked.point,
                 higher_is_better=tracked.higher_is_better,
                 definition=tracked.definition,
-                read_in=None if tracked.device else RateDetails.of(readings[0]).read_in,
+                read_in=None if tracked.device else RateDetails.of(reading).read_in,
                 link=link_of(device, metric in BETWEEN_GPUS, gpus) if is_copy else "",
             )
-            figures[figure][device] = value
+            figures[figure][device] = reading.value
     if packed:
         return [_measurement(figure, values) for figure, values in figures.items()]
     return [
@@ -68,6 +63,18 @@ def figures_of(
         for figure, values in figures.items()
         for device, value in values.items()
     ]
+
+
+def tracked_values(run: RecordedRun) -> Iterator[tuple[Tracked, Measurement]]:
+    """Give each figure of a run as one measurement, which stands for all its readings."""
+    for (_, _, tracked), readings in _tracked(run).items():
+        if readings[1:] and differing_units(readings):  # they have no mean, and the run warns
+            continue
+        values = [reading.value for reading in readings]
+        # As in the node check itself, the better of a device's two readings counts.
+        best = max if tracked.higher_is_better else min
+        value = best(values) if tracked.device else statistics.fmean(values)
+        yield tracked, readings[0].model_copy(update={"value": value})
 
 
 def _tracked(run: RecordedRun) -> dict[tuple[str, str, Tracked], list[Measurement]]:
