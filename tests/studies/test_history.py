@@ -216,6 +216,17 @@ def test_a_run_that_leaves_out_the_failed_test_clears_nothing(
     assert history("outputs").summary.drain
 
 
+def test_the_advice_names_a_report_only_if_there_is_one(measure, history):
+    def advice():
+        return next(each.advice for each in history("outputs").findings if each.check == "run")
+
+    run = measure(notebook="scan", command="false")
+    path = f"outputs/{run.path.name}"
+    assert advice() == f"Read the report that `gpukit report {path}` writes."
+    run.folder.report.touch()
+    assert advice() == f"Read {path}/report.html."
+
+
 @pytest.mark.parametrize(
     ("broken", "load"), [(TOO_SLOW, True), ({"ecc": [0, 2]}, False)], ids=["slow", "ecc"]
 )

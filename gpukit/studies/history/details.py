@@ -23,6 +23,7 @@ class Digest(Details):
     model: str
     verdict: Verdict
     headline: str
+    has_report: bool = True
     origin: dict[str, Any] = {}
     """Of a run that did not pass, whose headline may quote a log: its `RunInfo.origin`."""
     setup: dict[str, str]

@@ -92,6 +92,7 @@ def _kind_and_verdict(run: RecordedRun, path: str, summary: Summary) -> dict[str
         "verdict": summary.verdict,
         "origin": {} if summary.verdict == "pass" else run.info.origin,
         "headline": summary.headline,
+        "has_report": run.folder.report.exists(),
     }
 
 

@@ -1,5 +1,6 @@
 """The findings that pass on the verdicts of single runs, and those on runs that are missing."""
 
+import shlex
 from collections.abc import Iterator
 
 from gpukit.hostlists import brief_hostlist, short_name
@@ -59,7 +60,7 @@ def verdicts(survey: Survey) -> Iterator[Finding]:
             yield Finding(check="cleared", status="skip", message=message)
         else:
             message = f"{run.case} on {host}: {digest.headline}{survey.ages.remark(run)}"
-            advice = f"Read {digest.path}/report.html."
+            advice = f"Read {_report_of(digest)}."
             yield Finding(check="run", status=digest.verdict, message=message, advice=advice)
     if passed:
         message = f"{len(passed):,} of the newest runs passed, on {_nodes(passed)}."
@@ -71,6 +72,12 @@ def verdicts(survey: Survey) -> Iterator[Finding]:
             f"{survey.ages.describe(newest)}."
         )
         yield Finding(check="age", status="skip", message=message)
+
+
+def _report_of(digest: Digest) -> str:
+    if digest.has_report:
+        return f"{digest.path}/report.html"
+    return f"the report that `gpukit report {shlex.quote(digest.path)}` writes"
 
 
 def _nodes(runs: list[Trial]) -> str:
@@ -98,7 +105,7 @@ def failures_elsewhere(survey: Survey) -> Iterator[Finding]:
                         f"{run.case} failed on {host}, and has since run only on other nodes: "
                         f"{digest.headline}{survey.ages.remark(run)}"
                     ),
-                    advice=f"Read {digest.path}/report.html, and run it there again.",
+                    advice=f"Read {_report_of(digest)}, and run it there again.",
                 )
 
 
