@@ -287,6 +287,8 @@ def test_fp32_that_a_variable_makes_tf32_is_not_called_wrong(node, check, monkey
     run = check()
     assert (run.verdict, faults(run)) == ("warn", {"correctness.matmul": "input"})
     assert "ResNet-50 in fp32 (with TF32)" in said(run, "training.resnet50_fp32")
+    run = check(training={"tf32": False})
+    assert "ResNet-50 in fp32 (with TF32)" in said(run, "training.resnet50_fp32")
 
 
 def test_a_variable_that_slows_nothing_excuses_nothing(node, check, monkeypatch):

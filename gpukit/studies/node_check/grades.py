@@ -8,7 +8,9 @@ from typing import Literal
 from gpukit.machine import peaks
 from gpukit.machine.pcie import raw_gb_s
 from gpukit.records import Measurement, Outcome
+from gpukit.studies.node_check.details import CheckDetails
 from gpukit.studies.node_check.evidence import Evidence
+from gpukit.workloads.variables import forcing_tf32
 
 Basis = Literal["typical", "peak", "derived", "link", "c2c", "peers"]
 COPIES = ("host_to_device", "device_to_host")
@@ -97,6 +99,15 @@ def lacks_tf32(label: str, metric: str, evidence: Evidence) -> bool:
         return False
     error = test.precisions["tf32"].error
     return error is not None and error <= test.precisions["fp32"].tolerance
+
+
+def fp32_was_tf32(details: CheckDetails) -> bool:
+    """Tell whether a variable turned fp32 products into TF32 ones, as their error shows."""
+    precisions = details.matmul.precisions if details.matmul else {}
+    fp32, tf32 = precisions.get("fp32"), precisions.get("tf32")
+    if not fp32 or not tf32 or not forcing_tf32(details.variables):
+        return False
+    return fp32.tolerance < (fp32.error or 0) <= tf32.tolerance
 
 
 def reference_for(label: str, metric: str, evidence: Evidence) -> Threshold | None:

@@ -15,6 +15,7 @@ from gpukit.studies.node_check.evidence import (
     GpuFinding,
     group_findings,
 )
+from gpukit.studies.node_check.grades import fp32_was_tf32
 from gpukit.studies.node_check.tenants import STOP_IT, other_process_on, was_shared
 from gpukit.text import count, format_gib, format_number
 from gpukit.workloads.variables import forcing_tf32
@@ -143,9 +144,7 @@ def _matmul(details: CheckDetails, fault: Fault) -> GpuFinding | None:
     if not (test := details.matmul):
         return None
     wrong = []
-    fp32, tf32 = test.precisions.get("fp32"), test.precisions.get("tf32")
-    forced = forcing_tf32(details.variables)
-    was_tf32 = forced and fp32 and tf32 and fp32.tolerance < (fp32.error or 0) <= tf32.tolerance
+    was_tf32 = fp32_was_tf32(details)
     for precision, result in test.precisions.items():
         if precision == "fp32" and was_tf32:
             continue
@@ -157,6 +156,7 @@ def _matmul(details: CheckDetails, fault: Fault) -> GpuFinding | None:
             "fail", f"matrix products are wrong: {'; '.join(wrong)}.", REPLACE_IT, fault
         )
     if was_tf32:
+        forced = forcing_tf32(details.variables)
         message = f"fp32 is untested: its products were made in TF32, under {forced}."
         return GpuFinding("warn", message, "Unset that, and check again.", "input")
     return GpuFinding(

@@ -12,7 +12,7 @@ from gpukit.studies.node_check.details import (
     VariableDetails,
 )
 from gpukit.studies.node_check.evidence import Evidence
-from gpukit.studies.node_check.grades import peak_for, reference_for
+from gpukit.studies.node_check.grades import fp32_was_tf32, peak_for, reference_for
 from gpukit.studies.node_check.params import Training
 from gpukit.studies.node_check.speed import against
 from gpukit.text import count, format_number
@@ -53,7 +53,7 @@ def _model_of(metric: str) -> str:
 def _finding(rate: Measurement, trial: Trial, evidence: Evidence) -> Finding:
     check, details = f"training.{rate.metric}", TrainingDetails.of(rate)
     finding = partial(Finding, check=check)
-    used_tf32 = details.tf32 and not _is_tf32_overridden(trial, evidence)
+    used_tf32 = _used_tf32(rate, trial, evidence)
     subject = _subject(rate.metric, details, used_tf32)
     if not details.loss:
         return finding(
@@ -89,10 +89,13 @@ def _finding(rate: Measurement, trial: Trial, evidence: Evidence) -> Finding:
     return finding(status="warn", message=message, advice=advice)
 
 
-def _is_tf32_overridden(trial: Trial, evidence: Evidence) -> bool:
-    """Tell whether NVIDIA's libraries were kept from TF32, which PyTorch does not learn of."""
+def _used_tf32(rate: Measurement, trial: Trial, evidence: Evidence) -> bool:
+    """Tell whether it trained with TF32. A variable can force or forbid that, unseen by PyTorch."""
+    if rate.metric.endswith("_fp32") and any(map(fp32_was_tf32, evidence.checks.values())):
+        return True
     is_off = VariableDetails.of(trial).variables.get("NVIDIA_TF32_OVERRIDE") == "0"
-    return is_off and any(gpu.vendor == "nvidia" for gpu in evidence.machine.gpus)
+    is_nvidia = any(gpu.vendor == "nvidia" for gpu in evidence.machine.gpus)
+    return TrainingDetails.of(rate).tf32 and not (is_off and is_nvidia)
 
 
 def _rate_and_batch(rate: Measurement, evidence: Evidence) -> str:
