@@ -13,7 +13,6 @@ from gpukit.text import strip_ansi
 
 METADATA = "gpukit"
 """The key in a chart's `usermeta` under which its title, its table and its file's name travel."""
-_OF_MANY_NODES = ("fabric", "history")
 _TITLE_LETTERS, _SUBTITLE_LETTERS = 64, 88
 _TITLE_BYTES, _NAME_BYTES = 60, 40
 # SVG cannot hold these, and vl-convert aborts on them.
@@ -39,7 +38,7 @@ def standalone(spec: dict[str, Any], number: int, run: Run | None) -> dict[str, 
     origin, parts = "", [f"chart-{number}", _slug(metadata["title"], _TITLE_BYTES)]
     if run:
         started, names, hardware = run.info.started, [run.info.name], []
-        if run.info.notebook not in _OF_MANY_NODES and run.measured_on:
+        if run.has_host_in_title:
             names.append(run.describe_hosts())
             hardware.append(run.describe_gpus())
         origin = " · ".join([*names, *hardware, f"{started:%Y-%m-%d %H:%M} UTC"])

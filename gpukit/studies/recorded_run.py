@@ -85,6 +85,11 @@ class RecordedRun:
         others = study_named(self.info.notebook).measured_on(self.params, self.info)
         return [self.machine] if others is None else others
 
+    @property
+    def has_host_in_title(self) -> bool:
+        """Whether the titles of its report and charts name `measured_on`."""
+        return bool(self.measured_on) and not study_named(self.info.notebook).of_many_nodes
+
     def describe_hosts(self) -> str:
         """Name the hosts that its figures are of. The text is empty if they are not known."""
         return ", ".join(dict.fromkeys(machine.host for machine in self.measured_on))

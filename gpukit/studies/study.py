@@ -47,6 +47,8 @@ class Study:
     """Says how a history follows a measurement, or with None that it does not."""
     measured_on: Callable[[Any, RunInfo], list[Machine] | None] = lambda _params, _info: None
     """Gives the machines of a run that only read other runs' figures, and otherwise None."""
+    of_many_nodes: bool = False
+    """Its figures are of other nodes than the one that it ran on, so titles name no host."""
 
 
 def track_speed(workload: Workload, trial: Trial, measurement: Measurement) -> Tracked | None:

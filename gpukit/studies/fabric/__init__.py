@@ -18,4 +18,6 @@ def _track(_params: Fabric, trial: Trial, _measurement: Measurement) -> Tracked:
     return Tracked(point="pairs")
 
 
-STUDY = Study(Fabric, plan, measure, judge, figure_keys=_FIGURE_KEYS, track=_track)
+STUDY = Study(
+    Fabric, plan, measure, judge, figure_keys=_FIGURE_KEYS, track=_track, of_many_nodes=True
+)
