@@ -6,11 +6,13 @@ import gpukit
 from gpukit.errors import Refused
 from gpukit.parse.nccl_log import Transport, read_transport
 from gpukit.report.redact import redacted_copy
+from gpukit.studies.fabric.nodes import read_node
 from tests.helpers import problems, said
 from tests.standins.network import H100, SOCKETS_LOG, Network, ports
 
 DOWN = {"state": "DOWN", "gbit_s": None}
 MANAGEMENT = ports(9)[8] | {"model": "MT4127", "link_layer": "Ethernet", "gbit_s": 25}
+ROCE = [port | {"link_layer": "Ethernet"} for port in ports()]
 DOCKER = {"name": "docker0", "subnet": "172.17.0.0/16"}
 # Laid out from published logs of NCCL.
 WARNING = "n5:1:1 [0] misc/file.cc:1 NCCL WARN {}\n"
@@ -208,7 +210,18 @@ def test_when_no_pair_works_no_node_is_blamed(fabric, network, size):
         ({"log": NO_MEMLOCK}, "remote process exited", "ibv_reg_mr", "software"),
         ({"log": RETRIES}, "unhandled system error", "its cable", "hardware"),
         ({}, "CUDA error: invalid device ordinal", "not the network, since it crashed", None),
+        ({}, "CUDA error: the launch timed out and was terminated", "not the network", None),
+        ({"log": RETRIES}, "CUDA error: unspecified launch failure", "its cable", "hardware"),
+        ({"log": NO_MEMLOCK}, "hang", "ibv_reg_mr", "software"),
+        ({"log": RETRIES}, "hang", "its cable", "hardware"),
+        ({"gdr": False}, 0.5, "GPUDirect RDMA was not in use there", "software"),
+        ({"gdr": False}, "hang", "its cable", "hardware"),  # a hang may come before that line
+        ({"ports": ROCE}, "hang", "the link layer is Ethernet there, and InfiniBand", "software"),
+        ({"gpus": [H100] * 6, "unused_gpus": 2}, 0.7, "left the test 6 of its 8 GPUs", None),
+        ({"gpus": [H100] * 6, "unused_gpus": 1}, 0.7, "it has 7 GPUs, and others 8", "hardware"),
+        ({"gpus": [H100] * 6, "unused_gpus": 2}, "hang", "its cable", "hardware"),
         ({}, "drop", "gpukit's own connection", None),
+        ({"gpus": [H100] * 7}, "drop", "cut short. Also, it has 7 GPUs", None),
     ],
 )  # fmt: skip
 def test_what_differs_is_named_before_hardware_is_blamed(
@@ -228,10 +241,35 @@ def test_what_differs_is_named_before_hardware_is_blamed(
         ({"ports": [p | {"model": "MT4123", "gbit_s": 200} for p in ports()]}, "8 × MT4123"),
     ],
 )
-def test_a_slow_node_of_another_kind_only_warns(fabric, network, differs, kind):
-    network.nodes["n5"], network.faults["n5"] = differs, 0.5
+@pytest.mark.parametrize("fault", [0.5, (0.5, "hang", 0.5)])
+def test_a_slow_node_of_another_kind_only_warns(fabric, network, differs, kind, fault):
+    network.nodes["n5"] = differs
+    network.faults["n5"] = list(fault) if isinstance(fault, tuple) else fault
     run = fabric()
     assert problems(run) == [("node", "warn")] and kind in said(run, "node")
+
+
+def test_a_slower_interface_fails_but_may_be_another_kind_of_adapter(fabric, network):
+    network.nodes["*"] = {"ports": [], "interface": {"gbit_s": 25}}
+    network.nodes["n5"] = {"interface": {"gbit_s": 10}}
+    network.gb_s, network.faults["n5"] = 2.8, 0.4
+    run = fabric()
+    assert (run.verdict, run.summary.drain) == ("fail", "")
+    assert "eth0 runs at 10 Gb/s, and others' at 25" in said(run, "node")
+    assert "90% of their adapters' 3.12 GB/s, or 224% of the 10 Gb/s" in said(run, "adapters")
+
+
+def test_a_node_without_gpudirect_is_no_exception_if_none_has_it(fabric, network):
+    network.nodes["*"], network.faults["n5"] = {"gdr": False}, 0.5
+    assert fabric().summary.drain == "n5"
+
+
+def test_a_node_tells_of_hidden_gpus_and_of_a_tenant_that_it_cannot_list(node, monkeypatch):
+    node.nvidia({"use": 100, "used": 30 << 30}, {}, {}, {"handle_error": 15})  # the last is lost
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    found = read_node(["lo"])
+    assert (len(found.gpus), found.unused_gpus) == (2, 1)
+    assert found.is_shared and not found.is_taken
 
 
 def test_a_port_that_carries_no_data_is_not_blamed(fabric, network):
@@ -243,7 +281,11 @@ def test_a_port_that_carries_no_data_is_not_blamed(fabric, network):
 
 @pytest.mark.parametrize(
     ("differs", "lack"),
-    [({"ports": ports(mlx5_3=DOWN)}, "mlx5_3 is DOWN"), ({"gpus": [H100] * 7}, "7 GPUs")],
+    [
+        ({"ports": ports(mlx5_3=DOWN)}, "mlx5_3 is DOWN"),
+        ({"gpus": [H100] * 7}, "7 GPUs"),
+        ({"gpus": [H100] * 7, "unused_gpus": 1}, "7 of its 8 GPUs"),
+    ],
 )
 def test_a_node_that_passes_without_all_its_parts_warns(fabric, network, differs, lack):
     network.nodes["n5"], network.faults["n5"] = differs, 0.87

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gpukit.parse.nccl_log import Transport
 from gpukit.records import Fault, Outcome
 from gpukit.studies.fabric.details import Member
 from gpukit.studies.fabric.equipment import Equipment
 from gpukit.studies.fabric.evidence import ENOUGH_OF_ADAPTERS, Evidence
-from gpukit.text import shorten
+from gpukit.text import join_given, shorten
 
 CHECK_CABLES = "Check its cables, adapters and switch ports, and any firewall; then test it again."
 FIX_RDMA = (
@@ -20,12 +21,14 @@ CUT_SHORT = (
     "A job was killed or ssh dropped, which says nothing of the network. Run the test again, and "
     "if it comes back, look for what ends processes there, such as a lack of memory."
 )
+LOAD_PEERMEM = "load nvidia-peermem, or its like"
 _WHEN_IDLE = "Test it again when it is idle."
 _SETUP_ERROR = re.compile(
     r"No space left|shared memory|/dev/shm|Cannot allocate memory|Too many open files"
     r"|Permission denied|Operation not permitted|already in use|ImportError|ModuleNotFoundError",
     re.IGNORECASE,
 )
+_GPU_ERROR = re.compile(r"(CUDA|HIP) (error|failure)[^;]*", re.IGNORECASE)  # it may say "timed out"
 _NETWORK_ERROR = re.compile(
     r"remote (process|peer)|ncclRemoteError|network|connect|No route to host|timed out|timeout"
     r"|Got completion|IBV_WC_|ibv_modify_qp",
@@ -46,13 +49,15 @@ def cause_of(host: str, evidence: Evidence, equipment: Equipment) -> Cause:
     if host in evidence.diagnosis.corrupting:
         advice = "Do not train on it. Run `gpukit run node_check` there, and report it."
         return Cause("its adapter, a GPU or its memory corrupts data", advice, "hardware")
-    if lack := equipment.lack_of(host):
-        return Cause(lack, CHECK_CABLES, "hardware")
+    lack = equipment.lack_of(host)
     if not evidence.diagnosis.is_proven_bad(host):
-        return Cause("gpukit's own connection or job was cut short", CUT_SHORT, None)
+        text = join_given("gpukit's own connection or job was cut short", lack, joint=". Also, ")
+        return Cause(text, CUT_SHORT, None)
+    if lack:
+        return Cause(lack, CHECK_CABLES, "hardware")
     failed = _failed_parts(host, evidence)
     cause = _from_errors(failed) or _from_setup(host, evidence, has_failed=bool(failed))
-    if not cause and not failed:
+    if not cause and len(failed) < 2:  # one failure may be chance, or the partner's
         cause = _slow_by_design(host, evidence, equipment)
     return cause or Cause("its cable, adapter or switch port", CHECK_CABLES, "hardware")
 
@@ -71,12 +76,13 @@ def _failed_parts(host: str, evidence: Evidence) -> list[Member]:
 def _from_errors(failed: Sequence[Member]) -> Cause | None:
     """Name a cause that the node's own errors give, unless they are those of a broken network."""
     errors = [member.error for member in failed if member.error]
-    if any("out of memory" in error.lower() for error in errors):
+    said = errors + [member.warnings for member in failed if member.warnings]
+    if any("out of memory" in each.lower() for each in said):
         return Cause("another process is using its memory", _WHEN_IDLE, "tenant")
-    if error := next(filter(_SETUP_ERROR.search, errors), None):
+    if error := next(filter(_SETUP_ERROR.search, said), None):
         advice = "Look at its /dev/shm, free disk space and limits, such as `ulimit -l`."
         return Cause(f"its setup, since it said: {_brief(error)}", advice, "software")
-    if errors and not any(map(_NETWORK_ERROR.search, errors)):
+    if errors and not any(_NETWORK_ERROR.search(_GPU_ERROR.sub("", each)) for each in errors):
         advice = "Read its logs, and run `gpukit run node_check` there."
         return Cause(f"not the network, since it crashed: {_brief(errors[0])}", advice, None)
     return None
@@ -93,6 +99,9 @@ def _from_setup(host: str, evidence: Evidence, has_failed: bool) -> Cause | None
         return Cause("another process is using it", _WHEN_IDLE, "tenant")
     if evidence.passed_over(host) and not all(map(evidence.uses_sockets, good)):
         return Cause("NCCL used sockets there, and not RDMA", FIX_RDMA, "software")
+    if _lacks_gpudirect(host, good, evidence):
+        text = "GPUDirect RDMA was not in use there, and was on the good nodes"
+        return Cause(text, f"On that node, {LOAD_PEERMEM}.", "software")
     subnets = {evidence.nodes[other].interface.subnet for other in good}
     if has_failed and len(subnets) == 1 and node.interface.subnet not in subnets:
         text = f"it is met on {node.interface.name}, which is not in the good nodes' subnet"
@@ -103,11 +112,22 @@ def _from_setup(host: str, evidence: Evidence, has_failed: bool) -> Cause | None
     return None
 
 
+def _lacks_gpudirect(host: str, good: Sequence[str], evidence: Evidence) -> bool:
+    """Tell whether a node went without GPUDirect. Only a test that finished shows that."""
+    own, *others = (evidence.transports.get(each, Transport()) for each in (host, *good))
+    has_finished = any(test.gb_s for test in evidence.diagnosis.tests_of(host))
+    is_missing = has_finished and bool(own.network) and not own.gpudirect
+    return is_missing and all(other.gpudirect for other in others)
+
+
 def _software(host: str, evidence: Evidence, has_failed: bool) -> dict[str, str]:
     node = evidence.nodes[host]
     found = {"PyTorch": evidence.versions_of(host).get("torch", "")}
     if has_failed or evidence.uses_sockets(host):  # beside RDMA, the interface only sets up
         found["the MTU"] = str(node.interface.mtu)
+    if node.active_ports and not evidence.uses_sockets(host):
+        fastest = max(node.active_ports, key=lambda port: port.gbit_s or 0)
+        found["the link layer"] = fastest.link_layer or ""
     if evidence.uses_gpus:
         found["the driver"] = node.driver
     if (transport := evidence.transports.get(host)) and transport.network:
@@ -130,6 +150,9 @@ def _slow_by_design(host: str, evidence: Evidence, equipment: Equipment) -> Caus
     """Name a reason for which a sound node would be slower than the good ones."""
     if kind := equipment.other_kind(host):
         return Cause(kind, "Test it among nodes of its own kind.", None, "warn")
+    if handicap := equipment.handicap_of(host):
+        advice = "If that is meant, test it among nodes like it. If not, put it right."
+        return Cause(handicap, advice, None)
     best_gb_s = max(test.gb_s or 0 for test in evidence.diagnosis.tests_of(host))
     is_below_adapters = best_gb_s < ENOUGH_OF_ADAPTERS * (evidence.adapters_gb_s(host) or 0)
     is_proven_slow = is_below_adapters and not evidence.uses_sockets(host)

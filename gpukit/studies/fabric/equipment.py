@@ -30,8 +30,21 @@ class Equipment:
             return None
         other = self._evidence.nodes[usual]
         found = _lacking_ports(node, self._data_ports(usual))
-        if self._evidence.uses_gpus and len(node.gpus) < len(other.gpus):
-            found.append(f"it has {count(len(node.gpus), 'GPU')}, and others {len(other.gpus)}")
+        if self._evidence.uses_gpus and node.gpu_count < len(other.gpus):
+            found.append(f"it has {count(node.gpu_count, 'GPU')}, and others {len(other.gpus)}")
+        return "; ".join(found) or None
+
+    def handicap_of(self, host: str) -> str | None:
+        """Describe what slows a node but may be meant, such as a slower kind of adapter."""
+        node = self._evidence.nodes[host]
+        if not (usual := self._usual_for(node)):
+            return None
+        other, found = self._evidence.nodes[usual], []
+        if self._evidence.uses_gpus and node.unused_gpus and len(node.gpus) < len(other.gpus):
+            found.append(
+                f"a variable such as CUDA_VISIBLE_DEVICES, or MIG, left the test "
+                f"{len(node.gpus)} of its {node.gpu_count} GPUs"
+            )
         own, good = node.interface.gbit_s or 0, other.interface.gbit_s or 0
         if self._evidence.uses_sockets(usual) and 0 < own < good:
             found.append(f"{node.interface.name} runs at {own:g} Gb/s, and others' at {good:g}")

@@ -109,10 +109,13 @@ class Evidence:
 
     @cached_property
     def transports(self) -> dict[str, Transport]:
-        """What carried each node's data, in the first of its tests that tells."""
+        """What carried each node's data, in the first of its tests that tells.
+
+        Those that finished come first, since the log of one that hung may tell only a part.
+        """
         found: dict[str, Transport] = {}
-        for group in self.groups.values():
-            for member in group.members:
+        for trial_id in sorted(self.groups, key=lambda each: bool(self.trials[each].failure)):
+            for member in self.groups[trial_id].members:
                 if member.transport.network:
                     found.setdefault(member.host, member.transport)
         return found

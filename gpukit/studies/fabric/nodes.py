@@ -9,7 +9,7 @@ from gpukit.machine.network import Port, read_ports
 from gpukit.records import Record
 from gpukit.studies.node_check.displays import for_computing
 from gpukit.studies.node_check.evidence import has_no_gpu
-from gpukit.studies.node_check.tenants import is_mostly_taken
+from gpukit.studies.node_check.tenants import is_mostly_taken, sign_of_tenant
 
 
 class Node(Record):
@@ -17,6 +17,8 @@ class Node(Record):
     """It has GPUs, whether or not they can be used."""
     gpus: tuple[str, ...] = ()
     """The model of each GPU that can be."""
+    unused_gpus: int = 0
+    """How many more are in working order, which a variable hides or MIG has split."""
     driver: str = ""
     is_shared: bool = False
     """Another process is using one of its GPUs."""
@@ -26,6 +28,10 @@ class Node(Record):
     interface: Interface
     """The one on which its partners meet it."""
     other_interfaces: tuple[Interface, ...] = ()
+
+    @property
+    def gpu_count(self) -> int:
+        return len(self.gpus) + self.unused_gpus
 
     @property
     def active_ports(self) -> list[Port]:
@@ -44,8 +50,9 @@ def read_node(interface_patterns: Sequence[str]) -> Node:
     return Node(
         has_cards=not has_no_gpu(machine),
         gpus=tuple(gpu.name or "unidentified GPU" for gpu in gpus),
+        unused_gpus=sum(not gpu.error and gpu not in gpus for gpu in machine.gpus),
         driver=", ".join(driver.version for driver in machine.drivers if driver.version),
-        is_shared=any(gpu.tenants for gpu in gpus),
+        is_shared=any(map(sign_of_tenant, gpus)),
         is_taken=any(map(is_mostly_taken, gpus)),
         ports=tuple(read_ports(counters=False)),
         interface=interface,

@@ -39,6 +39,7 @@ def read_all_reduce(
             host=task.host,
             problem=task.problem,
             error=_own_error(task, output),
+            warnings=_warnings_before_hang(output),
             transport=transport,
             wrong=wrong,
         )
@@ -59,3 +60,9 @@ def _own_error(task: HostTask, output: JobOutput) -> str | None:
     if task.problem or not task.began or status_of(output.exit) in ("ok", "timeout"):
         return None
     return "; ".join([*first_warnings(lines(output.stdout)), failure_of(output).message])
+
+
+def _warnings_before_hang(output: JobOutput) -> str | None:
+    if status_of(output.exit) != "timeout":
+        return None
+    return "; ".join(first_warnings(lines(output.stdout))) or None

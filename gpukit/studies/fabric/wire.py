@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from gpukit.hostlists import brief_hostlist
 from gpukit.parse.nccl_log import NVLINK, SOCKETS, Transport
 from gpukit.records import Finding, Outcome
-from gpukit.studies.fabric.causes import FIX_RDMA
+from gpukit.studies.fabric.causes import FIX_RDMA, LOAD_PEERMEM
 from gpukit.studies.fabric.evidence import ENOUGH_OF_ADAPTERS, MOST_OF_ADAPTERS, Evidence
 from gpukit.text import format_number, join_given, join_truncated
 
 _FAIL_BELOW = 0.25
 _SOCKETS_GBIT_S = 10  # past this, the CPUs limit TCP, and not the wire
-_SMALLEST_JUDGED = {True: 256 << 20, False: 8 << 20}  # with RDMA, and with sockets
+_SMALLEST_RDMA_BYTES = 256 << 20  # a smaller all-reduce cannot fill the adapters
+_SMALLEST_SOCKETS_BYTES = 8 << 20
 
 
 def transport_findings(evidence: Evidence) -> Iterator[Finding]:
@@ -87,11 +88,12 @@ def _adapters_finding(share: float, wire_gb_s: float, evidence: Evidence) -> Fin
     message = f"The good pairs reach {share:.0%} of their adapters' {format_number(wire_gb_s)} GB/s"
     networks = {evidence.transports.get(h, Transport()).network for h in evidence.diagnosis.good}
     uses_rdma = SOCKETS not in networks
-    if evidence.size_bytes < _SMALLEST_JUDGED[uses_rdma]:
+    if evidence.size_bytes < (_SMALLEST_RDMA_BYTES if uses_rdma else _SMALLEST_SOCKETS_BYTES):
         message += ", which is not judged at so small a size."
         return Finding(check="adapters", status="skip", message=message)
-    if not uses_rdma:
-        share *= max(1, wire_gb_s * 8 / _SOCKETS_GBIT_S)
+    if not uses_rdma and wire_gb_s * 8 > _SOCKETS_GBIT_S:
+        share *= wire_gb_s * 8 / _SOCKETS_GBIT_S
+        message += f", or {share:.0%} of the {_SOCKETS_GBIT_S} Gb/s that sockets are judged by"
     if uses_rdma and share > MOST_OF_ADAPTERS:
         advice = "If `env` sets NCCL_ALGO, take it out: only a ring measures the network."
         message += ", so the figure is not that of the network."
@@ -101,6 +103,6 @@ def _adapters_finding(share: float, wire_gb_s: float, evidence: Evidence) -> Fin
     message += ". They are slow alike, so the cause is common to them."
     advice = "Look at the switches, and at NCCL's variables. Run `gpukit run node_check` on a node."
     if uses_rdma and not any(each.gpudirect for each in evidence.transports.values()):
-        advice = f"GPUDirect RDMA was not in use: load nvidia-peermem, or its like. {advice}"
+        advice = f"GPUDirect RDMA was not in use: {LOAD_PEERMEM}. {advice}"
     status: Outcome = "fail" if uses_rdma and share < _FAIL_BELOW else "warn"
     return Finding(check="adapters", status=status, message=message, advice=advice)

@@ -46,14 +46,8 @@ def _finding(label: str, evidence: Evidence) -> GpuFinding:
     return GpuFinding("skip", "other users of it cannot be seen.")
 
 
-def other_process_on(label: str, evidence: Evidence) -> str | None:
-    """Describe the sign, if there is one, that another process used the device in its check.
-
-    One that shows only in the burn-in does not count, as it explains nothing that came before.
-    """
-    gpu = evidence.gpu(label)
-    if not gpu or not evidence.devices[label].whole:
-        return None
+def sign_of_tenant(gpu: Gpu) -> str | None:
+    """Describe the sign, if there is one, that a GPU was in use when it was read."""
     if gpu.tenants:
         pids = ", ".join(str(tenant.pid) for tenant in gpu.tenants)
         held_bytes = sum(tenant.memory_bytes or 0 for tenant in gpu.tenants)
@@ -66,6 +60,19 @@ def other_process_on(label: str, evidence: Evidence) -> str | None:
     if (use_percent > _IDLE_USE_PERCENT and not is_vacant) or used_bytes > _IDLE_BYTES:
         used = f"{use_percent:.0f}% busy, {format_gib(used_bytes)} taken"
         return f"another process was using it before the check began ({used})"
+    return None
+
+
+def other_process_on(label: str, evidence: Evidence) -> str | None:
+    """Describe the sign, if there is one, that another process used the device in its check.
+
+    One that shows only in the burn-in does not count, as it explains nothing that came before.
+    """
+    gpu = evidence.gpu(label)
+    if not gpu or not evidence.devices[label].whole:
+        return None
+    if sign := sign_of_tenant(gpu):
+        return sign
     test = evidence.checks[label].memory if label in evidence.checks else None
     if test and test.free_bytes and test.free_bytes < (gpu.memory_bytes or 0) / 4:
         return "another process took most of its memory as the check began"
