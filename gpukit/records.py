@@ -1,6 +1,6 @@
 """The records that every study writes, and the findings drawn from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, Literal, Self
 
@@ -13,6 +13,7 @@ Scalar = bool | int | float | str
 Status = Literal["ok", "failed", "crashed", "timeout", "invalid", "skipped"]
 Verdict = Literal["pass", "warn", "fail"]
 Outcome = Literal["pass", "warn", "fail", "skip"]
+WORST_FIRST: tuple[Outcome, ...] = ("fail", "warn", "pass", "skip")
 Lifetime = Literal["trial", "point", "run"]
 Fault = Literal["hardware", "driver", "software", "tenant", "input"]
 
@@ -252,6 +253,11 @@ def verdict_of(findings: Sequence[Finding]) -> Verdict:
     if "fail" in statuses:
         return "fail"
     return "pass" if "pass" in statuses and "warn" not in statuses else "warn"
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Sort findings by their status. Those with the same keep their order."""
+    return sorted(findings, key=lambda finding: WORST_FIRST.index(finding.status))
 
 
 def worst(findings: Sequence[Finding]) -> Finding | None:

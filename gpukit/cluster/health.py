@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from gpukit.hostlists import brief_hostlist, expand, hostlist
 from gpukit.params.document import dump
 from gpukit.params.model import Params
-from gpukit.records import Finding, Summary, verdict_of, worst
+from gpukit.records import Finding, Summary, verdict_of, worst, worst_first
 from gpukit.remote.fanout import HostTask, fan_out
 from gpukit.remote.request import HostsRequest, attach, reference_files
 from gpukit.text import count
@@ -46,11 +46,11 @@ def summarise(tasks: Sequence[HostTask]) -> HostsSummary:
         for finding, hosts in hosts_by_finding.items()
     ]
     findings += _fewer_gpus({host: result["gpus"] for host, result in results.items()})
-    findings.sort(key=lambda finding: ["fail", "warn", "pass"].index(finding.status))
+    findings = worst_first(findings)
     verdicts = Counter(summary.verdict for summary in summaries.values())
     headline = f"{verdicts['pass']:,} of {count(len(tasks), 'host')} passed."
-    if problem := worst(findings) or (len(findings) == 1 and findings[0]):
-        headline += f" {problem.message}"
+    if worst(findings) or len(findings) == 1:
+        headline += f" {findings[0].message}"
     faulty = {
         host for finding, hosts in hosts_by_finding.items() if finding.drains for host in hosts
     }

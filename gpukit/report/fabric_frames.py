@@ -5,7 +5,7 @@ import pandas as pd
 from gpukit.runs import Run
 from gpukit.studies.fabric import wire
 from gpukit.studies.fabric.evidence import Evidence
-from gpukit.studies.fabric.links import outcome_of
+from gpukit.studies.fabric.links import describe_test
 
 MAX_MAPPED_NODES = 40
 
@@ -18,7 +18,7 @@ def pairs(run: Run) -> pd.DataFrame:
         if evidence.diagnosis.passed(test):
             result = "pass"
         round_number = evidence.groups[test.id].round
-        rows.append([round_number, *test.hosts, result, test.gb_s, outcome_of(test, evidence)])
+        rows.append([round_number, *test.hosts, result, test.gb_s, describe_test(test, evidence)])
     frame = pd.DataFrame(rows, columns=["round", "node", "partner", "result", "gb_s", "outcome"])
     return frame.astype({"gb_s": float})
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpukit.records import Finding, Outcome, RunInfo, Summary, Trial, verdict_of
+from gpukit.records import WORST_FIRST, Finding, Outcome, RunInfo, Summary, Trial, verdict_of
 from gpukit.studies.compare import results, stack_checks, stored, wording
 from gpukit.studies.compare.decision import Comparison, TrialIndex
 from gpukit.studies.compare.design import Design, design_of
@@ -85,8 +85,7 @@ def trials_of(workload: str, trials: Sequence[Trial]) -> list[Trial]:
 
 def _headline(described: Sequence[FindingWithClause], design: Design) -> str:
     """Join the findings' clauses into one sentence, the worst first."""
-    order = ("fail", "warn", "pass", "skip")
-    ranked = sorted(described, key=lambda pair: order.index(pair[0].status))
+    ranked = sorted(described, key=lambda pair: WORST_FIRST.index(pair[0].status))
     clauses = list(dict.fromkeys(clause for _, clause in ranked if clause))
     if not clauses:
         return "Nothing was compared."

@@ -104,6 +104,7 @@ class Evidence:
 
     @property
     def last_all_reduce(self) -> Trial | None:
+        """The one over all good nodes, with which a test ends."""
         began = [self.trials[trial_id] for trial_id, group in self.groups.items() if group.began]
         return next((trial for trial in began if trial.case == ALL_NODES), None)
 

@@ -3,22 +3,20 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 from gpukit.hostlists import brief_hostlist, hostlist
-from gpukit.records import Fault, Finding, RunInfo, Summary, Trial, verdict_of, worst
+from gpukit.records import Fault, Finding, RunInfo, Summary, Trial, verdict_of, worst, worst_first
 from gpukit.studies.fabric import links, wire
 from gpukit.studies.fabric.causes import CUT_SHORT, cause_of
 from gpukit.studies.fabric.details import SurveyDetails
 from gpukit.studies.fabric.equipment import Equipment
 from gpukit.studies.fabric.evidence import Evidence, was_cut_short
-from gpukit.studies.fabric.links import outcome_of
+from gpukit.studies.fabric.links import describe_test
 from gpukit.studies.fabric.params import Fabric
 from gpukit.text import count, format_number, format_size, join_given, join_truncated, shorten
 
 _MAX_OF_A_KIND = 50  # findings of one kind; the list of nodes to drain is always whole
 _TOGETHER_WARN_BELOW = 0.5  # of a pair's rate
-_URGENCY = {"fail": 0, "warn": 1, "pass": 2, "skip": 2}
 
 
 class FabricSummary(Summary):
@@ -46,11 +44,7 @@ def judge(params: Fabric, _info: RunInfo, trials: Sequence[Trial]) -> Summary:
         wire.adapter_findings(evidence),
         _together(evidence),
     ]
-    findings = [
-        finding
-        for kind in kinds
-        for finding in islice(sorted(kind, key=lambda f: _URGENCY[f.status]), _MAX_OF_A_KIND)
-    ]
+    findings = [finding for kind in kinds for finding in worst_first(kind)[:_MAX_OF_A_KIND]]
     good = evidence.diagnosis.good - evidence.lost.keys()
     headline = f"{len(good):,} of {count(len(evidence.surveys), 'node')} passed."
     if first := worst(findings) or next(_pairs(evidence), None):
@@ -62,7 +56,7 @@ def judge(params: Fabric, _info: RunInfo, trials: Sequence[Trial]) -> Summary:
 def _tests_of(host: str, evidence: Evidence) -> str:
     tests = evidence.diagnosis.tests_of(host)
     return join_truncated(
-        [f"with {t.partner_of(host)}, {outcome_of(t, evidence)}" for t in tests], 4
+        [f"with {t.partner_of(host)}, {describe_test(t, evidence)}" for t in tests], 4
     )
 
 
@@ -145,7 +139,7 @@ def _undecided_nodes(evidence: Evidence) -> Iterator[Finding]:
         first = diagnosis.tests[0]
         message = (
             f"No pair passed, so no node can be blamed. {' with '.join(first.hosts)}: "
-            f"{outcome_of(first, evidence)}."
+            f"{describe_test(first, evidence)}."
         )
         interface = evidence.nodes[first.hosts[0]].interface.name
         advice = (

@@ -13,7 +13,7 @@ from gpukit.text import format_number, shorten
 _MANY_LINKS = 3
 
 
-def outcome_of(test: PairTest, evidence: Evidence) -> str:
+def describe_test(test: PairTest, evidence: Evidence) -> str:
     """Write a test's rate with its share of the healthy one, or else how it failed."""
     if failure := evidence.trials[test.id].failure:
         return shorten(failure.message, 160).rstrip(".")
@@ -27,7 +27,7 @@ def wrong_data(evidence: Evidence) -> Iterator[Finding]:
     for test in diagnosis.tests:
         if test.has_wrong_data and diagnosis.corrupting.isdisjoint(test.hosts):
             message = (
-                f"{' with '.join(test.hosts)}: {outcome_of(test, evidence)}. It is not known which "
+                f"{' with '.join(test.hosts)}: {describe_test(test, evidence)}. It is not known which "
                 "of the two, or what between them, corrupts data."
             )
             advice = "Do not train on them. Test them for longer, with a greater `duration`."
@@ -56,7 +56,7 @@ def doubtful(evidence: Evidence) -> Iterator[Finding]:
         if any(test.has_wrong_data for test in tests):
             continue
         first, second = tests[0].hosts
-        outcomes = ", and then ".join(outcome_of(test, evidence) for test in tests)
+        outcomes = ", and then ".join(describe_test(test, evidence) for test in tests)
         message = f"{first} with {second}: {outcomes}. Each of the two passed with others"
         if link in diagnosis.bad_links:
             message += ", so the path between them is the likely cause."
@@ -79,7 +79,7 @@ def too_fast(evidence: Evidence) -> Iterator[Finding]:
     test = max(diagnosis.tests, key=lambda each: each.gb_s or 0, default=None)
     if test and test.gb_s and diagnosis.outruns_healthy(test.gb_s):
         message = (
-            f"{' with '.join(test.hosts)} ran far faster than most: {outcome_of(test, evidence)}. "
+            f"{' with '.join(test.hosts)} ran far faster than most: {describe_test(test, evidence)}. "
             "Either those two have a shorter way to each other, or most pairs have a slow node."
         )
         advice = "To tell which, set `all_pairs: true`."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from gpukit.records import Finding, RunInfo, Summary, Trial, verdict_of, worst
+from gpukit.records import Finding, RunInfo, Summary, Trial, verdict_of, worst, worst_first
 from gpukit.store import gc_paused
 from gpukit.studies.history import drain, fleet_findings, node_findings, run_findings, time_findings
 from gpukit.studies.history.ages import newest_of
@@ -11,7 +11,6 @@ from gpukit.studies.history.survey import Survey, survey_of
 from gpukit.text import count
 
 _MAX_OF_A_KIND = 50  # findings of one kind; the list of nodes to drain is always whole
-_URGENCY = {"fail": 0, "warn": 1, "pass": 2, "skip": 2}
 
 
 class HistorySummary(Summary):
@@ -46,7 +45,7 @@ def judge(params: History, info: RunInfo, trials: Sequence[Trial]) -> Summary:
     ]
     findings = []
     for kind in kinds:
-        findings += sorted(kind, key=lambda finding: _URGENCY[finding.status])[:_MAX_OF_A_KIND]
+        findings += worst_first(kind)[:_MAX_OF_A_KIND]
     return HistorySummary(
         verdict=verdict_of(findings) if survey.runs else "fail",
         headline=_headline(findings, survey),

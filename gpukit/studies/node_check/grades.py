@@ -7,7 +7,7 @@ from typing import Literal
 
 from gpukit.machine import peaks
 from gpukit.machine.pcie import raw_gb_s
-from gpukit.records import Measurement, Outcome
+from gpukit.records import WORST_FIRST, Measurement, Outcome
 from gpukit.studies.node_check.details import CheckDetails
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.workloads.variables import forcing_tf32
@@ -72,8 +72,7 @@ class Grade:
     @property
     def status(self) -> Outcome:
         statuses = {threshold.status(self.best.value) for threshold in self.thresholds}
-        order: tuple[Outcome, ...] = ("fail", "warn", "pass")
-        return next((status for status in order if status in statuses), "skip")
+        return min(statuses, key=WORST_FIRST.index, default="skip")
 
 
 def grade_all(evidence: Evidence) -> list[Grade]:
