@@ -1,1 +1,1 @@
-"""Runs on other machines and at other times: Slurm batches, and nightly runs from cron."""
+"""Runs elsewhere and later: Slurm batches, runs and health checks on hosts, and nightly runs."""

@@ -139,7 +139,10 @@ def submit(
 def rerun(folder: Path) -> None:
     """Submit again wherever the newest job has ended without a pass."""
     batch = Batch.read(folder)
-    _refresh(batch, folder)
+    try:
+        _refresh(batch, folder)
+    except Refused as error:  # those that are known to have ended can still be run again
+        echo(f"gpukit: {error}", stderr=True)
     again = [
         job.node
         for job in batch.latest
@@ -182,11 +185,13 @@ def wait(folder: Path, start_within_s: float) -> None:
     batch, began, counts, pause_s = Batch.read(folder), time.monotonic(), JobCounts(), 0.5
     try:
         while True:
-            _refresh(batch, folder)
-            if time.monotonic() - began > start_within_s:
-                _cancel(
-                    batch, folder, f"it had not started after {start_within_s:g} s", only="PENDING"
-                )
+            try:
+                _refresh(batch, folder)
+                if time.monotonic() - began > start_within_s:
+                    why = f"it had not started after {start_within_s:g} s"
+                    _cancel(batch, folder, why, only="PENDING")
+            except Refused as error:  # a busy controller must not end a wait of hours
+                echo(f"gpukit: {error}", stderr=True)
             counts.show(batch.latest)
             if not any(job.state in slurm.ACTIVE for job in batch.latest):
                 return
@@ -200,11 +205,7 @@ def wait(folder: Path, start_within_s: float) -> None:
 def _refresh(batch: Batch, folder: Path) -> None:
     if not (active := [job for job in batch.jobs if job.state in slurm.ACTIVE]):
         return
-    try:
-        states = slurm.states()
-    except Refused as error:  # a busy controller must not end a wait of hours
-        echo(f"gpukit: {error}", stderr=True)
-        return
+    states = slurm.states()
     for job in active:
         job.state, job.reason = states.get(job.id or "", ("ENDED", "Slurm no longer lists it"))
     batch.write(folder)

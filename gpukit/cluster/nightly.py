@@ -53,8 +53,10 @@ def run_night(
 def _notify(command: str, problems: Sequence[str], index: Path) -> None:
     text, env = "\n".join(problems) + "\n", os.environ | {"GPUKIT_INDEX": str(index)}
     try:
-        subprocess.run(shlex.split(command), input=text, text=True, env=env, timeout=_NOTIFYING_S)
-    except (OSError, subprocess.TimeoutExpired) as error:
+        subprocess.run(
+            shlex.split(command), input=text, text=True, env=env, timeout=_NOTIFYING_S, check=True
+        )
+    except (OSError, subprocess.SubprocessError) as error:
         echo(f"gpukit: the command of --on-failure failed: {error}", stderr=True)
 
 
