@@ -75,7 +75,7 @@ def _fewer_gpus(gpus: Mapping[str, Sequence[str]]) -> Iterator[Finding]:
     """Warn of hosts with fewer GPUs than others of that model. One may have left the bus."""
     hosts: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
     for host, names in gpus.items():
-        hosts[names[0] if names else ""][len(names)].append(host)
+        hosts[max(names, key=names.count, default="")][len(names)].append(host)
     for model, by_number in hosts.items():
         usual = max(by_number, key=lambda number: (len(by_number[number]), number))
         for number in sorted(number for number in by_number if number < usual):

@@ -106,6 +106,8 @@ def test_a_host_with_fewer_gpus_than_the_others_warns(node):
         for host, number in {"n1": 8, "n2": 7, "n3": 8}.items()
     ]
     assert summarise(tasks).headline.endswith("n2: 7 × H100, where n[1,3] has 8.")
+    tasks[1].result["gpus"][0] = "unidentified GPU"
+    assert summarise(tasks).headline.endswith("n2: 7 × H100, where n[1,3] has 8.")
 
 
 @pytest.mark.parametrize(
