@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import settings
@@ -27,6 +28,8 @@ def pytest_addoption(parser):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not _has_gpu():
         pytest.skip("needs a real GPU")
+    if item.get_closest_marker("torch") and not find_spec("torch"):
+        pytest.skip("needs PyTorch")
     if item.get_closest_marker("mercury") and not shutil.which("hg_perf_server"):
         pytest.skip("needs Mercury's benchmarks")
 

@@ -1,5 +1,6 @@
 """What several test modules need."""
 
+import json
 import subprocess
 import sys
 import time
@@ -8,7 +9,7 @@ from pathlib import Path
 import nbformat
 import psutil
 
-from gpukit.shipped import NOTEBOOKS
+from gpukit.shipped import NOTEBOOKS, WORKLOADS
 from gpukit.studies.node_check.facts import read_in_memory
 from gpukit.studies.node_check.layers import judge
 from gpukit.studies.parameters import read_params
@@ -66,3 +67,15 @@ def write_notebook(path, parameters, *cells):
 def papermill(*arguments):
     command = [sys.executable, "-m", "papermill", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=600)
+
+
+def shell(script, **case):
+    """A smoke case that runs a shell script."""
+    return {"command": ["sh", "-c", script], **case}
+
+
+def figures(*arguments):
+    """Run a built-in workload, and list the figures that it reports."""
+    command = [sys.executable, WORKLOADS, *arguments]
+    lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
+    return [json.loads(line) for line in lines if line.startswith(b'{"metric"')]

@@ -4,7 +4,6 @@ import json
 import signal
 import subprocess
 import sys
-from importlib.util import find_spec
 
 import pytest
 
@@ -154,7 +153,7 @@ def test_odd_paths_and_words_reach_the_job_or_are_refused(scan, tmp_path):
         commands.submit(["true"], ["--test-only"], tmp_path, tmp_path / "log")
 
 
-@pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
+@pytest.mark.torch
 def test_a_transfer_gets_two_nodes(scan, gpukit):
     quick = ["directions=host-to-host", "sizes=4KiB", "duration=0.1", "interfaces=lo"]
     result = gpukit(
@@ -165,7 +164,7 @@ def test_a_transfer_gets_two_nodes(scan, gpukit):
     assert said(run, "host-to-host").startswith("pass") and said(run, "place").startswith("warn")
 
 
-@pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
+@pytest.mark.torch
 def test_a_fabric_test_is_one_job_on_the_nodes_that_can_take_it(scan, gpukit):
     quick = ["--set=size=64KiB", "--set=duration=0.2", "--set=interfaces=lo"]
     result = gpukit("run", "fabric", *quick, "--slurm", "--nodes", "n[1-3]", "--out", "b")

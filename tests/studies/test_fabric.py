@@ -8,7 +8,7 @@ from gpukit.parse.nccl_log import Transport, read_transport
 from gpukit.report.redact import redacted_copy
 from gpukit.studies.fabric.nodes import read_node
 from tests.helpers import problems, said
-from tests.standins.network import H100, SOCKETS_LOG, Network, ports
+from tests.standins.network import H100, SOCKETS_LOG, ports
 
 DOWN = {"state": "DOWN", "gbit_s": None}
 MANAGEMENT = ports(9)[8] | {"model": "MT4127", "link_layer": "Ethernet", "gbit_s": 25}
@@ -21,11 +21,6 @@ NO_SHM = WARNING.format(
 )
 NO_MEMLOCK = WARNING.format("Call to ibv_reg_mr failed with error Cannot allocate memory")
 RETRIES = WARNING.format("NET/IB: Got completion from peer 10.0.0.4<1> with status=12")
-
-
-@pytest.fixture
-def network(node, monkeypatch):
-    return Network(monkeypatch)
 
 
 @pytest.fixture

@@ -108,11 +108,6 @@ def test_a_kernel_that_could_not_run_is_called_untested():
     assert run.verdict == "warn"
 
 
-@pytest.fixture
-def history(node, measure):
-    return lambda: measure(notebook="history", runs="runs")
-
-
 def test_a_history_drains_the_node_that_others_outvote(history):
     for host, gpu in {"n1": healthy, "n2": always("bad"), "n3": healthy}.items():
         assert write_check(gpu, host=host).verdict == "pass"

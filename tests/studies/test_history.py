@@ -17,11 +17,6 @@ from tests.helpers import EXAMPLES, problems, said
 from tests.standins.fleet import EXAMPLE, FIRST_NIGHT, change_machine, date_of, synthetic_check
 
 
-@pytest.fixture
-def history(node, measure):
-    return lambda runs="runs": measure(notebook="history", runs=str(runs))
-
-
 @pytest.mark.parametrize("spread", [lambda g: g.uniform(0.95, 1.05), lambda g: g.gauss(1, 0.025)])
 def test_a_healthy_spread_flags_none_of_8000_and_15_percent_is_flagged(spread):
     generator = random.Random(1)
@@ -328,7 +323,7 @@ def test_damaged_and_unfinished_folders_are_reported_and_passed_over(history, tm
 
 
 def test_it_reads_runs_of_every_notebook(history):
-    run = history(EXAMPLES)
+    run = history(str(EXAMPLES))
     assert {"triad", "throughput", "bandwidth"} <= set(run.results.metric)
     assert not any(trial.failure for trial in run.trials)
 

@@ -9,11 +9,6 @@ from gpukit.runs import Run
 from tests.helpers import faults, problems, said
 
 
-@pytest.fixture
-def check(node, measure):
-    return lambda **params: measure(notebook="node_check", python=node.python, **params)
-
-
 def test_healthy_gpus_pass_side_by_side(node, check):
     node.nvidia({}, {"speeds": {"matmul_bf16": 765}}, {}, {})
     run = check(expect={"gpus": 4, "model": "h100", "pci_id": "10DE:2330"})

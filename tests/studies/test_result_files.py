@@ -16,11 +16,6 @@ SLEEPS = {"m[sleep 0.01]": 0.0116463, "m[sleep 0.02]": 0.0217016}
 PROMPT, GENERATION = "m[n_prompt=32, n_gen=0]", "m[n_prompt=0, n_gen=8]"
 
 
-@pytest.fixture
-def scan(node, measure):
-    return lambda **params: measure(**{"notebook": "scan", "repeats": 1, "warmup": 0} | params)
-
-
 @pytest.fixture(params=["file", "stdout"])
 def read(scan, request):
     """Read a metric `m` from a file or text, which a job copies or prints."""

@@ -11,11 +11,6 @@ RATE = {"rate": {"regex": r"(\S+) ops/s", "unit": "ops/s"}}
 SERIES = {"rate": {"regex": r"n=(?P<count>\d+) t=(?P<time>\S+)", "skip": 20, "unit": "ev/s"}}
 
 
-@pytest.fixture
-def scan(node, measure):
-    return lambda **params: measure(**{"notebook": "scan", "repeats": 1, "warmup": 0} | params)
-
-
 def values(run, metric="rate"):
     return run.results[run.results.metric == metric].value.tolist()
 

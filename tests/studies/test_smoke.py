@@ -10,7 +10,7 @@ from gpukit.errors import Refused
 from gpukit.studies.parameters import read_params
 from gpukit.studies.smoke.config import edited
 from gpukit.studies.smoke.findings import unmet_of
-from tests.helpers import running, said
+from tests.helpers import running, said, shell
 
 BASE = """
 defaults: &defaults {rate: 0.1, on: false}
@@ -27,10 +27,6 @@ WORKERS = "mkdir logs; echo 'epoch 1 done' > logs/w.0; "
 @pytest.fixture
 def smoke(node, measure):
     return lambda **params: measure(notebook="smoke", **params)
-
-
-def shell(script, **case):
-    return {"command": ["sh", "-c", script], **case}
 
 
 def statuses(run):

@@ -15,14 +15,10 @@ from gpukit.report import exports, smoke_frames
 from gpukit.studies.history.details import Digest
 from gpukit.studies.parameters import read_params
 from gpukit.studies.smoke.scheduler import time_limit
-from tests.helpers import said
+from tests.helpers import said, shell
 
 STACKS = {"old": {}, "new": {"env": {"NEW": "1"}}}
 PYTHONS = {"old": {"python": sys.executable}, "new": {"python": "python3"}}
-
-
-def shell(script, **case):
-    return {"command": ["sh", "-c", script], **case}
 
 
 def only_in(stack, **case):

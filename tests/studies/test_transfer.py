@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,7 @@ from gpukit.errors import Refused
 from tests.helpers import problems, running, said
 from tests.standins.namespaces import INTERFACE, joined_namespaces
 
-pytestmark = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
+pytestmark = pytest.mark.torch
 QUICK = {"notebook": "transfer", "sizes": [4099], "duration": 0.1, "warmup": 0}
 
 

@@ -3,13 +3,12 @@
 import json
 import subprocess
 import sys
-from importlib.util import find_spec
 
 import pytest
 
 from tests.helpers import said
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")]
+pytestmark = [pytest.mark.slow, pytest.mark.torch]
 on_each_device = pytest.mark.parametrize(
     "device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 )

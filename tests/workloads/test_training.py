@@ -2,13 +2,12 @@
 
 import subprocess
 import sys
-from importlib.util import find_spec
 
 import pytest
 
-from tests.workloads.test_check import figures
+from tests.helpers import figures
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")]
+pytestmark = [pytest.mark.slow, pytest.mark.torch]
 SMALL_GPT2 = ["--device", "cpu", "--width", "64", "--layers", "1", "--sequence", "32"]
 
 

@@ -7,11 +7,6 @@ from tests.standins.fleet import TODAY, change_info, change_machine, synthetic_c
 
 
 @pytest.fixture
-def history(node, measure):
-    return lambda **params: measure(**{"notebook": "history", "runs": "runs"} | params)
-
-
-@pytest.fixture
 def check():
     """Write a check. One that is `broken` has ECC errors, and `machine` changes its inventory."""
     numbers = count()

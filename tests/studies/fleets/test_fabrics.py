@@ -9,12 +9,6 @@ from gpukit.report import history_frames
 from gpukit.studies.history.details import Digest
 from tests.helpers import problems, said
 from tests.standins.fleet import placed
-from tests.standins.network import Network
-
-
-@pytest.fixture
-def network(node, monkeypatch):
-    return Network(monkeypatch)
 
 
 @pytest.fixture
