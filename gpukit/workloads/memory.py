@@ -11,6 +11,7 @@ from .protocol import emit_fact, emit_figure
 from .timing import free_bytes, seconds_each, steps_filling
 
 _WORD_BYTES = 8
+_WORKING_BLOCKS = 4  # the words, and what comparing a block with them takes
 
 
 def pattern_test(device: torch.device, fraction: float, passes: int, corrupt: bool) -> None:
@@ -22,7 +23,8 @@ def pattern_test(device: torch.device, fraction: float, passes: int, corrupt: bo
     free = free_bytes(device)
     block_bytes = min(256 << 20, free // 64)
     words = _random_words(block_bytes // _WORD_BYTES, device)
-    blocks = _allocate(words, int(free * fraction) // block_bytes)
+    most_bytes = free - _WORKING_BLOCKS * block_bytes
+    blocks = _allocate(words, min(int(free * fraction), most_bytes) // block_bytes)
     errors = 0
     first_offset_bytes = None
     for _ in range(passes):

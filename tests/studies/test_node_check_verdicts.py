@@ -51,6 +51,7 @@ def test_an_unknown_number_of_remaps_is_not_none():
         ({"usage": {"link_width": 8}}, "speed.link", "warn", "hardware", "PCIe 5 x8 under load"),
         ({"usage": {"throttles": {"thermal": 1}}}, "speed.throttling", "warn", "hardware", "cool"),
         ({"crash": "SIGABRT"}, "correctness.load", "fail", "hardware", "SIGABRT"),
+        ({"crash": "CUDA out of memory"}, "correctness.load", "fail", None, "out of memory"),
         (BAD_MEMORY, "correctness.memory", "fail", "hardware", "2 words read back wrong"),
         (
             {"details": {"copies": {"intact": False}}},

@@ -3,14 +3,12 @@
 import json
 import subprocess
 import sys
-from importlib.util import find_spec
 
 import pytest
 
-from gpukit.shipped import WORKLOADS
-from tests.helpers import problems, said
+from tests.helpers import figures, problems, said
 
-pytestmark = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
+pytestmark = pytest.mark.torch
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
@@ -84,12 +82,6 @@ def test_a_variable_that_slows_a_real_gpu_is_named(measure, monkeypatch, setting
     assert run.verdict == "warn" and setting in run.summary.headline
 
 
-def figures(*arguments):
-    command = [sys.executable, WORKLOADS, *arguments]
-    lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
-    return [json.loads(line) for line in lines if line.startswith(b'{"metric"')]
-
-
 @pytest.mark.slow
 def test_the_lstm_learns():
     (lstm,) = figures("train", "lstm:fp32:2", "--device", "cpu", "--steps", "20")
@@ -160,3 +152,14 @@ def test_nccl_carries_a_transfer(measure):
         prefixes=[["env", "NCCL_HOSTID=a"], ["env", "NCCL_HOSTID=b"]],
     )
     assert said(run, "gpu-to-gpu").startswith("pass") and "nccl" in said(run, "gpu-to-gpu").lower()
+
+
+@pytest.mark.slow
+def test_the_pattern_test_leaves_itself_room_to_compare():
+    script = """if True:
+        import torch
+        from gpukit.workloads import memory
+        memory.free_bytes = lambda device: 64 << 20
+        memory.pattern_test(torch.device("cpu"), 0.99, 1, False)"""
+    fact = json.loads(subprocess.check_output([sys.executable, "-c", script]))
+    assert (fact["tested_bytes"], fact["errors"]) == (60 << 20, 0)
