@@ -10,11 +10,6 @@ GPU_1 = "/sys/bus/pci/devices/0000:1b:00.0"
 PORT_3 = "/sys/class/infiniband/mlx5_3/ports/1"
 
 
-@pytest.fixture
-def check(node, measure):
-    return lambda **params: measure(notebook="node_check", python=node.python, **params)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("name", gallery.HEALTHY)
 def test_a_healthy_machine_passes_under_load(node, check, name):
@@ -295,3 +290,13 @@ def test_a_variable_that_slows_nothing_excuses_nothing(node, check, monkeypatch)
     monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "1")
     node.nvidia({"speeds": {"matmul_tf32": 52}})
     assert faults(check()) == {"speed.matmul_tf32": "hardware"}
+
+
+@pytest.mark.parametrize(("others", "is_named"), [([], False), ([{}], True)])
+def test_nccls_variables_explain_slow_training_only_on_several_gpus(
+    node, check, monkeypatch, others, is_named
+):
+    monkeypatch.setenv("NCCL_PROTO", "simple")
+    node.nvidia({"training": {"value": 100}}, *others)
+    finding = said(check(), "training.resnet50_fp16")
+    assert finding.startswith("warn") and ("NCCL_PROTO" in finding) == is_named

@@ -33,8 +33,11 @@ def excuse_for(
     metric: str, labels: Sequence[str], trial: Trial, evidence: Evidence
 ) -> Excuse | None:
     """Find a variable, or another user of some devices, that explains a trial's low figure."""
-    if variables := lowering(metric, VariableDetails.of(trial).variables):
-        return Excuse(f"the environment has {variables}", "Unset that, and check again.", "input")
+    variables = VariableDetails.of(trial).variables
+    if len(labels) * evidence.params.ranks_per_gpu == 1:  # a lone rank does not start NCCL
+        variables = {name: value for name, value in variables.items() if "NCCL" not in name}
+    if named := lowering(metric, variables):
+        return Excuse(f"the environment has {named}", "Unset that, and check again.", "input")
     if any(gpu and gpu.vgpu for gpu in map(evidence.gpu, labels)):
         cause = "it is a vGPU, which has only a share of a card's time"
         return Excuse(cause, "Give that share's figures in a `references` file.", "tenant")
