@@ -64,6 +64,8 @@ def take_device(kind: str, rank: int, ranks: int) -> torch.device:
 
     device = torch.device("cpu")
     if kind == "cuda":
+        if not torch.cuda.device_count():
+            torch.cuda.init()  # which fails, and says why there is none
         device = torch.device("cuda", rank % torch.cuda.device_count())
         torch.cuda.set_device(device)
         if ranks > torch.cuda.device_count():

@@ -17,6 +17,8 @@ _FAULTS = (
 )  # fmt: skip
 _CHOICES = {
     "device": ("cpu", "cuda"),
+    "model": ("recommender", "convnet", "transformer"),
+    "precision": ("fp32", "fp16", "bf16"),
     "updates": ("async", "sync"),
     "fault": _FAULTS,
 }

@@ -12,7 +12,11 @@ say ROCm "$(cat "${ROCM_PATH:-/opt/rocm}/.info/version")"
 say CMSSW "$CMSSW_VERSION"
 
 ldd "$(command -v "$2")" | grep -E 'lib(cu|nccl|nv|amd|hip|hsa|roc|rccl|MIOpen|mpi|tbb|mkl)' |
-  while read -r name _ path _; do say "${name%%.so*}" "$(readlink -f "$path")"; done
+  grep -vE 'lib(curl|cups|curses)' |
+  while read -r name _ path _; do
+    if [ "$path" = not ]; then path="not found"; else path=$(readlink -f "$path"); fi
+    say "${name%%.so*}" "$path"
+  done
 
 "$1" -c '
 import importlib.metadata, importlib.util, os, platform, re, runpy

@@ -1,14 +1,12 @@
 """The built-in suite, with real PyTorch."""
 
-from importlib.util import find_spec
-
 import pytest
 
 from gpukit import parse
 from gpukit.errors import Refused
 from tests.helpers import said
 
-pytestmark = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
+pytestmark = pytest.mark.torch
 
 
 def weights(run, case, log=None):
@@ -66,9 +64,11 @@ def test_a_fault_among_processes_names_the_culprit(node, measure, fault, case, w
     assert run.trials[0].jobs[0].leftovers == 0
 
 
-@pytest.mark.parametrize("changes", [{"fault": "dead-server"}, {"updates": "synch"}])
+@pytest.mark.parametrize(
+    "changes", [{"fault": "dead-server"}, {"updates": "synch"}, {"precision": "fp61"}]
+)
 def test_a_misspelt_choice_is_refused(node, measure, changes):
-    with pytest.raises(Refused, match=r"must be one of .*, not (dead-server|synch)"):
+    with pytest.raises(Refused, match=r"must be one of .*, not (dead-server|synch|fp61)"):
         measure(notebook="smoke", select="ps-1x1-async", set=changes)
 
 
