@@ -7,7 +7,7 @@ from gpukit.masking import Secrets
 from gpukit.records import Trial
 from gpukit.text import echo, format_number, join_truncated, shorten, strip_ansi
 
-# Past this many lines, good trials get at most one a second, so that a notebook stays small.
+# Past this many lines, at most one trial a second gets one, so that a notebook stays small.
 _FREE_LINES = 200
 
 

@@ -1,4 +1,4 @@
-"""The networks that the training workload trains."""
+"""ResNet-50 and the LSTM, for the training workload. GPT-2 has a module of its own."""
 
 from __future__ import annotations
 

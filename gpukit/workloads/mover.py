@@ -25,7 +25,7 @@ _LARGEST_FOR_LATENCY = 64 << 10
 
 
 def move_all(link: TorchLink | MpiLink, options: argparse.Namespace) -> None:
-    """Measure every point. Rank 0 sends, except from host to GPU, so it holds a single GPU."""
+    """Measure every point. If only one end is a GPU, rank 0 has it. Otherwise rank 0 sends."""
     sender = int(options.direction == "host-to-gpu")
     memory = options.direction.split("-to-")[link.rank != sender]
     device, place = _device(memory, link)

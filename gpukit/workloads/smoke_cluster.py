@@ -94,7 +94,8 @@ def _watch(members: list[_Member]) -> str | None:
     running = {member.process.sentinel: member for member in members}
     let_down, deadline = None, None
     while running:
-        ended = wait(list(running), deadline and max(0, deadline - time.monotonic()))
+        timeout_s = None if deadline is None else max(0, deadline - time.monotonic())
+        ended = wait(list(running), timeout_s)
         if not ended:
             silent = " and ".join(member.name for member in running.values())
             return f"{silent} went silent, and so {let_down}"

@@ -58,5 +58,5 @@ def main(argv: list[str]) -> None:
     from .trainer import train_all
 
     with turn(options.gate):
-        pass
+        pass  # the gate only has to open
     train_all(options, rank)

@@ -27,8 +27,8 @@ def wrong_data(evidence: Evidence) -> Iterator[Finding]:
     for test in diagnosis.tests:
         if test.has_wrong_data and diagnosis.corrupting.isdisjoint(test.hosts):
             message = (
-                f"{' with '.join(test.hosts)}: {describe_test(test, evidence)}. It is not known which "
-                "of the two, or what between them, corrupts data."
+                f"{' with '.join(test.hosts)}: {describe_test(test, evidence)}. It is not known "
+                "which of the two, or what between them, corrupts data."
             )
             advice = "Do not train on them. Test them for longer, with a greater `duration`."
             yield Finding(check="link", status="fail", message=message, advice=advice)
@@ -79,7 +79,8 @@ def too_fast(evidence: Evidence) -> Iterator[Finding]:
     test = max(diagnosis.tests, key=lambda each: each.gb_s or 0, default=None)
     if test and test.gb_s and diagnosis.outruns_healthy(test.gb_s):
         message = (
-            f"{' with '.join(test.hosts)} ran far faster than most: {describe_test(test, evidence)}. "
+            f"{' with '.join(test.hosts)} ran far faster than most: "
+            f"{describe_test(test, evidence)}. "
             "Either those two have a shorter way to each other, or most pairs have a slow node."
         )
         advice = "To tell which, set `all_pairs: true`."
