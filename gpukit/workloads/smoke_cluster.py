@@ -92,7 +92,8 @@ def train(config: dict[str, Any]) -> None:
 def _watch(members: list[_Member]) -> str | None:
     """Wait for the members, and return the first failure that no other has caused."""
     running = {member.process.sentinel: member for member in members}
-    let_down, deadline = None, None
+    let_down = None
+    deadline: float | None = None
     while running:
         timeout_s = None if deadline is None else max(0, deadline - time.monotonic())
         ended = wait(list(running), timeout_s)
