@@ -16,7 +16,9 @@ _BLOCK_CHARS = 1 << 20
 _SAMPLE_BYTES = 1 << 20  # how much of a saved file tells its encoding
 _TAIL_BYTES = 1 << 16
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_ESCAPES_AND_CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f\ufeff]")
+AFTER_ESC = r"\[[0-?]*[ -/]*[@-~]|\([0AB]"
+"""What follows ESC in a terminal's code. `tput` ends a colour by choosing the character set."""
+_ESCAPES_AND_CONTROLS = re.compile(rf"\x1b(?:{AFTER_ESC})|[\x00-\x08\x0b-\x1f\x7f\ufeff]")
 
 
 def _encoding_of(data: bytes) -> str:

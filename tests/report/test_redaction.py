@@ -10,6 +10,7 @@ import pytest
 import gpukit as library
 from gpukit.report.redact import redacted_copy
 from gpukit.report.redaction.redactor import Redactor
+from gpukit.text import strip_ansi
 from tests.helpers import EXAMPLES
 from tests.standins.network import Network
 
@@ -53,11 +54,18 @@ def texts_of(run):
         ("login2.hpc.acme.org is LOGIN2", "host1.domain is host1"),
         ("https://data.acme.org/data", "https://host1.domain1/data"),
         ("srun -w kestrel[01-08]", "srun -w host[…]"),
-        ("\x1b[32mal@kestrel07\x1b[0m \x1b[1;31m10.1.2.3\x1b[0m", "user@host address"),
-        ("\x1b[01;31m\x1b[Kkestrel\x1b[m\x1b[K07", "host"),  # as grep marks a match
+        ("\x1b[32mal@kestrel07\x1b[1;31m10.1.2.3", "\x1b[32muser@host\x1b[1;31maddress"),
+        ("\x1b[01;31m\x1b[Kkestrel\x1b[m\x1b[K07", "\x1b[01;31m\x1b[Khost"),  # as grep marks it
+        ("\x1b(B\x1b[mkestrel07 \x1b(B10.1.2.3", "\x1b(B\x1b[mhost \x1b(Baddress"),  # from tput
+        (r"\u2018kestrel07\u2019 \u003c10.1.2.3\u003e", r"\u2018host\u2019 \u003caddress\u003e"),
+        (r"\e[38:5:196mkestrel07 \033[?25lal", r"\e[38:5:196mhost \033[?25luser"),
+        (r"\ngpu9.hpc.acme.org gpu9", r"\nhost1.domain host1"),
+        ("a%20gpu9.hpc.acme.org gpu9", "a%20host1.domain host1"),
+        ("http%253A%252F%252Fkestrel07%253A80", "http%253A%252F%252Fhost%253A80"),
+        ("nccl.kestrel07.%h.%p.log", "nccl.host.%h.%p.log"),
         (r'"on\nkestrel07\tal\nkestrel[01-08]"', r'"on\nhost\tuser\nhost[…]"'),
         (r'"\u001b[32mkestrel07\u001b[0m"', r'"\u001b[32mhost\u001b[0m"'),
-        (r'"\/home\/bo\/data"', r'"\/home/user\/data"'),
+        (r'"\/home\/bo\/data"', r'"\/home\/user\/data"'),
         ("?p=%2Fhome%2Fbo%2Fdata al%40kestrel07", "?p=%2Fhome%2Fuser%2Fdata user%40host"),
         ("http%3A%2F%2F10.1.2.3%3A80", "http%3A%2F%2Faddress%3A80"),
         (
@@ -193,3 +201,11 @@ def test_the_report_says_so_and_its_data_is_masked(node, measure, gpukit, open_r
     charts = [file.read_text() for file in tmp_path.glob("r-charts/*.svg")]
     for text in (results.decode(), (tmp_path / "r.html").read_text(), "".join(charts)):
         assert "address1" in text and "10.1.2." not in text
+
+
+def test_a_name_that_starts_like_an_escape_is_masked():
+    assert masked(r"ACME\nick", user="nick") == r"ACME\user"
+
+
+def test_the_code_with_which_tput_ends_a_colour_is_no_text():
+    assert strip_ansi("rate \x1b[1m12\x1b(B\x1b[m.5") == "rate 12.5"

@@ -4,23 +4,20 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
 
 from gpukit.masking import map_texts, put_masks
 from gpukit.report.redaction.addresses import Addresses
+from gpukit.report.redaction.escapes import Unescaped
 from gpukit.report.redaction.hosts import Hosts
 from gpukit.report.redaction.masks import Masks, Replacement
 from gpukit.report.redaction.names import Names
-from gpukit.text import slug, strip_ansi
+from gpukit.text import slug
 
 WITH_HOSTS = ("history", "fabric")
 """The studies whose parameter `hosts` is a hostlist."""
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-_HOME = re.compile(r"(?:/home|/Users)\\?/([\w.@-]+)|(?<![\w.])/root\b")
-_URL_ENCODED = re.compile(r"(?<![\w.~%-])[\w.~-]*+%[\w.~%-]+")
-# How JSON and Python write a newline or a colour. Its last letter is no part of the next word.
-_ESCAPE = re.compile(r"\\[nrt]|\\(?:x1b|u001b|033)\[[\d;]*[a-zA-Z]")
+_HOME = re.compile(r"(?:/home|/Users)/([\w.@-]+)|(?<![\w.])/root\b")
 _SERIAL_KEYS = ("serial", "GPU serials", "uuid", "aliases[]", "machine_id")
 _HOST_KEYS = ("host", "hostname", "hosts[]", "given_name", "partner")
 _VERSION_KEYS = ("versions", "software", "setup", "gpu_setup", "drivers")
@@ -51,7 +48,6 @@ class Redactor:
         self._masks, self._names = Masks(), Names()
         self._addresses = Addresses(self._masks, self._names)
         self._hosts = Hosts(self._masks, self._names, self._addresses)
-        self._user_masks: set[str] = set()
         self._uuids: dict[str, int] = {}
         self._masked: dict[tuple[str | None, str], str] = {}
         self._named_by_folder = ("id", "path") if info["notebook"] == "history" else ()
@@ -73,15 +69,13 @@ class Redactor:
     def mask_value(self, key: str | None, text: str) -> str:
         """Mask a text of the records, as `map_texts` gives it."""
         if (key, text) not in self._masked:
-            plain = strip_ansi(text)
             # Lists of hosts go first, since `gpu[01-20]` looks like a case of a matrix.
-            masked = self._mask_value(key, put_masks(plain, self._hosts.find_hostlists(plain)))
-            self._masked[key, text] = text if masked == plain else masked
+            without_lists = put_masks(text, self._hosts.find_hostlists(text))
+            self._masked[key, text] = self._mask_value(key, without_lists)
         return self._masked[key, text]
 
     def mask_log(self, text: str) -> str:
-        """Mask a log. It loses its colours, whose codes can stand in the middle of a name."""
-        return self._mask(strip_ansi(text), "", plain_words=True)
+        return self._mask(text, "", plain_words=True)
 
     def _mask_value(self, key: str | None, text: str) -> str:
         if case := _MATRIX_CASE.fullmatch(text):  # it must go on matching its parts
@@ -91,29 +85,24 @@ class Redactor:
         return self._mask(text, key or "", plain_words=bool(is_own) or key in self._named_by_folder)
 
     def _mask(self, text: str, key: str, *, plain_words: bool) -> str:
-        """Mask a text as it is written, and what its URL-encoded parts stand for."""
-        found = list(self._find(text, key, plain_words))
-        for encoded in _URL_ENCODED.finditer(text):
-            decoded = unquote(encoded[0])
-            masked = self._put(decoded, self._find(decoded, key, plain_words))
-            if masked != decoded:
-                found.append(Replacement(*encoded.span(), quote(masked, safe="")))
-        return self._put(text, found)
+        def known_in(reading: str) -> Iterator[Replacement]:
+            yield from map(self._uuid, _UUID.finditer(reading))
+            yield from self._names.find(reading, plain_words=plain_words)
+            yield from self._addresses.find(reading, key)
 
-    def _find(self, text: str, key: str, plain_words: bool) -> Iterator[Replacement]:
-        for each in _with_and_without_escapes(text):
-            yield from map(self._uuid, _UUID.finditer(each))
-            yield from self._hosts.find_hostlists(each)
-            yield from self._names.find(each, plain_words=plain_words)
-            yield from self._hosts.find(each)
-            yield from self._addresses.find(each, key)
-
-    def _put(self, text: str, found: Iterable[Replacement]) -> str:
-        return _HOME.sub(self._home, put_masks(text, found))
-
-    def _home(self, found: re.Match[str]) -> str:
-        """Mask a home folder, unless its owner has been."""
-        return found[0] if found[1] in self._user_masks else "/home/user"
+        plain = Unescaped(text)
+        in_plain = [
+            *self._hosts.find_hostlists(plain.text),
+            *known_in(plain.text),
+            *self._hosts.find(plain.text),
+            *map(_home, _HOME.finditer(plain.text)),
+        ]
+        found = list(map(plain.as_written, in_plain))
+        if plain.text != text:
+            found += known_in(text)  # DOMAIN\nick holds no newline
+            joined = Unescaped(text, colours_as="")  # grep colours a part of a name
+            found += map(joined.as_written, known_in(joined.text))
+        return put_masks(text, found)
 
     def _uuid(self, found: re.Match[str]) -> Replacement:
         number = self._uuids.setdefault(found[0].lower(), len(self._uuids))
@@ -139,11 +128,11 @@ class Redactor:
             self._add_user(user)
 
     def _learn_from_text(self, text: str) -> None:
-        for each in _with_and_without_escapes(strip_ansi(text)):
-            self._addresses.learn(each)
-            self._hosts.learn(each)
-            for serial in _LABELLED_SERIAL.findall(each):
-                self._add_serial(serial)
+        text = Unescaped(text).text
+        self._addresses.learn(text)
+        self._hosts.learn(text)
+        for serial in _LABELLED_SERIAL.findall(text):
+            self._add_serial(serial)
 
     def _learn_folders(self, folders: list[Path], root: str) -> None:
         """Mask each path of the run folder that the project's own mask would not hide."""
@@ -163,9 +152,7 @@ class Redactor:
 
     def _add_user(self, user: str) -> None:
         if user:
-            mask = self._masks.of("user", user)
-            self._names.add(user, mask)
-            self._user_masks.add(mask)
+            self._names.add(user, self._masks.of("user", user))
 
     def _add_serial(self, serial: str) -> None:
         """Add a serial number. Tools differ in its case, and in whether 0x stands before it."""
@@ -176,10 +163,11 @@ class Redactor:
                 self._names.add(spelling, mask, any_case=True)
 
 
-def _with_and_without_escapes(text: str) -> list[str]:
-    """List a text, and the same with spaces for its escapes. Either may be how it was meant."""
-    blanked = _ESCAPE.sub(lambda escape: " " * len(escape[0]), text)
-    return [text] if blanked == text else [text, blanked]
+def _home(found: re.Match[str]) -> Replacement:
+    """Mask the owner of a home folder. One that the records name has a mask that comes first."""
+    if found[1]:
+        return Replacement(*found.span(1), "user")
+    return Replacement(*found.span(), "/home/user")
 
 
 def _texts(records: Any) -> list[tuple[str | None, str]]:
