@@ -214,6 +214,9 @@ def test_when_no_pair_works_no_node_is_blamed(fabric, network, size):
         ({"ports": ROCE}, "hang", "the link layer is Ethernet there, and InfiniBand", "software"),
         ({"gpus": [H100] * 6, "unused_gpus": 2}, 0.7, "left the test 6 of its 8 GPUs", None),
         ({"gpus": [H100] * 6, "unused_gpus": 1}, 0.7, "it has 7 GPUs, and others 8", "hardware"),
+        ({"gpus": [H100] * 7, "unused_gpus": 1}, 0.02, "its cable", "hardware"),
+        ({"ports": [MANAGEMENT | {"gbit_s": 400}, *ports()]}, "hang", "its cable", "hardware"),
+        ({"gdr": False}, [0.4, "hang", "hang"], "its cable", "hardware"),
         ({"gpus": [H100] * 6, "unused_gpus": 2}, "hang", "its cable", "hardware"),
         ({}, "drop", "gpukit's own connection", None),
         ({"gpus": [H100] * 7}, "drop", "cut short. Also, it has 7 GPUs", None),
@@ -252,6 +255,34 @@ def test_a_slower_interface_fails_but_may_be_another_kind_of_adapter(fabric, net
     assert (run.verdict, run.summary.drain) == ("fail", "")
     assert "eth0 runs at 10 Gb/s, and others' at 25" in said(run, "node")
     assert "90% of their adapters' 3.12 GB/s, or 224% of the 10 Gb/s" in said(run, "adapters")
+
+
+@pytest.mark.parametrize(("gbit_s", "share"), [(10, 0.01), (0.1, 0.004)])
+def test_an_interface_explains_neither_any_rate_nor_a_failed_link(fabric, network, gbit_s, share):
+    network.nodes["*"] = {"ports": [], "interface": {"gbit_s": 25}}
+    network.nodes["n5"] = {"interface": {"gbit_s": gbit_s}}
+    network.gb_s, network.faults["n5"] = 2.8, share
+    assert fabric().summary.drain == "n5"
+
+
+def test_a_lost_gpu_shows_where_every_node_hides_some(fabric, network):
+    network.nodes["*"] = {"gpus": [H100] * 4, "unused_gpus": 4}
+    network.nodes["n5"], network.faults["n5"] = {"gpus": [H100] * 3}, 0.7
+    network.gb_s = 185
+    run = fabric()
+    assert run.summary.drain == "n5" and "it has 7 GPUs, and others 8" in said(run, "node")
+
+
+@pytest.mark.parametrize("fault", ["hang", "remote process exited"])
+def test_a_warning_that_good_nodes_also_have_is_no_excuse(fabric, network, fault):
+    network.nodes["*"] = {"log": WARNING.format("Could not open a file: Permission denied")}
+    network.faults["n5"] = fault
+    assert fabric().summary.drain == "n5"
+
+
+def test_half_of_the_nodes_are_not_excused_if_they_also_hang(fabric, network):
+    network.faults = {f"n{number}": ["hang", *[0.7] * 9] for number in (1, 3, 5, 7)}
+    assert fabric().summary.drain == "n[1,3,5,7]"
 
 
 def test_a_node_without_gpudirect_is_no_exception_if_none_has_it(fabric, network):

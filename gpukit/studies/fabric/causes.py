@@ -22,6 +22,7 @@ CUT_SHORT = (
     "if it comes back, look for what ends processes there, such as a lack of memory."
 )
 LOAD_PEERMEM = "load nvidia-peermem, or its like"
+_ENOUGH_OF_DUE = 0.5  # of the rate that fewer GPUs or a slower interface would leave a node
 _WHEN_IDLE = "Test it again when it is idle."
 _SETUP_ERROR = re.compile(
     r"No space left|shared memory|/dev/shm|Cannot allocate memory|Too many open files"
@@ -56,9 +57,11 @@ def cause_of(host: str, evidence: Evidence, equipment: Equipment) -> Cause:
     if lack:
         return Cause(lack, CHECK_CABLES, "hardware")
     failed = _failed_parts(host, evidence)
-    cause = _from_errors(failed) or _from_setup(host, evidence, has_failed=bool(failed))
+    cause = _from_errors(failed, evidence) or _from_setup(host, evidence, has_failed=bool(failed))
     if not cause and len(failed) < 2:  # one failure may be chance, or the partner's
         cause = _slow_by_design(host, evidence, equipment)
+    if not cause and not failed:
+        cause = _slow_like_many(host, evidence)
     return cause or Cause("its cable, adapter or switch port", CHECK_CABLES, "hardware")
 
 
@@ -73,10 +76,11 @@ def _failed_parts(host: str, evidence: Evidence) -> list[Member]:
     ]
 
 
-def _from_errors(failed: Sequence[Member]) -> Cause | None:
+def _from_errors(failed: Sequence[Member], evidence: Evidence) -> Cause | None:
     """Name a cause that the node's own errors give, unless they are those of a broken network."""
-    errors = [member.error for member in failed if member.error]
-    said = errors + [member.warnings for member in failed if member.warnings]
+    harmless = evidence.harmless_warnings
+    errors = [_without(harmless, member.error) for member in failed if member.error]
+    said = errors + [each for member in failed for each in member.warnings if each not in harmless]
     if any("out of memory" in each.lower() for each in said):
         return Cause("another process is using its memory", _WHEN_IDLE, "tenant")
     if error := next(filter(_SETUP_ERROR.search, said), None):
@@ -86,6 +90,12 @@ def _from_errors(failed: Sequence[Member]) -> Cause | None:
         advice = "Read its logs, and run `gpukit run node_check` there."
         return Cause(f"not the network, since it crashed: {_brief(errors[0])}", advice, None)
     return None
+
+
+def _without(warnings: set[str], error: str) -> str:
+    for warning in warnings:
+        error = error.replace(f"{warning}; ", "")
+    return error
 
 
 def _brief(error: str) -> str:
@@ -99,9 +109,6 @@ def _from_setup(host: str, evidence: Evidence, has_failed: bool) -> Cause | None
         return Cause("another process is using it", _WHEN_IDLE, "tenant")
     if evidence.passed_over(host) and not all(map(evidence.uses_sockets, good)):
         return Cause("NCCL used sockets there, and not RDMA", FIX_RDMA, "software")
-    if _lacks_gpudirect(host, good, evidence):
-        text = "GPUDirect RDMA was not in use there, and was on the good nodes"
-        return Cause(text, f"On that node, {LOAD_PEERMEM}.", "software")
     subnets = {evidence.nodes[other].interface.subnet for other in good}
     if has_failed and len(subnets) == 1 and node.interface.subnet not in subnets:
         text = f"it is met on {node.interface.name}, which is not in the good nodes' subnet"
@@ -112,22 +119,14 @@ def _from_setup(host: str, evidence: Evidence, has_failed: bool) -> Cause | None
     return None
 
 
-def _lacks_gpudirect(host: str, good: Sequence[str], evidence: Evidence) -> bool:
-    """Tell whether a node went without GPUDirect. Only a test that finished shows that."""
-    own, *others = (evidence.transports.get(each, Transport()) for each in (host, *good))
-    has_finished = any(test.gb_s for test in evidence.diagnosis.tests_of(host))
-    is_missing = has_finished and bool(own.network) and not own.gpudirect
-    return is_missing and all(other.gpudirect for other in others)
-
-
 def _software(host: str, evidence: Evidence, has_failed: bool) -> dict[str, str]:
     node = evidence.nodes[host]
     found = {"PyTorch": evidence.versions_of(host).get("torch", "")}
     if has_failed or evidence.uses_sockets(host):  # beside RDMA, the interface only sets up
         found["the MTU"] = str(node.interface.mtu)
     if node.active_ports and not evidence.uses_sockets(host):
-        fastest = max(node.active_ports, key=lambda port: port.gbit_s or 0)
-        found["the link layer"] = fastest.link_layer or ""
+        layers = [port.link_layer or "" for port in node.active_ports]
+        found["the link layer"] = max(sorted(layers), key=layers.count)
     if evidence.uses_gpus:
         found["the driver"] = node.driver
     if (transport := evidence.transports.get(host)) and transport.network:
@@ -150,10 +149,32 @@ def _slow_by_design(host: str, evidence: Evidence, equipment: Equipment) -> Caus
     """Name a reason for which a sound node would be slower than the good ones."""
     if kind := equipment.other_kind(host):
         return Cause(kind, "Test it among nodes of its own kind.", None, "warn")
+    if _lacks_gpudirect(host, evidence):
+        text = "GPUDirect RDMA was not in use there, and was on the good nodes"
+        return Cause(text, f"On that node, {LOAD_PEERMEM}.", "software")
     if handicap := equipment.handicap_of(host):
-        advice = "If that is meant, test it among nodes like it. If not, put it right."
-        return Cause(handicap, advice, None)
-    best_gb_s = max(test.gb_s or 0 for test in evidence.diagnosis.tests_of(host))
+        due_gb_s = handicap.share * (evidence.diagnosis.healthy_gb_s or 0)
+        if _best_gb_s(host, evidence) >= _ENOUGH_OF_DUE * due_gb_s:
+            advice = "If that is meant, test it among nodes like it. If not, put it right."
+            return Cause(handicap.text, advice, None)
+    return None
+
+
+def _lacks_gpudirect(host: str, evidence: Evidence) -> bool:
+    """Tell whether only this node went without GPUDirect. It takes a test that finished to tell."""
+    hosts = host, *evidence.diagnosis.good
+    own, *good = (evidence.transports.get(each, Transport()) for each in hosts)
+    is_missing = bool(_best_gb_s(host, evidence) and own.network) and not own.gpudirect
+    return is_missing and all(each.gpudirect for each in good)
+
+
+def _best_gb_s(host: str, evidence: Evidence) -> float:
+    return max(test.gb_s or 0 for test in evidence.diagnosis.tests_of(host))
+
+
+def _slow_like_many(host: str, evidence: Evidence) -> Cause | None:
+    """Withhold blame if so many nodes are slow that theirs may be the usual rate."""
+    best_gb_s = _best_gb_s(host, evidence)
     is_below_adapters = best_gb_s < ENOUGH_OF_ADAPTERS * (evidence.adapters_gb_s(host) or 0)
     is_proven_slow = is_below_adapters and not evidence.uses_sockets(host)
     if len(evidence.diagnosis.good) <= len(evidence.able) / 2 and not is_proven_slow:

@@ -31,8 +31,8 @@ class Member(Record):
     """What became of the connection to it, if that failed."""
     error: str | None = None
     """What its own job crashed with, after NCCL's first warnings."""
-    warnings: str | None = None
-    """NCCL's first warnings, if its job hung or was stopped for its partner's sake."""
+    warnings: tuple[str, ...] = ()
+    """NCCL's first warnings, however its job ended."""
     transport: Transport = Transport()
     wrong: int = 0
     """How many values arrived wrong there."""

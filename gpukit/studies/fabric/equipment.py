@@ -10,6 +10,13 @@ from gpukit.studies.fabric.nodes import Node
 from gpukit.text import count, join_truncated
 
 _NEARLY_ALL = 0.95  # of the ports' rate: a slow port for management does not count
+_SLOWEST_CARD_GBIT_S = 1  # a link that is slower has failed to negotiate
+
+
+class Handicap(NamedTuple):
+    text: str
+    share: float
+    """How much of a good node's rate it leaves."""
 
 
 class Equipment:
@@ -30,25 +37,37 @@ class Equipment:
             return None
         other = self._evidence.nodes[usual]
         found = _lacking_ports(node, self._data_ports(usual))
-        if self._evidence.uses_gpus and node.gpu_count < len(other.gpus):
-            found.append(f"it has {count(node.gpu_count, 'GPU')}, and others {len(other.gpus)}")
+        if self._has_fewer_gpus(node, other) and node.gpu_count < other.gpu_count:
+            found.append(f"it has {count(node.gpu_count, 'GPU')}, and others {other.gpu_count}")
+        if self._has_slower_sockets(node, usual) and _interface_gbit_s(node) < _SLOWEST_CARD_GBIT_S:
+            found.append(_describe_interfaces(node, other))
         return "; ".join(found) or None
 
-    def handicap_of(self, host: str) -> str | None:
+    def handicap_of(self, host: str) -> Handicap | None:
         """Describe what slows a node but may be meant, such as a slower kind of adapter."""
         node = self._evidence.nodes[host]
-        if not (usual := self._usual_for(node)):
+        if self.lack_of(host) or not (usual := self._usual_for(node)):
             return None
-        other, found = self._evidence.nodes[usual], []
-        if self._evidence.uses_gpus and node.unused_gpus and len(node.gpus) < len(other.gpus):
-            found.append(
-                f"a variable such as CUDA_VISIBLE_DEVICES, or MIG, left the test "
+        other = self._evidence.nodes[usual]
+        if self._has_slower_sockets(node, usual):
+            return Handicap(
+                _describe_interfaces(node, other),
+                _interface_gbit_s(node) / _interface_gbit_s(other),
+            )
+        if self._has_fewer_gpus(node, other):
+            text = (
+                "a variable such as CUDA_VISIBLE_DEVICES, or MIG, left the test "
                 f"{len(node.gpus)} of its {node.gpu_count} GPUs"
             )
-        own, good = node.interface.gbit_s or 0, other.interface.gbit_s or 0
-        if self._evidence.uses_sockets(usual) and 0 < own < good:
-            found.append(f"{node.interface.name} runs at {own:g} Gb/s, and others' at {good:g}")
-        return "; ".join(found) or None
+            return Handicap(text, len(node.gpus) / len(other.gpus))
+        return None
+
+    def _has_fewer_gpus(self, node: Node, other: Node) -> bool:
+        return self._evidence.uses_gpus and len(node.gpus) < len(other.gpus)
+
+    def _has_slower_sockets(self, node: Node, usual: str) -> bool:
+        usual_gbit_s = _interface_gbit_s(self._evidence.nodes[usual])
+        return self._evidence.uses_sockets(usual) and 0 < _interface_gbit_s(node) < usual_gbit_s
 
     def other_kind(self, host: str) -> str | None:
         """Describe how a node is built, if no good node is of its kind."""
@@ -82,7 +101,7 @@ class Equipment:
     def _build(self, host: str) -> "_Build":
         node, ports = self._evidence.nodes[host], self._data_ports(host)
         chips = tuple(map(_chip, ports))
-        return _Build(_gbit_s(ports), len(node.gpus), node.interface.gbit_s or 0, node.gpus, chips)
+        return _Build(_gbit_s(ports), len(node.gpus), _interface_gbit_s(node), node.gpus, chips)
 
     def _describe(self, host: str) -> str:
         parts = Counter([*self._evidence.nodes[host].gpus, *map(_chip, self._data_ports(host))])
@@ -95,6 +114,15 @@ class _Build(NamedTuple):
     interface_gbit_s: float
     models: tuple[str, ...]
     chips: tuple[str, ...]
+
+
+def _interface_gbit_s(node: Node) -> float:
+    return node.interface.gbit_s or 0
+
+
+def _describe_interfaces(node: Node, other: Node) -> str:
+    own, usual = _interface_gbit_s(node), _interface_gbit_s(other)
+    return f"{node.interface.name} runs at {own:g} Gb/s, and others' at {usual:g}"
 
 
 def _lacking_ports(node: Node, usual: Sequence[Port]) -> list[str]:

@@ -121,6 +121,12 @@ class Evidence:
                     found.setdefault(member.host, member.transport)
         return found
 
+    @cached_property
+    def harmless_warnings(self) -> set[str]:
+        """Those of NCCL's warnings that a test which passed also had."""
+        passed = [self.groups[t.id] for t in self.diagnosis.tests if self.diagnosis.passed(t)]
+        return {each for group in passed for member in group.members for each in member.warnings}
+
     def ranks_on(self, host: str) -> int:
         """Count a node's ranks: one on each GPU, or one in all under gloo."""
         return len(self.nodes[host].gpus) if self.uses_gpus else 1

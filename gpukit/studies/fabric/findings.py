@@ -13,7 +13,7 @@ from gpukit.studies.fabric.equipment import Equipment
 from gpukit.studies.fabric.evidence import Evidence, was_cut_short
 from gpukit.studies.fabric.links import describe_test
 from gpukit.studies.fabric.params import Fabric
-from gpukit.text import count, format_number, format_size, join_given, join_truncated, shorten
+from gpukit.text import count, format_number, format_size, join_truncated, shorten
 
 _MAX_OF_A_KIND = 50  # findings of one kind; the list of nodes to drain is always whole
 _TOGETHER_WARN_BELOW = 0.5  # of a pair's rate
@@ -161,7 +161,8 @@ def _lacking_nodes(evidence: Evidence, equipment: Equipment) -> Iterator[Finding
     for host in evidence.able:
         if host not in evidence.diagnosis.good:
             continue
-        if lack := join_given(equipment.lack_of(host), equipment.handicap_of(host), joint="; "):
+        handicap = equipment.handicap_of(host)
+        if lack := handicap.text if handicap else equipment.lack_of(host):
             advice = "Run `gpukit run node_check` there."
             message = f"{host} passed, but {lack}."
             yield Finding(check="node", status="warn", message=message, advice=advice)

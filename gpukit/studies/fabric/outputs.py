@@ -35,11 +35,12 @@ def read_all_reduce(
             interface = evidence.nodes[task.host].interface
             transport = Transport(network=SOCKETS, devices=(interface.name,))
         wrong = sum(fact.get("wrong", 0) for fact in transcript.facts.values())
+        warnings = first_warnings(lines(output.stdout))
         member = Member(
             host=task.host,
             problem=task.problem,
-            error=_own_error(task, output),
-            warnings=_warnings_before_hang(output),
+            error=_own_error(task, output, warnings),
+            warnings=tuple(warnings),
             transport=transport,
             wrong=wrong,
         )
@@ -55,14 +56,8 @@ def read_all_reduce(
     return ParsedOutput([rate.model_copy(update={"details": rate_details})], details)
 
 
-def _own_error(task: HostTask, output: JobOutput) -> str | None:
+def _own_error(task: HostTask, output: JobOutput, warnings: Sequence[str]) -> str | None:
     """Say what a job crashed with. PyTorch's error often hides the cause that NCCL logged."""
     if task.problem or not task.began or status_of(output.exit) in ("ok", "timeout"):
         return None
-    return "; ".join([*first_warnings(lines(output.stdout)), failure_of(output).message])
-
-
-def _warnings_before_hang(output: JobOutput) -> str | None:
-    if status_of(output.exit) != "timeout":
-        return None
-    return "; ".join(first_warnings(lines(output.stdout))) or None
+    return "; ".join([*warnings, failure_of(output).message])
