@@ -59,9 +59,9 @@ def _natural(name: str) -> str:
 
 def _figures(run: Run) -> dict[str, float]:
     figures = {}
-    for tracked, reading, value in tracked_values(run):
+    for tracked, reading in tracked_values(run):
         metric = f"{reading.metric} ({reading.unit})" if reading.unit else reading.metric
-        figures[join_given(metric, tracked.device, tracked.point)] = value
+        figures[join_given(metric, tracked.device, tracked.point)] = reading.value
     return figures
 
 

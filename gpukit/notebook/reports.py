@@ -11,7 +11,7 @@ from gpukit.masking import Secrets
 from gpukit.notebook import project
 from gpukit.notebook.kernel import Execution, shown_path
 from gpukit.notebook.protocol import Caller, Mode
-from gpukit.report import html
+from gpukit.report import archive, html
 from gpukit.report.exports import write_exports
 from gpukit.report.redact import redacted_copy
 from gpukit.runs import Run
@@ -113,8 +113,6 @@ def write_archive(run: Run, target: Path, *, redact: bool, notebook: Path | None
 
     The run folder is only read, and nothing that it holds or names is run.
     """
-    from gpukit.report import archive  # it imports the node check, which most runs do not need
-
     archive.check_target(target)
     here, file = Path.cwd(), _chosen_notebook(run, notebook)
     with _away_from(run) as temp:

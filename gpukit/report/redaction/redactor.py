@@ -101,8 +101,7 @@ class Redactor:
         if plain.text != text:
             found += known_in(text)  # DOMAIN\nick holds no newline
             joined = Unescaped(text, colours_as="")  # grep colours a part of a name
-            if joined.text != plain.text:
-                found += map(joined.as_written, known_in(joined.text))
+            found += map(joined.as_written, known_in(joined.text))
         return put_masks(text, found)
 
     def _uuid(self, found: re.Match[str]) -> Replacement:

@@ -46,7 +46,7 @@ class Equipment:
     def handicap_of(self, host: str) -> Handicap | None:
         """Describe what slows a node but may be meant, such as a slower kind of adapter."""
         node = self._evidence.nodes[host]
-        if not (usual := self._usual_for(node)):
+        if self.lack_of(host) or not (usual := self._usual_for(node)):
             return None
         other = self._evidence.nodes[usual]
         if self._has_slower_sockets(node, usual):

@@ -161,10 +161,8 @@ def _lacking_nodes(evidence: Evidence, equipment: Equipment) -> Iterator[Finding
     for host in evidence.able:
         if host not in evidence.diagnosis.good:
             continue
-        lack = equipment.lack_of(host)
-        if not lack and (handicap := equipment.handicap_of(host)):
-            lack = handicap.text
-        if lack:
+        handicap = equipment.handicap_of(host)
+        if lack := handicap.text if handicap else equipment.lack_of(host):
             advice = "Run `gpukit run node_check` there."
             message = f"{host} passed, but {lack}."
             yield Finding(check="node", status="warn", message=message, advice=advice)

@@ -39,9 +39,9 @@ def figures_of(
     models = {d.label: run.machine.gpu(d.gpu).name for d in run.machine.devices if d.whole}
     models |= dict.fromkeys([WHOLE_NODE, CPU], node_model)
     figures: dict[_Figure, dict[str, float]] = defaultdict(dict)
-    for tracked, reading, value in tracked_values(run):
+    for tracked, reading in tracked_values(run):
         metric, device = reading.metric, tracked.device or WHOLE_NODE
-        if (model := models.get(device)) and value > 0:  # a history judges logarithms
+        if (model := models.get(device)) and reading.value > 0:  # a history judges logarithms
             is_copy = run.info.notebook == "transfer" or (
                 run.info.notebook != "fabric" and metric in (*COPIES, *BETWEEN_GPUS)
             )
@@ -55,7 +55,7 @@ def figures_of(
                 read_in=None if tracked.device else RateDetails.of(reading).read_in,
                 link=link_of(device, metric in BETWEEN_GPUS, gpus) if is_copy else "",
             )
-            figures[figure][device] = value
+            figures[figure][device] = reading.value
     if packed:
         return [_measurement(figure, values) for figure, values in figures.items()]
     return [
@@ -65,8 +65,8 @@ def figures_of(
     ]
 
 
-def tracked_values(run: RecordedRun) -> Iterator[tuple[Tracked, Measurement, float]]:
-    """Give each figure of a run with its first reading, and the value that stands for them all."""
+def tracked_values(run: RecordedRun) -> Iterator[tuple[Tracked, Measurement]]:
+    """Give each figure of a run as one measurement, which stands for all its readings."""
     for (_, _, tracked), readings in _tracked(run).items():
         if readings[1:] and differing_units(readings):  # they have no mean, and the run warns
             continue
@@ -74,7 +74,7 @@ def tracked_values(run: RecordedRun) -> Iterator[tuple[Tracked, Measurement, flo
         # As in the node check itself, the better of a device's two readings counts.
         best = max if tracked.higher_is_better else min
         value = best(values) if tracked.device else statistics.fmean(values)
-        yield tracked, readings[0], value
+        yield tracked, readings[0].model_copy(update={"value": value})
 
 
 def _tracked(run: RecordedRun) -> dict[tuple[str, str, Tracked], list[Measurement]]:
