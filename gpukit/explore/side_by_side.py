@@ -59,7 +59,7 @@ def _natural(name: str) -> str:
 
 def _figures(run: Run) -> dict[str, float]:
     figures = {}
-    for tracked, reading in tracked_values(run):
+    for tracked, reading, _ in tracked_values(run):
         metric = f"{reading.metric} ({reading.unit})" if reading.unit else reading.metric
         figures[join_given(metric, tracked.device, tracked.point)] = reading.value
     return figures

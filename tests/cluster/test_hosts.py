@@ -50,7 +50,9 @@ def job_findings():
 
 def test_runs_come_back_and_only_an_unreachable_host_is_rerun(cluster):
     cluster.cut("n3", "ssh")
-    file = scan("uname -n >>ran; printf 'a\\0b' >{workdir}/kept")
+    # A printed figure is the same on each host, as the wall time of so short a job is not.
+    lines = "uname -n >>ran; printf 'a\\0b' >{workdir}/kept; echo 100 img/s"
+    file = scan(lines, metrics={"rate": {"regex": "{number} img/s"}})
     result = cluster.gpukit("run", file, "--hosts", "n[1-3]", "--out", "b")
     assert result.returncode == 1 and "Jobs: 2 completed, 1 unreachable" in result.stdout
     (finding,) = job_findings()
@@ -60,7 +62,8 @@ def test_runs_come_back_and_only_an_unreachable_host_is_rerun(cluster):
     assert [file.read_bytes() for file in run.folder.work.rglob("kept")] == [b"a\0b"]
 
     cluster.heal()
-    assert cluster.gpukit("collect", "b", "--rerun").returncode == 0
+    result = cluster.gpukit("collect", "b", "--rerun")
+    assert result.returncode == 0, result.stdout
     assert sorted(Path("ran").read_text().split()) == ["n1", "n2", "n3"]
     assert "on n[1-3]" in said(library.load("b/combined"), "run")
     assert cluster.is_idle() and not list(cluster.home.glob("n[1-3]/tmp/gpukit-*"))

@@ -153,5 +153,7 @@ class FigureDetails(Details):
     """The unit that the value is really in, if the job printed one."""
     link: str = ""
     """What the data went over, if it is a copy. Only those over like links are peers."""
+    scatter: float = 0
+    """Of a mean of repeats: its standard error, as a share of it."""
     by_device: dict[str, float] | None = None
     """In a long history, the value of each GPU. The measurement is then the slowest one's."""

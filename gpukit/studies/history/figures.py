@@ -1,8 +1,9 @@
 """The figures of a run that a history follows, each as one value."""
 
+import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gpukit.records import Measurement
@@ -30,6 +31,7 @@ class _Figure(NamedTuple):
     definition: str
     read_in: str | None
     link: str
+    scatter: float
 
 
 def figures_of(
@@ -39,7 +41,7 @@ def figures_of(
     models = {d.label: run.machine.gpu(d.gpu).name for d in run.machine.devices if d.whole}
     models |= dict.fromkeys([WHOLE_NODE, CPU], node_model)
     figures: dict[_Figure, dict[str, float]] = defaultdict(dict)
-    for tracked, reading in tracked_values(run):
+    for tracked, reading, values in tracked_values(run):
         metric, device = reading.metric, tracked.device or WHOLE_NODE
         if (model := models.get(device)) and reading.value > 0:  # a history judges logarithms
             is_copy = run.info.notebook == "transfer" or (
@@ -54,6 +56,7 @@ def figures_of(
                 definition=tracked.definition,
                 read_in=None if tracked.device else RateDetails.of(reading).read_in,
                 link=link_of(device, metric in BETWEEN_GPUS, gpus) if is_copy else "",
+                scatter=0 if tracked.device else _scatter(values),
             )
             figures[figure][device] = reading.value
     if packed:
@@ -65,8 +68,8 @@ def figures_of(
     ]
 
 
-def tracked_values(run: RecordedRun) -> Iterator[tuple[Tracked, Measurement]]:
-    """Give each figure of a run as one measurement, which stands for all its readings."""
+def tracked_values(run: RecordedRun) -> Iterator[tuple[Tracked, Measurement, list[float]]]:
+    """Give each figure of a run as one measurement, with the readings that it stands for."""
     for (_, _, tracked), readings in _tracked(run).items():
         if readings[1:] and differing_units(readings):  # they have no mean, and the run warns
             continue
@@ -74,7 +77,14 @@ def tracked_values(run: RecordedRun) -> Iterator[tuple[Tracked, Measurement]]:
         # As in the node check itself, the better of a device's two readings counts.
         best = max if tracked.higher_is_better else min
         value = best(values) if tracked.device else statistics.fmean(values)
-        yield tracked, readings[0].model_copy(update={"value": value})
+        yield tracked, readings[0].model_copy(update={"value": value}), values
+
+
+def _scatter(values: Sequence[float]) -> float:
+    """Return the standard error of a mean, as a share of it. One value shows none."""
+    if len(values) < 2:
+        return 0
+    return statistics.stdev(values) / math.sqrt(len(values)) / statistics.fmean(values)
 
 
 def _tracked(run: RecordedRun) -> dict[tuple[str, str, Tracked], list[Measurement]]:
@@ -97,6 +107,7 @@ def _measurement(figure: _Figure, by_device: dict[str, float]) -> Measurement:
         definition=figure.definition,
         read_in=figure.read_in,
         link=figure.link,
+        scatter=figure.scatter,
         by_device=by_device if len(by_device) > 1 else None,
     )
     return Measurement(

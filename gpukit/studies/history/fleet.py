@@ -12,6 +12,7 @@ from gpukit.studies.history import rules, series, timelines
 from gpukit.studies.history.ages import oldest_of
 from gpukit.studies.history.details import WHOLE_NODE, Digest
 from gpukit.studies.history.differences import Difference, Setups
+from gpukit.studies.history.noise import Noise
 from gpukit.studies.history.peers import Peers
 from gpukit.studies.history.series import Value, host_of
 from gpukit.studies.history.standing import Standing
@@ -46,14 +47,18 @@ class Outlier:
     def key(self) -> str:
         return f"{self.run.id} {self.device} {self.value.title}"
 
+    @property
+    def noise(self) -> Noise | None:
+        return self.among.noise_between(self.value.number, self.median)
+
     @cached_property
     def differences(self) -> list[Difference]:
         return self.among.differences(self.value)
 
     @cached_property
     def causes(self) -> list[Difference]:
-        """The differences that may explain it, unless its sensors or another process do."""
-        if _is_shared(self.value) or self.device in Digest.of(self.run).throttled:
+        """The differences that may explain it, unless noise, sensors or another process do."""
+        if self.noise or _is_shared(self.value) or self.device in Digest.of(self.run).throttled:
             return []
         return [each for each in self.differences if each.may_slow(self.value)]
 
@@ -90,6 +95,11 @@ class Split(NamedTuple):
         """The slow group's median over the fast group's."""
         median = statistics.median(value.number for value in self.slow)
         return median / self.among.number_at(self.among.level)
+
+    @property
+    def noise(self) -> Noise | None:
+        usual = self.among.number_at(self.among.level)
+        return self.among.noise_between(self.ratio * usual, usual)
 
     @property
     def is_shared(self) -> bool:

@@ -15,13 +15,17 @@ from gpukit.studies.history.fleet import Outlier, Split
 from gpukit.studies.history.series import Value, host_of, is_fabric
 from gpukit.studies.history.survey import Survey
 from gpukit.studies.node_check.tenants import STOP_IT
-from gpukit.text import count, format_number, join_truncated
+from gpukit.text import count, format_number, join_given, join_truncated
 
 _ALIGN_ONE = "Bring one of them in line, and check it again before you blame the hardware."
 
 
 def _nodes(values: Iterable[Value]) -> str:
     return brief_hostlist(host_of(value.run) for value in values)
+
+
+def _amount(number: float, value: Value) -> str:
+    return join_given(format_number(number), value.figure.unit, joint=" ")
 
 
 def _listed(differences: Sequence[Difference]) -> str:
@@ -62,7 +66,7 @@ def _lag(odd: Outlier) -> str:
     value = odd.value
     over = f" over {value.details.link}" if value.details.link else ""
     return (
-        f"{value.where}: {value.title} is {format_number(value.number)} {odd.figure.unit}, "
+        f"{value.where}: {value.title} is {_amount(value.number, value)}, "
         f"{value.number / odd.median - 1:+.0%} against the median of "
         f"{count(odd.peers, 'peer')}{over}."
     )
@@ -70,6 +74,8 @@ def _lag(odd: Outlier) -> str:
 
 def _unexplained(odd: Outlier, survey: Survey) -> Finding:
     message = _lag(odd)
+    if odd.noise:
+        return odd.noise.warning("outlier", message + survey.ages.remark(odd.run))
     if cause := survey.info.facts.get("causes", {}).get(odd.key):
         message += f" Likely cause: {cause}."
     if odd.differences:
@@ -110,21 +116,24 @@ def groups(survey: Survey) -> Iterator[Finding]:
     for split in survey.fleet.splits:
         by_nodes[frozenset(host_of(value.run) for value in split.slow)].append(split)
     for splits in by_nodes.values():
-        yield _groups(sorted(splits, key=lambda s: s.ratio ** s.slow[0].sign), survey)
+        splits.sort(key=lambda split: (bool(split.noise), split.ratio ** split.slow[0].sign))
+        yield _groups(splits, survey)
 
 
 def _groups(splits: Sequence[Split], survey: Survey) -> Finding:
     worst = splits[0]
     first, fast = worst.slow[0], worst.fast
     noun = "node" if first.device == WHOLE_NODE else "GPU"
-    slow_number = format_number(statistics.median(value.number for value in worst.slow))
+    slow = _amount(statistics.median(value.number for value in worst.slow), first)
     message = (
-        f"The fleet splits into two groups: {first.title} is {slow_number} {first.figure.unit} on "
+        f"The fleet splits into two groups: {first.title} is {slow} on "
         f"{_nodes(worst.slow)} ({count(len(worst.slow), noun)}), {worst.ratio - 1:+.0%} against "
         f"{_nodes(fast)} ({count(len(fast), noun)})."
     )
     if others := [split.slow[0].title for split in splits[1:]]:
         message += f" So it does in {join_truncated(others, 4, ', ')}."
+    if worst.noise:
+        return worst.noise.warning("groups", message)
     seen = Counter(each for value in worst.slow for each in worst.among.differences(value))
     differences = [each for each, values in seen.most_common() if 2 * values >= len(worst.slow)]
     listed = _listed(differences) or "nothing that is recorded"

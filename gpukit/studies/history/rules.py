@@ -16,7 +16,7 @@ from gpukit.stats import t_quantile
 
 MIN_PEERS = 3
 MIN_RUNS = 5
-_DEVIATIONS = 3.5
+DEVIATIONS = 3.5
 _MIN_STEP = 0.05
 _ALARMS_A_NIGHT = 0.004  # for each of two tests, over all series together
 _EARLY_ALARMS = 0.002
@@ -48,7 +48,7 @@ def low_outliers(values: Sequence[float] | Array, least: float) -> list[tuple[in
 
     def median_and_limit(peers: Array) -> tuple[float, float]:
         median, deviation = _median_and_deviation(peers)
-        return median, median - max(-math.log1p(-least), _DEVIATIONS * deviation)
+        return median, median - max(-math.log1p(-least), DEVIATIONS * deviation)
 
     scores = np.asarray(values)
     if len(scores) < MIN_PEERS:

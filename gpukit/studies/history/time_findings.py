@@ -11,6 +11,7 @@ from gpukit.records import Finding, Trial
 from gpukit.studies.history import rules, series
 from gpukit.studies.history.ages import Ages
 from gpukit.studies.history.details import Digest
+from gpukit.studies.history.noise import Noise, start_jitter
 from gpukit.studies.history.series import Trend, Value, changes, host_of
 from gpukit.studies.history.survey import Survey
 from gpukit.text import count, join_truncated
@@ -39,11 +40,18 @@ def _step(values: Sequence[Value], step: rules.Step, change_since: float, ages: 
     message = f"{where}: {after.title} {moved}. What changed then: {changed}."
     if step.change > 0 or change_since >= step.change / 2:
         return Finding(check="step", status="pass", message=message)
+    if noise := _noise_in(before, step.change):
+        return noise.warning("step", message)
     is_new = step.at >= len(values) - 2 and not ages.is_stale(values[-1].run)
     advice = "Run it again. If the drop stays, undo what changed, or run the node check there."
     return Finding(
         check="step", status="fail" if is_new else "warn", message=message, advice=advice
     )
+
+
+def _noise_in(before: Value, change: float) -> Noise | None:
+    """Find noise that may explain a change of score. The rules allow for that of the repeats."""
+    return start_jitter(before, before.number * math.expm1(before.sign * change))
 
 
 def _what_changed(before: Value, after: Value) -> str:
@@ -57,12 +65,16 @@ def drifts(trends: Sequence[Trend], ages: Ages) -> Iterator[Finding]:
         if drift:
             by_run[values[-1].run.id].append((values, drift))
     for found in by_run.values():
-        found.sort(key=lambda pair: (not pair[1].goes_on, pair[1].change))
+        found.sort(key=lambda pair: _gravest_first(*pair))
         yield _drift(*found[0], others=[values[-1] for values, _ in found[1:]], ages=ages)
     judged = sum(len(trend.values) >= rules.MIN_DRIFT_RUNS for trend in trends)
     if judged and not by_run:
         message = f"No drift in {count(judged, 'metric')} with {rules.MIN_DRIFT_RUNS} runs or more."
         yield Finding(check="drift", status="pass", message=message)
+
+
+def _gravest_first(values: Sequence[Value], drift: rules.Drift) -> tuple[bool, bool, float]:
+    return bool(_noise_in(values[drift.since], drift.change)), not drift.goes_on, drift.change
 
 
 def _drift(
@@ -81,6 +93,8 @@ def _drift(
     if others:
         titles = join_truncated(list(dict.fromkeys(value.title for value in others)), 4, ", ")
         message += f" So did {count(len(others), 'more figure')}: {titles}."
+    if noise := _noise_in(first, drift.change):
+        return noise.warning("drift", message)
     changed = _what_changed(first, last)
     advice = (
         "A slow loss often comes of dust, a worn fan, a filling disk or growing input. Compare "
