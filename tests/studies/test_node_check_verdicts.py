@@ -2,6 +2,7 @@
 
 import pytest
 
+from gpukit.records import Failure
 from gpukit.studies.history.details import Digest
 from gpukit.studies.history.digest import digest
 from gpukit.studies.node_check import health
@@ -158,6 +159,18 @@ def test_copies_between_gpus(copy, status, fault, words):
     run = node_check({}, {}, peers={(0, 1): {}, (1, 0): copy})
     assert (run.verdict, faults(run)) == (status, {"speed.gpu_to_gpu": fault})
     assert words in run.summary.headline
+
+
+@pytest.mark.parametrize(
+    ("crash", "fault"),
+    [("CUDA out of memory", None), ("HIP out of memory", None), ("SIGABRT", "hardware")],
+)
+def test_copies_between_gpus_that_run_out_of_memory_drain_nothing(crash, fault):
+    run = node_check({}, {}, peers={(0, 1): {}})
+    failure = Failure(signature=crash, message=crash)
+    run.trials[-1] = run.trials[-1].model_copy(update={"status": "crashed", "failure": failure})
+    assert (run.verdict, faults(run)) == ("fail", {"speed.gpu_to_gpu": fault})
+    assert drains(run) == (fault == "hardware")
 
 
 def test_a_new_health_check_is_one_function(monkeypatch):

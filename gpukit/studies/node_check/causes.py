@@ -56,10 +56,16 @@ def tenant_on(labels: Sequence[str], evidence: Evidence) -> Excuse | None:
 def stopped(
     message: str, labels: Sequence[str], fault: Fault | None, evidence: Evidence
 ) -> GpuFinding:
-    """Judge a test that did not reach its end. Beside another process, that proves nothing."""
+    """Judge a test that did not reach its end.
+
+    Beside another process, that proves nothing. Running out of memory is no hardware fault.
+    """
     if excuse := tenant_on(labels, evidence):
         message += f" It is untested, not broken: {excuse.cause}."
         return GpuFinding("warn", message, STOP_IT, "tenant")
+    if fault == "hardware" and "out of memory" in message.lower():
+        advice = "A process that gpukit cannot see may have taken the memory. Check again."
+        return GpuFinding("fail", message, advice, None)
     return GpuFinding("fail", message, "Read the log of this trial, and dmesg.", fault)
 
 

@@ -192,8 +192,6 @@ def _crash(trial: Trial, label: str, evidence: Evidence) -> GpuFinding | None:
         if trial.case == "burn_in" and was_shared(label, trial.measurements[-1:], evidence):
             message += " It is untested, not broken: another process was using it."
             return GpuFinding("warn", message, STOP_IT, "tenant")
-        if "out of memory" in trial.failure.message.lower():
-            return stopped(message, [label], None, evidence)
         return stopped(message, [label], "hardware", evidence)
     if trial.case == "check":  # the framework's layer reports it
         return None
