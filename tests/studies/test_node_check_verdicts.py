@@ -5,6 +5,7 @@ import pytest
 from gpukit.records import Failure
 from gpukit.studies.history.details import Digest
 from gpukit.studies.history.digest import digest
+from gpukit.studies.history.drain import retests
 from gpukit.studies.node_check import health
 from gpukit.studies.node_check.evidence import GpuFinding
 from tests.helpers import faults, problems, said
@@ -16,11 +17,15 @@ SLOW = {"speeds": {"matmul_bf16": 3}, "second_speeds": {"matmul_bf16": 4}}
 BAD_MEMORY = {"details": {"memory": {"errors": 2, "first_offset_bytes": 64}}}
 
 
-def drains(run):
+def digest_of(run):
     class Judged(type(run)):
         stored_summary = run.summary  # the folder's is that of the real, healthy run
 
-    return bool(Digest.of(digest(Judged(run.folder, run.info, run.trials), "run")).faults)
+    return digest(Judged(run.folder, run.info, run.trials), "run")
+
+
+def drains(run):
+    return bool(Digest.of(digest_of(run)).faults)
 
 
 def test_eight_healthy_gpus_pass():
@@ -161,16 +166,54 @@ def test_copies_between_gpus(copy, status, fault, words):
     assert words in run.summary.headline
 
 
+def crashed(run, trial_id, message, without=()):
+    """Make one of a run's trials crash, before it has reported the facts in `without`."""
+    (index,) = [n for n, trial in enumerate(run.trials) if trial.id == trial_id]
+    trial = run.trials[index]
+    details = {name: fact for name, fact in trial.details.items() if name not in without}
+    failure = Failure(signature=message, message=message)
+    changes = {"status": "crashed", "failure": failure, "details": details}
+    run.trials[index] = trial.model_copy(update=changes)
+    return run
+
+
 @pytest.mark.parametrize(
-    ("crash", "fault"),
-    [("CUDA out of memory", None), ("HIP out of memory", None), ("SIGABRT", "hardware")],
+    ("trial", "check"), [("peers", "speed.gpu_to_gpu"), ("check-GPU 1", "correctness.load")]
 )
-def test_copies_between_gpus_that_run_out_of_memory_drain_nothing(crash, fault):
-    run = node_check({}, {}, peers={(0, 1): {}})
-    failure = Failure(signature=crash, message=crash)
-    run.trials[-1] = run.trials[-1].model_copy(update={"status": "crashed", "failure": failure})
-    assert (run.verdict, faults(run)) == ("fail", {"speed.gpu_to_gpu": fault})
+@pytest.mark.parametrize(
+    ("message", "fault"),
+    [
+        ("exit status 1: torch.OutOfMemoryError: CUDA out of memory", None),
+        ("exit status 1: RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED", None),
+        ("exit status 1: hipErrorOutOfMemory", None),
+        ("exit status 1: RuntimeError: DefaultCPUAllocator: can't allocate memory", None),
+        ("exit status 1: MemoryError", None),
+        ("SIGKILL", None),
+        ("SIGTERM", None),
+        ("SIGABRT", "hardware"),
+        ("timed out after 300 s", "hardware"),
+        ("exit status 1: RuntimeError: CUDA error: an illegal memory access", "hardware"),
+        ("exit status 1: RuntimeError: CUDA error: uncorrectable ECC error", "hardware"),
+    ],
+)
+def test_a_test_that_was_killed_or_lacked_memory_drains_nothing(trial, check, message, fault):
+    run = crashed(node_check({}, {}, peers={(0, 1): {}}), trial, message)
+    assert (run.verdict, faults(run)) == ("fail", {check: fault})
     assert drains(run) == (fault == "hardware")
+
+
+def test_a_check_that_dies_before_its_first_stage_does_not_pass():
+    run = crashed(node_check({}), "check-GPU 0", "SIGSEGV", without=["plan"])
+    assert (run.verdict, faults(run), drains(run)) == ("fail", {"correctness.load": None}, False)
+    assert "stopped before its first stage: SIGSEGV" in run.summary.headline
+
+
+def test_only_copies_that_reach_their_end_clear_corrupted_ones():
+    earlier = digest_of(node_check({}, {}, peers={(0, 1): {"intact": False}}))
+    finished, stopped = (node_check({}, {}, peers={(0, 1): {}}) for _ in range(2))
+    assert retests(digest_of(finished), earlier)
+    assert not retests(digest_of(crashed(stopped, "peers", "CUDA out of memory")), earlier)
+    assert not retests(digest_of(node_check({}, {})), earlier)
 
 
 def test_a_new_health_check_is_one_function(monkeypatch):

@@ -182,9 +182,10 @@ def _untested(evidence: Evidence, busy: Sequence[str], findings: Sequence[Findin
     if busy or len(ended) < max(1, gpus):
         return ["correctness", "speed", "collectives", "links.errors", "network.errors"]
     untested = [f.check for f in findings if layer_of(f) == "speed" and f.fault == "input"]
-    collectives = evidence.trial("collectives")
-    if gpus > 1 and (not collectives or collectives.failure):
-        untested.append("collectives")
+    for case, check in (("collectives", "collectives"), ("peers", "speed.gpu_to_gpu")):
+        together = evidence.trial(case)
+        if gpus > 1 and (not together or together.failure):
+            untested.append(check)
     burnt_in = [
         trial
         for label, trial in evidence.by_device("burn_in").items()

@@ -1,11 +1,12 @@
 """The likely cause of a low figure: other users, settings, and what the sensors read meanwhile."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpukit.machine.gpu import Gpu
 from gpukit.machine.sensors import OFTEN, Cause, hardware_throttle
-from gpukit.records import Fault, Measurement, Trial, Usage
+from gpukit.records import Failure, Fault, Measurement, Trial, Usage
 from gpukit.studies.node_check.details import VariableDetails
 from gpukit.studies.node_check.evidence import Evidence, GpuFinding
 from gpukit.studies.node_check.grades import COPIES
@@ -15,6 +16,14 @@ from gpukit.workloads.variables import lowering
 
 IOMMU = "the IOMMU translates every address", "Ask for the kernel option iommu=pt."
 REPLACE_IT = "Check again after a reboot. If it recurs, have the GPU replaced."
+# How CUDA, HIP, their libraries and the frameworks say that a GPU has no room for them.
+NO_ROOM = re.compile(
+    "out.?of.?memory|resource.?exhausted|OOM when allocating|_ALLOC_FAILED|ErrorMemoryAllocation"
+    "|failed to get convolution algorithm|busy or unavailable",
+    re.IGNORECASE,
+)
+_NO_ROOM_ON_HOST = re.compile(r"[Cc]an(no|')t allocate memory|\bMemoryError|bad_alloc")
+_SENT_BY_OTHERS = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")  # such as the kernel's OOM killer
 
 
 class Excuse(NamedTuple):
@@ -56,17 +65,18 @@ def tenant_on(labels: Sequence[str], evidence: Evidence) -> Excuse | None:
 def stopped(
     message: str, labels: Sequence[str], fault: Fault | None, evidence: Evidence
 ) -> GpuFinding:
-    """Judge a test that did not reach its end.
-
-    Beside another process, that proves nothing. Running out of memory is no hardware fault.
-    """
+    """Judge a test that did not reach its end. Beside another process, that proves nothing."""
     if excuse := tenant_on(labels, evidence):
         message += f" It is untested, not broken: {excuse.cause}."
         return GpuFinding("warn", message, STOP_IT, "tenant")
-    if fault == "hardware" and "out of memory" in message.lower():
-        advice = "A process that gpukit cannot see may have taken the memory. Check again."
-        return GpuFinding("fail", message, advice, None)
     return GpuFinding("fail", message, "Read the log of this trial, and dmesg.", fault)
+
+
+def fault_of(failure: Failure) -> Fault | None:
+    """Blame the hardware for a stop under load, unless it was killed or lacked memory."""
+    if NO_ROOM.search(failure.message) or _NO_ROOM_ON_HOST.search(failure.message):
+        return None
+    return None if failure.signature.startswith(_SENT_BY_OTHERS) else "hardware"
 
 
 def slowing_setting(gpus: Sequence[Gpu], evidence: Evidence) -> Cause | None:

@@ -1,11 +1,10 @@
 """The findings of the container layer. None drains a node: an image proves no GPU broken."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gpukit.records import Failure, Fault, Finding, Measurement, Status, Trial
-from gpukit.studies.node_check.causes import excuse_for, tenant_on
+from gpukit.studies.node_check.causes import NO_ROOM, excuse_for, tenant_on
 from gpukit.studies.node_check.container import case_of
 from gpukit.studies.node_check.container_params import ContainerRun, ListedContainer, by_name
 from gpukit.studies.node_check.details import ContainerDetails, ContainerFigureDetails
@@ -29,12 +28,6 @@ _PASS_GPUS_IN = {
 }
 _OUT_OF_BOUNDS = (
     "If the speed and collectives layers passed, suspect the image, the host's CPUs or the bound."
-)
-# How CUDA, HIP, their libraries and the frameworks say that a GPU has no room for them.
-_NO_ROOM = re.compile(
-    "out.?of.?memory|resource.?exhausted|OOM when allocating|_ALLOC_FAILED|ErrorMemoryAllocation"
-    "|failed to get convolution algorithm|busy or unavailable",
-    re.IGNORECASE,
 )
 
 
@@ -273,7 +266,7 @@ def _lacked_time_or_memory(status: Status, failure: Failure) -> bool:
     """Tell whether a command failed in a way that another process on its GPUs can explain."""
     # One that ran to its end got over any shortage that it warned of.
     printed = "" if status == "invalid" else failure.tail
-    return status == "timeout" or bool(_NO_ROOM.search(f"{failure.message}\n{printed}"))
+    return status == "timeout" or bool(NO_ROOM.search(f"{failure.message}\n{printed}"))
 
 
 def _with_unit(value: float, unit: str) -> str:

@@ -8,7 +8,7 @@ from gpukit.machine.gpu import Gpu
 from gpukit.machine.pcie import raw_gb_s
 from gpukit.machine.sensors import Cause
 from gpukit.records import Fault, Finding, Measurement, Outcome, Trial
-from gpukit.studies.node_check.causes import excuse_for, slowing_setting, stopped
+from gpukit.studies.node_check.causes import excuse_for, fault_of, slowing_setting, stopped
 from gpukit.studies.node_check.details import PeerCopyDetails
 from gpukit.studies.node_check.evidence import Evidence
 from gpukit.studies.node_check.grades import Threshold, reference_for
@@ -33,7 +33,8 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
         yield finding(status="fail", message=message, advice=advice, fault="hardware")
     if trial.failure:
         message = f"Copies between GPUs failed: {trial.failure.message}."
-        yield stopped(message, list(evidence.checks), "hardware", evidence).as_finding(_CHECK)
+        fault = fault_of(trial.failure)
+        yield stopped(message, list(evidence.checks), fault, evidence).as_finding(_CHECK)
     else:
         yield _speeds(trial, evidence)
 

@@ -6,7 +6,7 @@ from gpukit.machine import torch_builds
 from gpukit.machine.gpu import Gpu
 from gpukit.parse.common import card_of
 from gpukit.records import Fault, Finding, Trial
-from gpukit.studies.node_check.causes import REPLACE_IT, stopped
+from gpukit.studies.node_check.causes import REPLACE_IT, fault_of, stopped
 from gpukit.studies.node_check.details import CheckDetails, Framework, SeenGpu
 from gpukit.studies.node_check.evidence import (
     CPU,
@@ -192,8 +192,11 @@ def _crash(trial: Trial, label: str, evidence: Evidence) -> GpuFinding | None:
         if trial.case == "burn_in" and was_shared(label, trial.measurements[-1:], evidence):
             message += " It is untested, not broken: another process was using it."
             return GpuFinding("warn", message, STOP_IT, "tenant")
-        return stopped(message, [label], "hardware", evidence)
-    if trial.case == "check":  # the framework's layer reports it
+        return stopped(message, [label], fault_of(trial.failure), evidence)
+    if trial.case != "check":
+        message = f"the test could not start, though the first check had: {trial.failure.message}."
+    elif details.framework and not details.framework.problem:
+        message = f"the test stopped before its first stage: {trial.failure.message}."
+    else:  # the framework's layer reports it
         return None
-    message = f"the test could not start, though the first check had: {trial.failure.message}."
     return stopped(message, [label], None, evidence)
