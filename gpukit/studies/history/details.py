@@ -153,7 +153,9 @@ class FigureDetails(Details):
     """The unit that the value is really in, if the job printed one."""
     link: str = ""
     """What the data went over, if it is a copy. Only those over like links are peers."""
+    repeats: int = 1
+    """How many readings the value is the mean of."""
     scatter: float = 0
-    """Of a mean of repeats: its standard error, as a share of it."""
+    """Their standard deviation, as a share of it."""
     by_device: dict[str, float] | None = None
     """In a long history, the value of each GPU. The measurement is then the slowest one's."""

@@ -1,6 +1,5 @@
 """The figures of a run that a history follows, each as one value."""
 
-import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -31,6 +30,7 @@ class _Figure(NamedTuple):
     definition: str
     read_in: str | None
     link: str
+    repeats: int
     scatter: float
 
 
@@ -56,6 +56,7 @@ def figures_of(
                 definition=tracked.definition,
                 read_in=None if tracked.device else RateDetails.of(reading).read_in,
                 link=link_of(device, metric in BETWEEN_GPUS, gpus) if is_copy else "",
+                repeats=1 if tracked.device else len(values),
                 scatter=0 if tracked.device else _scatter(values),
             )
             figures[figure][device] = reading.value
@@ -81,10 +82,8 @@ def tracked_values(run: RecordedRun) -> Iterator[tuple[Tracked, Measurement, lis
 
 
 def _scatter(values: Sequence[float]) -> float:
-    """Return the standard error of a mean, as a share of it. One value shows none."""
-    if len(values) < 2:
-        return 0
-    return statistics.stdev(values) / math.sqrt(len(values)) / statistics.fmean(values)
+    """Return the standard deviation as a share of the mean. One value shows none."""
+    return statistics.stdev(values) / statistics.fmean(values) if len(values) > 1 else 0
 
 
 def _tracked(run: RecordedRun) -> dict[tuple[str, str, Tracked], list[Measurement]]:
@@ -107,6 +106,7 @@ def _measurement(figure: _Figure, by_device: dict[str, float]) -> Measurement:
         definition=figure.definition,
         read_in=figure.read_in,
         link=figure.link,
+        repeats=figure.repeats,
         scatter=figure.scatter,
         by_device=by_device if len(by_device) > 1 else None,
     )

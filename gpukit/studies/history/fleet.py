@@ -49,7 +49,11 @@ class Outlier:
 
     @property
     def noise(self) -> Noise | None:
-        return self.among.noise_between(self.value.number, self.median)
+        """What may explain its lag behind its peers, who may be a slow group, and the fleet."""
+        usual = self.among.number_at(self.among.level)
+        if not self.among.noise_in([self.value], usual):
+            return None
+        return self.among.noise_in([self.value], self.median)
 
     @cached_property
     def differences(self) -> list[Difference]:
@@ -98,8 +102,7 @@ class Split(NamedTuple):
 
     @property
     def noise(self) -> Noise | None:
-        usual = self.among.number_at(self.among.level)
-        return self.among.noise_between(self.ratio * usual, usual)
+        return self.among.noise_in(self.slow, self.among.number_at(self.among.level))
 
     @property
     def is_shared(self) -> bool:

@@ -1,7 +1,10 @@
 """Lags and drops that the noise of the measurement may explain. They warn, and do not fail."""
 
 import math
-from typing import NamedTuple
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 from gpukit.records import Finding
 from gpukit.studies.history import rules
@@ -30,9 +33,30 @@ def start_jitter(value: Value, change: float) -> Noise | None:
     return Noise(cause, "Make the command run for longer, or read a figure that it prints.")
 
 
-def scattered_repeats(ratio: float, scatter: float) -> Noise | None:
-    """Explain a ratio of two means, if each has the share `scatter` as its standard error."""
-    if abs(math.log(ratio)) >= rules.DEVIATIONS * scatter:
-        return None
-    cause = f"the repeats differ so much that a node's mean is uncertain by {scatter:.0%}"
-    return Noise(cause, "Run it again with more `repeats`, or with a warm-up.")
+@dataclass(frozen=True)
+class Scatter:
+    """How the repeats of a figure differ, on the nodes that keep up."""
+
+    share: float
+    """The median of their standard deviations, each as a share of its mean."""
+    repeats: int
+    """Of all those nodes together."""
+
+    @classmethod
+    def of(cls, values: Sequence[Value]) -> Self:
+        shares = [value.details.scatter for value in values if value.details.repeats > 1]
+        return cls(statistics.median(shares or [0]), _repeats(values))
+
+    def explains(self, slow: Sequence[Value], ratio: float) -> Noise | None:
+        """Explain why some nodes' figure is that multiple of the usual one, if chance can."""
+        if not self.share:
+            return None
+        standard_error = self.share * math.sqrt(1 / _repeats(slow) + 1 / self.repeats)
+        if max(ratio, 1 / ratio) - 1 >= rules.DEVIATIONS * standard_error:
+            return None
+        cause = f"repeats on one node have a standard deviation of {self.share:.0%}"
+        return Noise(cause, "Run it again with more `repeats`, or with a warm-up.")
+
+
+def _repeats(values: Sequence[Value]) -> int:
+    return sum(value.details.repeats for value in values)

@@ -1,6 +1,7 @@
 """One figure across a fleet: who lags, who falls into which group, and what the slow ones share."""
 
 import math
+import statistics
 from collections import defaultdict
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from gpukit.records import Trial
 from gpukit.studies.history import rules
 from gpukit.studies.history.differences import Difference, Setup, Setups
 from gpukit.studies.history.figures import BETWEEN_GPUS
-from gpukit.studies.history.noise import Noise, scattered_repeats, start_jitter
+from gpukit.studies.history.noise import Noise, Scatter, start_jitter
 from gpukit.studies.history.series import Value
 from gpukit.studies.node_check.grades import COPIES
 
@@ -43,16 +44,17 @@ class Peers:
     def number_at(self, score: float) -> float:
         return math.exp(self.packed[0].sign * score)
 
-    def noise_between(self, number: float, usual: float) -> Noise | None:
-        """Find noise that may explain why a value is not the usual one."""
-        jitter = start_jitter(self.packed[0], number - usual)
-        return jitter or scattered_repeats(number / usual, self._scatter)
+    def noise_in(self, slow: list[Value], usual: float) -> Noise | None:
+        """Find noise that may explain why the median of some values is not the usual one."""
+        number = statistics.median(value.number for value in slow)
+        jitter = start_jitter(slow[0], number - usual)
+        return jitter or self._scatter.explains(slow, number / usual)
 
     @cached_property
-    def _scatter(self) -> float:
-        """The median standard error of those that keep up. An erratic node is no excuse."""
+    def _scatter(self) -> Scatter:
+        """That of the values that do not lag, so that an erratic node is not its own excuse."""
         normal = [v for v in self.packed if not rules.lags(v.score, self.level, self.least)]
-        return float(np.median([value.details.scatter for value in normal] or [0]))
+        return Scatter.of(normal)
 
     @cached_property
     def groups(self) -> list[Indices]:

@@ -50,7 +50,7 @@ def _step(values: Sequence[Value], step: rules.Step, change_since: float, ages: 
 
 
 def _noise_in(before: Value, change: float) -> Noise | None:
-    """Find noise that may explain a change of score. The rules allow for that of the repeats."""
+    """Find noise that may explain a change of score. The rules allow for that between runs."""
     return start_jitter(before, before.number * math.expm1(before.sign * change))
 
 

@@ -19,10 +19,10 @@ def scan(node, measure):
 
     def write(host, night=TODAY, metrics=None, **readings):
         repeats = len(next(iter(readings.values())))
-        if not real:
+        if repeats not in real:
             params = {"command": ["echo", "1"], "metrics": metrics or {}, "warmup": 0}
-            real["run"] = measure(notebook="scan", repeats=repeats, **params)
-        folder = placed(real["run"], f"{host}-{night}", night, host=host, **bare(host))
+            real[repeats] = measure(notebook="scan", repeats=repeats, **params)
+        folder = placed(real[repeats], f"{host}-{night}", night, host=host, **bare(host))
         file = Path(folder, "trials.jsonl")
         trials = [json.loads(line) for line in file.read_text().splitlines()]
         for repeat, trial in enumerate(trials):
@@ -94,6 +94,32 @@ def test_a_noisy_metric_does_not_excuse_a_steady_one(scan, history, slow_nodes, 
     assert (run.verdict, run.findings[0].check) == ("fail", check)
     assert re.search("steady is 80.0(,| on) ", run.summary.headline)
     assert "may be noise" not in run.summary.headline
+
+
+def test_a_slow_group_is_no_cover_for_a_much_slower_node(scan, history):
+    for n, rates in enumerate([[42, 52, 62]] + [[60, 72, 84]] * 3 + [[82, 100, 118]] * 4):
+        scan(f"n{n}", metrics=RATE, rate=rates)
+    assert said(history(), "outlier").startswith("fail: n0")
+
+
+def test_many_nodes_show_a_lag_that_few_cannot(scan, history):
+    for n in range(10):
+        scan(f"slow{n}", metrics=RATE, rate=[65, 80, 95])
+        scan(f"fast{n}", metrics=RATE, rate=[80, 100, 120])
+    assert_judged(history(), "groups", "fail")
+
+
+def test_peers_with_spikes_do_not_excuse_a_time_eight_times_theirs(scan, history):
+    for n, times in enumerate([[800] * 3] + [[10, 10, 280]] * 3):
+        scan(f"n{n}", metrics={"time": RATE["rate"] | {"better": "lower"}}, time=times)
+    assert_judged(history(), "outlier", "fail")
+
+
+@pytest.mark.parametrize(("repeats", "verdict"), [(1, "warn"), (3, "warn"), (18, "fail")])
+def test_the_slow_nodes_own_number_of_repeats_counts(scan, history, repeats, verdict):
+    for n, rates in enumerate([[80] * repeats] + [[80, 120] * 9] * 3):
+        scan(f"n{n}", metrics=RATE, rate=rates)
+    assert_judged(history(), "outlier", verdict)
 
 
 @pytest.mark.parametrize(("first_s", "verdict"), [(0.003, "warn"), (3, "fail")])
