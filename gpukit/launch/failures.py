@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from gpukit.errors import ParseError
-from gpukit.launch.launcher import Job
+from gpukit.launch.launcher import SUPERVISOR_DIED, Job
 from gpukit.machine.cpus import format_list
 from gpukit.records import Failure, JobResult, Status
 from gpukit.text import format_number, shorten, tail
@@ -22,6 +22,7 @@ _FATAL = {
     signal.SIGKILL,
     signal.SIGSEGV,
 }
+_SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 # In order of preference. The last match of a pattern counts.
 _CAUSES = [
     re.compile(r"Module: (.+?) \(crashed\)"),
@@ -81,6 +82,13 @@ def status_of(ended: JobResult) -> Status:
     if _signal(ended):
         return "crashed"
     return "ok" if ended.code == 0 and not ended.error else "failed"
+
+
+def was_killed(job: JobResult) -> bool:
+    """Tell whether a signal from outside ended a job, one of its ranks or its supervisor."""
+    if job.error == SUPERVISOR_DIED:
+        return True
+    return any(job.signal == each or job.code == 128 + each for each in _SENT_FROM_OUTSIDE)
 
 
 def failure_of(output: JobOutput) -> Failure:

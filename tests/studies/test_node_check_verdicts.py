@@ -2,7 +2,8 @@
 
 import pytest
 
-from gpukit.records import Failure
+from gpukit.launch.launcher import SUPERVISOR_DIED
+from gpukit.records import Failure, JobResult
 from gpukit.studies.history.details import Digest
 from gpukit.studies.history.digest import digest
 from gpukit.studies.history.drain import retests
@@ -166,13 +167,25 @@ def test_copies_between_gpus(copy, status, fault, words):
     assert words in run.summary.headline
 
 
+ENDS = {
+    "SIGKILL": {"signal": 9},
+    "SIGTERM": {"signal": 15},
+    "SIGABRT": {"signal": 6},
+    "SIGSEGV": {"signal": 11},
+    "exit status 143": {"code": 143},
+    SUPERVISOR_DIED: {"error": SUPERVISOR_DIED},
+    "timed out after 300 s": {"timed_out": True},
+}
+
+
 def crashed(run, trial_id, message, without=()):
     """Make one of a run's trials crash, before it has reported the facts in `without`."""
     (index,) = [n for n, trial in enumerate(run.trials) if trial.id == trial_id]
     trial = run.trials[index]
     details = {name: fact for name, fact in trial.details.items() if name not in without}
     failure = Failure(signature=message, message=message)
-    changes = {"status": "crashed", "failure": failure, "details": details}
+    job = JobResult(command=(), stdout="", stderr="", **ENDS.get(message, {"code": 1}))
+    changes = {"status": "crashed", "failure": failure, "details": details, "jobs": (job,)}
     run.trials[index] = trial.model_copy(update=changes)
     return run
 
@@ -190,6 +203,8 @@ def crashed(run, trial_id, message, without=()):
         ("exit status 1: MemoryError", None),
         ("SIGKILL", None),
         ("SIGTERM", None),
+        ("exit status 143", None),
+        (SUPERVISOR_DIED, None),
         ("SIGABRT", "hardware"),
         ("timed out after 300 s", "hardware"),
         ("exit status 1: RuntimeError: CUDA error: an illegal memory access", "hardware"),

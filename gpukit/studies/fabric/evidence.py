@@ -1,12 +1,11 @@
 """A fabric test's records, sorted by node and by pair. Both its plan and its findings read them."""
 
-import signal
 from collections.abc import Iterable
 from functools import cached_property
 
-from gpukit.launch.launcher import SUPERVISOR_DIED
+from gpukit.launch.failures import was_killed
 from gpukit.parse.nccl_log import NVLINK, SOCKETS, Transport
-from gpukit.records import JobResult, Trial
+from gpukit.records import Trial
 from gpukit.studies.fabric.details import (
     ALL_NODES,
     PAIR,
@@ -23,7 +22,6 @@ from gpukit.studies.fabric.params import Fabric
 # Providers' own marks for two nodes are 62% of the adapters' rate and up, apart from one of 25%.
 ENOUGH_OF_ADAPTERS = 0.6
 MOST_OF_ADAPTERS = 1.1  # a greater share of their rate cannot have gone through them
-_SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 class Evidence:
@@ -168,14 +166,7 @@ def was_cut_short(trial: Trial) -> bool:
     """Tell whether a trial failed because a job was killed, or gpukit lost its hold on one."""
     if not trial.failure or trial.failure.signature == WRONG_DATA:
         return False
-    return trial.failure.signature == UNREACHABLE or any(map(_was_killed, trial.jobs))
-
-
-def _was_killed(job: JobResult) -> bool:
-    """Tell whether a signal from outside ended a job, one of its ranks or its supervisor."""
-    if job.error == SUPERVISOR_DIED:
-        return True
-    return any(job.signal == each or job.code == 128 + each for each in _SENT_FROM_OUTSIDE)
+    return trial.failure.signature == UNREACHABLE or any(map(was_killed, trial.jobs))
 
 
 def _order(trial: Trial) -> tuple[int, str]:

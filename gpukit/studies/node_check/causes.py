@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gpukit.launch.failures import was_killed
 from gpukit.machine.gpu import Gpu
 from gpukit.machine.sensors import OFTEN, Cause, hardware_throttle
-from gpukit.records import Failure, Fault, Measurement, Trial, Usage
+from gpukit.records import Failure, Fault, JobResult, Measurement, Trial, Usage
 from gpukit.studies.node_check.details import VariableDetails
 from gpukit.studies.node_check.evidence import Evidence, GpuFinding
 from gpukit.studies.node_check.grades import COPIES
@@ -23,7 +24,6 @@ NO_ROOM = re.compile(
     re.IGNORECASE,
 )
 _NO_ROOM_ON_HOST = re.compile(r"[Cc]an(no|')t allocate memory|\bMemoryError|bad_alloc")
-_SENT_BY_OTHERS = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")  # such as the kernel's OOM killer
 
 
 class Excuse(NamedTuple):
@@ -72,11 +72,11 @@ def stopped(
     return GpuFinding("fail", message, "Read the log of this trial, and dmesg.", fault)
 
 
-def fault_of(failure: Failure) -> Fault | None:
+def fault_of(failure: Failure, jobs: Sequence[JobResult]) -> Fault | None:
     """Blame the hardware for a stop under load, unless it was killed or lacked memory."""
     if NO_ROOM.search(failure.message) or _NO_ROOM_ON_HOST.search(failure.message):
         return None
-    return None if failure.signature.startswith(_SENT_BY_OTHERS) else "hardware"
+    return None if any(map(was_killed, jobs)) else "hardware"
 
 
 def slowing_setting(gpus: Sequence[Gpu], evidence: Evidence) -> Cause | None:

@@ -33,7 +33,7 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
         yield finding(status="fail", message=message, advice=advice, fault="hardware")
     if trial.failure:
         message = f"Copies between GPUs failed: {trial.failure.message}."
-        fault = fault_of(trial.failure)
+        fault = fault_of(trial.failure, trial.jobs)
         yield stopped(message, list(evidence.checks), fault, evidence).as_finding(_CHECK)
     else:
         yield _speeds(trial, evidence)

@@ -192,7 +192,7 @@ def _crash(trial: Trial, label: str, evidence: Evidence) -> GpuFinding | None:
         if trial.case == "burn_in" and was_shared(label, trial.measurements[-1:], evidence):
             message += " It is untested, not broken: another process was using it."
             return GpuFinding("warn", message, STOP_IT, "tenant")
-        return stopped(message, [label], fault_of(trial.failure), evidence)
+        return stopped(message, [label], fault_of(trial.failure, trial.jobs), evidence)
     if trial.case != "check":
         message = f"the test could not start, though the first check had: {trial.failure.message}."
     elif details.framework and not details.framework.problem:
