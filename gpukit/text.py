@@ -127,6 +127,11 @@ def format_number(value: float, digits: int = 3) -> str:
     return f"{value:,.{decimals(value, digits)}f}"
 
 
+def with_unit(value: float, unit: str) -> str:
+    """Write a number, and then its unit if it has one."""
+    return join_given(format_number(value), unit, joint=" ")
+
+
 def decimals(value: float, digits: int) -> int:
     """Count the decimal places that give a number, not 0, at least so many significant digits."""
     return max(0, digits - 1 - math.floor(math.log10(abs(value))))

@@ -41,7 +41,7 @@ def peer_groups(run: Run) -> pd.DataFrame:
     rows = []
     for number, peers in enumerate(_survey(run).fleet.peers):
         if len(peers.scores) > 1:
-            first, usual = peers.packed[0], peers.number_at(peers.level)
+            first, usual = peers.packed[0], peers.usual
             figure = first.figure.metric, first.figure.labels["point"], first.title, number, usual
             rows += [(each.run.id, each.device, *figure) for each in peers.packed]
     columns = ["trial", "device", "metric", "point", "figure", "peers", "usual"]

@@ -47,11 +47,10 @@ class Outlier:
     def key(self) -> str:
         return f"{self.run.id} {self.device} {self.value.title}"
 
-    @property
+    @cached_property
     def noise(self) -> Noise | None:
-        """What may explain its lag behind its peers, who may be a slow group, and the fleet."""
-        usual = self.among.number_at(self.among.level)
-        if not self.among.noise_in([self.value], usual):
+        """Noise that explains its lag behind both the fleet and its peers, who may be slow too."""
+        if not self.among.noise_in([self.value], self.among.usual):
             return None
         return self.among.noise_in([self.value], self.median)
 
@@ -98,11 +97,11 @@ class Split(NamedTuple):
     def ratio(self) -> float:
         """The slow group's median over the fast group's."""
         median = statistics.median(value.number for value in self.slow)
-        return median / self.among.number_at(self.among.level)
+        return median / self.among.usual
 
     @property
     def noise(self) -> Noise | None:
-        return self.among.noise_in(self.slow, self.among.number_at(self.among.level))
+        return self.among.noise_in(self.slow, self.among.usual)
 
     @property
     def is_shared(self) -> bool:

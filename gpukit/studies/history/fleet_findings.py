@@ -15,17 +15,13 @@ from gpukit.studies.history.fleet import Outlier, Split
 from gpukit.studies.history.series import Value, host_of, is_fabric
 from gpukit.studies.history.survey import Survey
 from gpukit.studies.node_check.tenants import STOP_IT
-from gpukit.text import count, format_number, join_given, join_truncated
+from gpukit.text import count, join_truncated, with_unit
 
 _ALIGN_ONE = "Bring one of them in line, and check it again before you blame the hardware."
 
 
 def _nodes(values: Iterable[Value]) -> str:
     return brief_hostlist(host_of(value.run) for value in values)
-
-
-def _amount(number: float, value: Value) -> str:
-    return join_given(format_number(number), value.figure.unit, joint=" ")
 
 
 def _listed(differences: Sequence[Difference]) -> str:
@@ -66,7 +62,7 @@ def _lag(odd: Outlier) -> str:
     value = odd.value
     over = f" over {value.details.link}" if value.details.link else ""
     return (
-        f"{value.where}: {value.title} is {_amount(value.number, value)}, "
+        f"{value.where}: {value.title} is {with_unit(value.number, odd.figure.unit)}, "
         f"{value.number / odd.median - 1:+.0%} against the median of "
         f"{count(odd.peers, 'peer')}{over}."
     )
@@ -124,7 +120,7 @@ def _groups(splits: Sequence[Split], survey: Survey) -> Finding:
     worst = splits[0]
     first, fast = worst.slow[0], worst.fast
     noun = "node" if first.device == WHOLE_NODE else "GPU"
-    slow = _amount(statistics.median(value.number for value in worst.slow), first)
+    slow = with_unit(statistics.median(value.number for value in worst.slow), first.figure.unit)
     message = (
         f"The fleet splits into two groups: {first.title} is {slow} on "
         f"{_nodes(worst.slow)} ({count(len(worst.slow), noun)}), {worst.ratio - 1:+.0%} against "

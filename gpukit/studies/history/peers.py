@@ -71,6 +71,11 @@ class Peers:
         """The median score, which in a split is the fast group's."""
         return float(np.median(self.scores[self.groups[-1]]))
 
+    @property
+    def usual(self) -> float:
+        """The `level`, in the figure's unit."""
+        return self.number_at(self.level)
+
     @cached_property
     def unexplained(self) -> list[Indices]:
         """The indices of the scores without a version that slows others, if there is such a one.

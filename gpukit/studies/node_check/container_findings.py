@@ -15,7 +15,7 @@ from gpukit.studies.node_check.tenants import STOP_IT
 from gpukit.sweep.details import RateDetails, SweepDetails
 from gpukit.sweep.findings import stream_findings, unit_findings
 from gpukit.sweep.params import Metric
-from gpukit.text import capitalised, count, format_number, join_given
+from gpukit.text import capitalised, count, join_given, with_unit
 
 _NO_RUNTIME = "No container runtime is installed: docker, podman and apptainer were tried."
 _CHECK_THE_IMAGE = "Check the image's name, and that this user may use the runtime."
@@ -96,7 +96,7 @@ class Tried:
     def judge(self, figure: str) -> Finding:
         """Judge one figure by its bounds."""
         measured, bounds = self.figures[figure], self.bounds(figure)
-        check, value = self.check(figure), _with_unit(measured.value, measured.unit)
+        check, value = self.check(figure), with_unit(measured.value, measured.unit)
         text = f"{figure} was {value}" if self.name else f"the {figure} was {value}"
         if self.params.scaling:
             text += f" with {count(self.gpus, 'GPU')}"
@@ -225,7 +225,7 @@ def _command_findings(tried: Tried) -> Iterator[Finding]:
             yield _failure(check, message, "Read its log.")
     else:
         rate = command.measurement("ngc_resnet")
-        outcome = f"ran at {_with_unit(rate.value, rate.unit)}" if rate else "ended with status 0"
+        outcome = f"ran at {with_unit(rate.value, rate.unit)}" if rate else "ended with status 0"
         yield _ended_well(tried, command, check, f"{subject} {outcome}")
         for figure, measured in tried.figures.items():
             if measured is not rate or describe_bounds(tried.bounds(figure)):
@@ -267,10 +267,6 @@ def _lacked_time_or_memory(status: Status, failure: Failure) -> bool:
     # One that ran to its end got over any shortage that it warned of.
     printed = "" if status == "invalid" else failure.tail
     return status == "timeout" or bool(NO_ROOM.search(f"{failure.message}\n{printed}"))
-
-
-def _with_unit(value: float, unit: str) -> str:
-    return join_given(format_number(value), unit, joint=" ")
 
 
 def _how_it_ended(trial: Trial) -> str:
